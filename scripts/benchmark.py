@@ -19,11 +19,11 @@ sys.path.insert(0, str(Path(__file__).parent / "peers"))
 from contenders import Field, Samples
 
 from tfdist.data.prepare import prepare_dataset
-from tfdist.errors import InputError, TfdistError
-from tfdist.launch.hardware.machine import Machine
+from tfdist.launch.machine import Machine
 from tfdist.report.document import rows_document
 from tfdist.report.export import export
 from tfdist.report.tables import Column
+from tfdist.util.errors import InputError, TfdistError
 
 
 @dataclass(frozen=True)

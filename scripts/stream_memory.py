@@ -33,10 +33,10 @@ def measure(stage: str, folder: Path) -> None:
 
     prepared = prepare_dataset("folder", folder, lambda _: None)
     if stage == "stream":
-        from tfdist.data.feeds import feed_for
+        from tfdist.data.choose_feed import feed_for
         from tfdist.data.stream import Shard
-        from tfdist.study.spec import RunSpec
-        from tfdist.study.workload import summarise_data
+        from tfdist.spec.run_spec import RunSpec
+        from tfdist.study.workloads import summarise_data
 
         spec = RunSpec(dataset="folder", augment="crop-flip")
         feed = feed_for(spec, summarise_data(spec, prepared), prepared)

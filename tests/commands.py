@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from tests.components import require
-from tfdist.errors import InfeasibleError
-from tfdist.launch.horovod.install import find_horovod
+from tfdist.install.horovod.detect import find_horovod
 from tfdist.results.reading import read_record
+from tfdist.util.errors import InfeasibleError
 
 TFDIST = [sys.executable, "-m", "tfdist"]
 SMALL = "--model convnet --input-shape 12,12,1 --dataset-size 200"

@@ -9,14 +9,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from tests.commands import require_strategy
-from tfdist.distribute.registry import STRATEGIES
 from tfdist.launch import local
-from tfdist.launch.events import EventWriter
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.job import Job
-from tfdist.quick_start import lean_imports
+from tfdist.launch.machine import Machine
+from tfdist.spec.job import Job
+from tfdist.spec.run_spec import make_spec
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.study.plan import plan_run
-from tfdist.study.spec import make_spec
+from tfdist.util.lean_imports import lean_imports
+from tfdist.worker.events import EventWriter
 
 ROOT = Path(__file__).parents[1]
 

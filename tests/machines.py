@@ -1,13 +1,13 @@
 """Machines that are not this one. Only the absent hardware is made up."""
 
-from tfdist.errors import InfeasibleError
-from tfdist.launch.hardware.cores import Cores
-from tfdist.launch.hardware.gpus import Gpu, GpuInventory
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.horovod.install import HorovodInstall
+from tfdist.install.horovod.detect import HorovodInstall
 from tfdist.launch.local import LocalLauncher
+from tfdist.launch.machine import Machine
 from tfdist.study.plan import plan_study
 from tfdist.study.study import Study
+from tfdist.util.cores import Cores
+from tfdist.util.errors import InfeasibleError
+from tfdist.util.gpus import Gpu, GpuInventory
 
 FULL_HOROVOD = HorovodInstall(version="0.28.1", gloo=True, mpi=True, nccl=True)
 

@@ -7,16 +7,16 @@ from tfdist.results.record import (
     Attempt,
     Closing,
     Collective,
-    DataSummary,
     Effective,
     Environment,
     Epoch,
-    Layout,
     RunRecord,
     Window,
 )
 from tfdist.results.store import Store
-from tfdist.study.spec import RunSpec
+from tfdist.spec.layout import Layout
+from tfdist.spec.prepared_data import DataSummary
+from tfdist.spec.run_spec import RunSpec
 
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 WARMUP_STEP_SECONDS = 2.0

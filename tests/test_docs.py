@@ -16,13 +16,13 @@ from markdown_it import MarkdownIt
 from tests.cli.tree import COMMANDS, flags_of, help_of
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.cli.main import cli
-from tfdist.cli.options import as_axes, single_values, take_site
-from tfdist.errors import InputError
-from tfdist.models.registry import BLOCKS
+from tfdist.cli.spec_flags import as_axes, single_values, take_site
+from tfdist.spec.models import BLOCKS
+from tfdist.spec.run_spec import OPTIONS, make_spec
 from tfdist.study.caps import parse_duration
-from tfdist.study.files import load_study
-from tfdist.study.spec import OPTIONS, make_spec
 from tfdist.study.study import Study
+from tfdist.study.study_files import load_study
+from tfdist.util.errors import InputError
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.diagnosed import command
-from tfdist.errors import InputError
-from tfdist.files import expand_home
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
 
 
 def test_only_a_home_that_exists_is_spelled_out(monkeypatch, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tfdist.launch.horovod.find_pip import find_pip
+from tfdist.install.find_pip import find_pip
 
 pytestmark = pytest.mark.slow
 

@@ -6,14 +6,15 @@ The names here are the public API. Each is loaded when first used, so that impor
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tfdist.spec.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tfdist.api.reports import Report, load_results
-    from tfdist.api.strategies import create_strategy
+    from tfdist.api.strategy_factory import create_strategy
     from tfdist.api.studies import run_study, train
-    from tfdist.distribute.base import Strategy
-    from tfdist.errors import InfeasibleError, InputError, TfdistError
+    from tfdist.distribute.strategy import Strategy
+    from tfdist.util.errors import InfeasibleError, InputError, TfdistError
 
-__version__ = "0.1.0"
 __all__ = [
     "InfeasibleError",
     "InputError",
@@ -27,10 +28,10 @@ __all__ = [
 ]
 _MODULES = {
     "api.reports": ("Report", "load_results"),
-    "api.strategies": ("create_strategy",),
+    "api.strategy_factory": ("create_strategy",),
     "api.studies": ("run_study", "train"),
-    "distribute.base": ("Strategy",),
-    "errors": ("InfeasibleError", "InputError", "TfdistError"),
+    "distribute.strategy": ("Strategy",),
+    "util.errors": ("InfeasibleError", "InputError", "TfdistError"),
 }
 
 

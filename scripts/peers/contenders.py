@@ -13,13 +13,13 @@ import psutil
 from common import BATCH_SIZE, CLASSES, LEARNING_RATE, SIDE
 from referee import Contender, Entry, entry, peak_megabytes
 
-from tfdist.errors import TfdistError
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.job import Job
 from tfdist.launch.local import LocalLauncher
+from tfdist.launch.machine import Machine
 from tfdist.results.reading import read_results
+from tfdist.spec.job import Job
+from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run
-from tfdist.study.spec import make_spec
+from tfdist.util.errors import TfdistError
 
 HERE = Path(__file__).parent
 ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}

@@ -18,9 +18,9 @@ from typing import Self
 import psutil
 from common import REFEREE
 
-from tfdist.errors import TfdistError
-from tfdist.launch.nodes.order import Process
-from tfdist.logged import log_ending
+from tfdist.launch.nodes.assignment import Process
+from tfdist.util.errors import TfdistError
+from tfdist.util.logged_commands import log_ending
 
 START_SECONDS = 600
 

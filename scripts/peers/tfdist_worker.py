@@ -14,11 +14,11 @@ from pathlib import Path
 
 from common import serve, take_core
 
-from tfdist.launch.cluster import detect_member
-from tfdist.launch.events import EventWriter
-from tfdist.launch.job import Job
+from tfdist.launch.cluster_environment import detect_member
 from tfdist.results.store import RunFolder
-from tfdist.training.attempt import Attempt
+from tfdist.spec.job import Job
+from tfdist.worker.events import EventWriter
+from tfdist.worker.run_context import RunContext
 
 
 def main() -> None:
@@ -32,10 +32,10 @@ def main() -> None:
         member = detect_member(os.environ, jobs[0].family)
         take_core(flags.core + (member.local_rank if member else 0))
 
-    from tfdist.training.checkpoints import Checkpoints
     from tfdist.training.startup import start_tensorflow
-    from tfdist.training.timing import TimedSteps
     from tfdist.training.trainer import Trainer
+    from tfdist.worker.pausing import Checkpoints
+    from tfdist.worker.timing import TimedSteps
 
     strategy = start_tensorflow(jobs[0])
     events = EventWriter(flags.jobs[0].with_suffix(f".events-{os.getpid()}"))
@@ -48,7 +48,7 @@ def main() -> None:
         steps.append(partial(trainer.step, batches))
     if flags.timed:
         # A window for every step, which is more bookkeeping than a run ever does.
-        attempt = Attempt(RunFolder(flags.jobs[0].parent), time.time())
+        attempt = RunContext(RunFolder(flags.jobs[0].parent), time.time())
         checkpoints = Checkpoints(job, strategy, events, attempt, variables={}, averaged=dict)
         timed = TimedSteps(
             strategy,

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfdist.analysis.prediction.backtest import backtest
 from tfdist.analysis.summary import summarise
-from tfdist.results.outside import read_outside
+from tfdist.results.outside_tables import read_outside
 
 
 @dataclass(frozen=True)

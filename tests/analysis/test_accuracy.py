@@ -3,10 +3,10 @@ import pytest
 from tests.records import STARTED, make_record
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
+from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
-from tfdist.report.text import report_document
 from tfdist.results.record import Attempt
+from tfdist.util.errors import InputError
 
 approx = pytest.approx
 

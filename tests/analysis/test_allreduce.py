@@ -8,9 +8,9 @@ from tests.records import make_record, save_records
 from tfdist import run_study
 from tfdist.analysis.allreduce import fit
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
 from tfdist.report.html import render_html
-from tfdist.study.allreduce import parse_size
+from tfdist.study.allreduce_study import parse_size
+from tfdist.util.errors import InputError
 
 
 @pytest.mark.parametrize("devices", [2, 3, 16])

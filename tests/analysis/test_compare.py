@@ -11,8 +11,8 @@ from tfdist.analysis.compare import compare_points
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Sample
 from tfdist.analysis.summary import summarise
-from tfdist.cli.compare import compare
-from tfdist.errors import InputError
+from tfdist.cli.compare_command import compare
+from tfdist.util.errors import InputError
 
 STEADY = [0.099, 0.1, 0.101]
 UPGRADED = {"versions": {"tensorflow": "2.22.0", "nvidia_driver": "580"}}

@@ -10,8 +10,8 @@ from tests.records import STARTED, make_record, make_repeats
 from tfdist.analysis.prices.catalog import shipped_prices
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
 from tfdist.results.record import Attempt
+from tfdist.util.errors import InputError
 
 approx = pytest.approx
 

@@ -11,13 +11,13 @@ from tests.diagnosed import command, diagnosed
 from tests.records import make_record, save_records
 from tfdist.analysis.diagnosis import diagnose
 from tfdist.analysis.summary import summarise
-from tfdist.cli.train import scale
-from tfdist.errors import InputError
-from tfdist.report.figures.registry import figure_names, get_figure
+from tfdist.cli.train_command import scale
+from tfdist.report.figures.figure_registry import figure_names, get_figure
 from tfdist.report.html import render_html
 from tfdist.results.reading import read_results
 from tfdist.study.plan import PlannedRun
 from tfdist.study.reuse import is_done
+from tfdist.util.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FLAGS = {flag for parameter in scale.params for flag in parameter.opts}

@@ -6,11 +6,11 @@ import pytest
 from tests.records import make_matrix, make_record, save_records
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
+from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
-from tfdist.report.text import report_document
 from tfdist.results.reading import read_inputs
 from tfdist.results.tabular import MAX_TABLE_BYTES, MAX_TABLE_ROWS
+from tfdist.util.errors import InputError
 
 approx = pytest.approx
 

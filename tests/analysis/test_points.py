@@ -6,7 +6,7 @@ import pytest
 
 from tests.records import make_record, make_repeats
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 approx = pytest.approx
 

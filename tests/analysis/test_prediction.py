@@ -12,8 +12,8 @@ from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
 from tfdist.results.reading import read_inputs
+from tfdist.util.errors import InputError
 
 PUBLISHED = Path(__file__).parents[3] / "shared/data/published-scaling.csv"
 # 10 MB of gradients take 0.4 s between two workers on this link.

@@ -2,7 +2,7 @@ import pytest
 
 from tests.records import make_repeats
 from tfdist.analysis.summary import summarise
-from tfdist.report.findings.strategies import fastest_strategy
+from tfdist.report.findings.strategy_findings import fastest_strategy
 
 QUICK = [0.099, 0.100, 0.101]
 NEARLY = [0.102, 0.103, 0.104]  # Each interval is about ± 0.0025.

@@ -2,9 +2,9 @@ import pytest
 
 from tests.diagnosed import benchmark
 from tests.records import make_record, save_records
-from tfdist.errors import InputError
 from tfdist.results.diagnostics import Reduction
 from tfdist.results.reading import read_results
+from tfdist.util.errors import InputError
 
 
 def test_of_two_copies_the_later_state_is_kept(tmp_path):

@@ -6,14 +6,14 @@ import pytest
 from tests.analysis.simulated import table_points
 from tests.records import make_record, make_repeats
 from tfdist.analysis.recommend.choice import Goal, recommend
-from tfdist.analysis.recommend.prices import offers_of
+from tfdist.analysis.recommend.price_matching import offers_of
 from tfdist.analysis.recommend.setups import Work
 from tfdist.analysis.summary import summarise
-from tfdist.cli.options import single_values
-from tfdist.cli.train import train
-from tfdist.errors import InputError
-from tfdist.study.spec import OPTIONS
+from tfdist.cli.spec_flags import single_values
+from tfdist.cli.train_command import train
+from tfdist.spec.run_spec import OPTIONS
 from tfdist.study.study import Study
+from tfdist.util.errors import InputError
 
 # With 60,000 examples at 100 a device, ten epochs take 600, 330, 195 and 150 s, and 7 s to start.
 STEPS = {1: 0.1, 2: 0.11, 4: 0.13, 8: 0.2}

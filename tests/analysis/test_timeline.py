@@ -9,9 +9,9 @@ import pytest
 
 from tfdist.analysis import timeline, timeline_events
 from tfdist.analysis.timeline import summarise_timeline
-from tfdist.errors import InputError
+from tfdist.report.documents.timeline_document import timeline_document
 from tfdist.report.export import export
-from tfdist.report.timeline import timeline_document
+from tfdist.util.errors import InputError
 
 # Horovod 0.28.1 over Gloo: four steps of three tensors, in which rank 1 is 20 ms late, then a
 # broadcast and an all-gather.

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import tfdist
 from tests import commands
-from tfdist.launch.network import free_ports
+from tfdist.util.network import free_ports
 
 STORED = Path(__file__).parents[1] / "fixtures/format-1/results"
 OWN_LOOP = Path(__file__).with_name("own_loop.py")

@@ -7,7 +7,7 @@ import click
 import pytest
 
 from tests.cli.tree import COMMANDS, flags_of
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 USES = defaultdict(dict)
 for _name, _command in COMMANDS.items():

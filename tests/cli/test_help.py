@@ -9,7 +9,7 @@ import pytest
 import tfdist as package
 from tests.cli.tree import COMMANDS, flags_of, help_of
 from tests.commands import tfdist
-from tfdist.study.spec import OPTIONS, flag
+from tfdist.spec.run_spec import OPTIONS, flag
 
 # Each costs a good part of the half second in which a help should answer.
 SLOW = {"tensorflow", "keras", "numpy", "pandas", "scipy", "matplotlib", "jinja2", "rich", "psutil"}
@@ -50,7 +50,7 @@ def loaded_by(*commands):
             assert ending.code == 0
     return sys.modules.keys()
 
-assert not loaded_by("tfdist") & {SLOW | {"pydantic", "tfdist.cli.train"}}
+assert not loaded_by("tfdist") & {SLOW | {"pydantic", "tfdist.cli.train_command"}}
 assert not loaded_by(*{list(COMMANDS)}) & {SLOW}
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -14,7 +14,7 @@ import pytest
 from tests.cluster.user import saved_step, wait_for_checkpoint
 from tests.commands import SMALL, command, points, records, require_strategy, tfdist
 from tests.components import require
-from tfdist.launch.network import free_ports
+from tfdist.util.network import free_ports
 
 pytestmark = pytest.mark.slow
 
@@ -80,7 +80,7 @@ def workers_of(parent, count):
             child
             for child in psutil.Process(parent.pid).children(recursive=True)
             if child.status() != psutil.STATUS_ZOMBIE
-            and child.cmdline()[3:4] == ["tfdist.training.worker"]
+            and child.cmdline()[3:4] == ["tfdist.worker.process"]
         ]
         if len(found) == count:
             events = Path(found[0].cmdline()[-1]).parent.glob("events-*")

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from tests.records import make_matrix, make_repeats, save_records
 from tfdist.cli.main import cli
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 
 @pytest.fixture

@@ -15,15 +15,16 @@ import pytest
 
 from tests.commands import command as command_line
 from tests.diagnosed import command
-from tfdist.cli import progress, streams
-from tfdist.launch.events import Phase
-from tfdist.launch.hardware.machine import Machine
+from tfdist.cli import streams
 from tfdist.launch.local import LocalLauncher
+from tfdist.launch.machine import Machine
+from tfdist.report import progress
 from tfdist.report.document import Code, Document, Items, Table
 from tfdist.report.export import export
 from tfdist.report.tables import Column
+from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run
-from tfdist.study.spec import make_spec
+from tfdist.worker.events import Phase
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "notebooks/results/scaling"

@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from tfdist.cli.options import command_line
-from tfdist.errors import InputError
-from tfdist.study.options.site import Site
+from tfdist.cli.spec_flags import command_line
+from tfdist.spec.options.site import Site
+from tfdist.util.errors import InputError
 
 
 def test_a_record_keeps_the_values_of_listed_variables_only(monkeypatch):

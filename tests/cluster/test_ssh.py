@@ -9,7 +9,7 @@ import pytest
 from tests.cluster.testbed import ROOT, address
 from tests.cluster.user import AWKWARD, QUICK, gap, run, wrapped_python, write_idx
 from tests.commands import records, require_horovod
-from tests.own import plain_loop
+from tests.usercode import plain_loop
 
 pytestmark = pytest.mark.slow
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 from tests.components import require
-from tfdist.launch.hardware.cores import allowed_cpus
-from tfdist.processes import end_trees, is_alive
+from tfdist.util.cores import allowed_cpus
+from tfdist.util.processes import end_trees, is_alive
 
 ROOT = Path(__file__).parents[2]
 # ssh goes over the first network, and Slurm's names are on the second.

@@ -11,7 +11,7 @@ from tests.commands import SMALL, command, tfdist
 from tests.data.original_files import examples, idx_files
 from tfdist.results.checkpoint import checkpoint_step
 
-WORKER = "tfdist.training.worker"
+WORKER = "tfdist.worker.process"
 QUICK = f"{SMALL} --global-batch-size 16 --steps 4 --warmup-steps 1"
 LONG = f"{SMALL} --global-batch-size 16 --checkpoint-every 0.1"
 ENDLESS = f"train {LONG} --nodes 2 --steps 100000000"

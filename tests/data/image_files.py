@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from tfdist.data import index
-from tfdist.data.feeds import feed_for
+from tfdist.data.choose_feed import feed_for
 from tfdist.data.stream import Shard
-from tfdist.study.spec import RunSpec
-from tfdist.study.workload import summarise_data
+from tfdist.spec.run_spec import RunSpec
+from tfdist.study.workloads import summarise_data
 
 
 def picture(number, size=(12, 12)):

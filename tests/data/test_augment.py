@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 from tfdist.data import augment
-from tfdist.errors import InputError
-from tfdist.study.spec import RunSpec
+from tfdist.spec.run_spec import RunSpec
 from tfdist.study.workload_checks import check_augmentation
+from tfdist.util.errors import InputError
 
 
 def draws(count):

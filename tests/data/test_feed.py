@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from tfdist.data.feed import ArrayFeed
-from tfdist.data.prepared import SPLITS, PreparedData, array_paths
 from tfdist.data.stream import Shard
 from tfdist.data.synthetic import POOL_BYTES, SyntheticFeed
-from tfdist.results.record import DataSummary
-from tfdist.study.spec import RunSpec
+from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, array_paths
+from tfdist.spec.run_spec import RunSpec
 
 SHARD = Shard(global_batch_size=8, replicas=1, replica_ids=range(1))
 

@@ -14,8 +14,8 @@ from tfdist.data.prepare import prepare_dataset
 from tfdist.data.preview import preview_rows
 from tfdist.data.stream import Shard
 from tfdist.data.synthetic import SyntheticFeed
-from tfdist.results.record import DataSummary
-from tfdist.study.spec import RunSpec
+from tfdist.spec.prepared_data import DataSummary
+from tfdist.spec.run_spec import RunSpec
 
 SIZES = [(40, 60), (300, 200), (64, 64), (50, 33)]
 

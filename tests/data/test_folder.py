@@ -18,7 +18,7 @@ from tfdist.data.images import check_image
 from tfdist.data.listing import Item
 from tfdist.data.prepare import find_prepared, prepare_dataset
 from tfdist.data.streamed import Manifest
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 AGES = [9, 25, 100, 25, 9, 25]
 

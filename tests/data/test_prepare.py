@@ -20,9 +20,9 @@ from tests.data.original_files import (
     snapshot,
     write,
 )
-from tfdist.cli.data import data as data_command
+from tfdist.cli.data_command import data as data_command
 from tfdist.data.prepare import find_prepared, prepare_dataset
-from tfdist.errors import InputError, TfdistError
+from tfdist.util.errors import InputError, TfdistError
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from tests.data.original_files import (
     write,
 )
 from tfdist.data.prepare import prepare_dataset
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 IMAGES = "train-images-idx3-ubyte"
 LABELS = "train-labels-idx1-ubyte"

@@ -23,7 +23,7 @@ from tests.data.original_files import (
 )
 from tfdist.data.prepare import find_prepared, prepare_dataset
 from tfdist.data.sources import tfds_source
-from tfdist.errors import InputError, TfdistError
+from tfdist.util.errors import InputError, TfdistError
 
 FIRST_EXAMPLES = 1000
 """Of each split. TFDS takes a minute to encode all 70,000."""

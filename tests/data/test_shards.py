@@ -13,9 +13,9 @@ from tests.data.image_files import class_files, contents, encoded, picture, vali
 from tests.data.original_files import offline, write  # noqa: F401
 from tfdist.data.prepare import find_prepared, prepare_dataset
 from tfdist.data.sources import tfds_source
-from tfdist.errors import InputError
-from tfdist.study.spec import make_spec
-from tfdist.study.workload import summarise_data
+from tfdist.spec.run_spec import make_spec
+from tfdist.study.workloads import summarise_data
+from tfdist.util.errors import InputError
 
 # The real script, with one more dataset registered, whose images are generated.
 SCRIPT = """\

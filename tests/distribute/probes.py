@@ -11,17 +11,17 @@ import tensorflow as tf
 
 from tfdist.data.stream import Shard
 from tfdist.data.synthetic import SyntheticFeed
-from tfdist.launch.events import RunFailedError
 from tfdist.results.checkpoint import Progress
-from tfdist.study.spec import RunSpec
+from tfdist.spec.run_spec import RunSpec
 from tfdist.training import replicas
 from tfdist.training.gradients import Gradients
 from tfdist.training.loss_scale import LossScale
 from tfdist.training.objective import Classification
 from tfdist.training.optimizer import MomentumSGD
 from tfdist.training.step import TrainStep
-from tfdist.training.timing import TimedSteps
 from tfdist.training.trainer import Trainer
+from tfdist.worker.events import RunFailedError
+from tfdist.worker.timing import TimedSteps
 
 
 def trace(job, strategy, events):

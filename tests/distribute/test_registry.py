@@ -1,7 +1,7 @@
 import pytest
 
-from tfdist.distribute.registry import STRATEGY_NAMES, canonical_strategy
-from tfdist.errors import InputError
+from tfdist.spec.strategies import STRATEGY_NAMES, canonical_strategy
+from tfdist.util.errors import InputError
 
 
 def test_the_fixed_names():

@@ -6,17 +6,17 @@ import sys
 
 import pytest
 
-from tfdist.errors import InputError
-from tfdist.launch import choose
-from tfdist.launch.fleet import FleetLauncher
+from tfdist.launch import selection
 from tfdist.launch.hosts import Host
-from tfdist.launch.nodes.remote import AGENT
+from tfdist.launch.nodes.remote_node import AGENT
 from tfdist.launch.nodes.sending import send_code
-from tfdist.launch.registry import COMMON_OPTIONS, LAUNCHERS, LauncherInfo
-from tfdist.own.locate import locate
-from tfdist.study.options.site import Site
+from tfdist.launch.remote_launcher import RemoteLauncher
+from tfdist.spec.launchers import COMMON_OPTIONS, LAUNCHERS, LauncherInfo
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run
-from tfdist.study.spec import make_spec
+from tfdist.usercode.locate import locate
+from tfdist.util.errors import InputError
 
 CLUSTER = {"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 0}}
 TF_CONFIG = {"TF_CONFIG": json.dumps(CLUSTER)}
@@ -47,7 +47,7 @@ LONE_RANK = {
 )
 def test_the_choice(variables, options, family, expected, monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", variables | {"PATH": str(tmp_path)})
-    assert choose.find_launcher(Site(**options), family).name == expected
+    assert selection.find_launcher(Site(**options), family).name == expected
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_the_choice(variables, options, family, expected, monkeypatch, tmp_path)
 )
 def test_options_that_would_do_nothing_are_refused(options, message):
     with pytest.raises(InputError, match=message):
-        choose.find_launcher(Site(**options))
+        selection.find_launcher(Site(**options))
 
 
 def test_every_option_of_a_site_is_obeyed_by_some_launcher():
@@ -68,7 +68,7 @@ def test_every_option_of_a_site_is_obeyed_by_some_launcher():
     assert obeyed == set(Site.model_fields)
 
 
-class ChildLauncher(FleetLauncher):
+class ChildLauncher(RemoteLauncher):
     """Its one node is a child process, with a cache of its own."""
 
     def find_hosts(self):
@@ -85,13 +85,13 @@ def test_a_new_launcher_plans_a_run_and_is_sent_code(monkeypatch, tmp_path):
         chosen_by=("auto",),
         options=("stage_dir",),
     )
-    monkeypatch.setattr(choose, "LAUNCHERS", (entry,))
+    monkeypatch.setattr(selection, "LAUNCHERS", (entry,))
     monkeypatch.setenv("TFDIST_CACHE", str(tmp_path / "here"))
     (tmp_path / "mine.py").write_text("import empty")
     (tmp_path / "empty.py").touch()
     spec = make_spec({"strategy": "multiworker", "devices": 2, "device_type": "cpu"})
 
-    with choose.choose_launcher(None, Site(stage_dir=tmp_path / "there"), print) as launcher:
+    with selection.choose_launcher(None, Site(stage_dir=tmp_path / "there"), print) as launcher:
         job = plan_run(spec, launcher, print).job
         assert (job.layout.workers, launcher.hosts(job)) == (2, ["child"])
         send_code(launcher.connect(launcher.all_hosts), locate(["mine:build"], tmp_path))

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from tfdist.errors import InputError
-from tfdist.launch.cluster import detect_member
-from tfdist.launch.meeting import tf_config_variables
-from tfdist.launch.nodes.group import full_environment
-from tfdist.launch.nodes.order import Process
+from tfdist.launch.cluster_environment import detect_member
+from tfdist.launch.nodes.assignment import Process
+from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.rendezvous import tf_config_variables
+from tfdist.util.errors import InputError
 
 TWO = {"worker": ["a:1", "b:1"]}
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfdist.errors import InputError
 from tfdist.launch.hosts import Host, parse_hosts, read_hostfile, site_hosts
-from tfdist.study.options.site import Site
+from tfdist.spec.options.site import Site
+from tfdist.util.errors import InputError
 
 TWO = [Host("a", 8), Host("me@b", 4)]
 

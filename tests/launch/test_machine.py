@@ -5,14 +5,14 @@ import pynvml
 import pytest
 
 from tests.machines import gpus, plan
-from tfdist.errors import InputError
-from tfdist.launch.hardware import gpu_problems
-from tfdist.launch.hardware import gpus as gpu_module
-from tfdist.launch.hardware.gpus import Gpu, GpuInventory, find_gpus, select_visible
-from tfdist.launch.hardware.machine import Machine, recorded_variables
+from tfdist.launch import gpu_problems
 from tfdist.launch.local import LocalLauncher
-from tfdist.launch.meeting import common_variables
-from tfdist.study.options.site import Site
+from tfdist.launch.machine import Machine, recorded_variables
+from tfdist.launch.rendezvous import common_variables
+from tfdist.spec.options.site import Site
+from tfdist.util import gpus as gpu_module
+from tfdist.util.errors import InputError
+from tfdist.util.gpus import Gpu, GpuInventory, find_gpus, select_visible
 
 
 @pytest.fixture(autouse=True)

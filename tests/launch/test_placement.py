@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.commands import require_horovod
 from tests.components import require
 from tests.machines import plan
-from tfdist.launch.meeting import gloo_variables
 from tfdist.launch.mpi import MpiHost, find_mpi, mpirun
 from tfdist.launch.placement import fill_nodes, spread
-from tfdist.study.spec import make_spec
+from tfdist.launch.rendezvous import gloo_variables
+from tfdist.spec.run_spec import make_spec
 
 
 def packed(slots, family="horovod", **options):
@@ -55,7 +55,7 @@ def test_mpichs_mpirun_gives_each_host_its_own_ranks_and_command(tmp_path):
     require(shutil.which("mpirun.mpich"), "MPICH")
     assert find_mpi("mpirun.mpich") == "mpich"
     probe = (
-        "import os, sys; from tfdist.launch.cluster import mpi_rank; "
+        "import os, sys; from tfdist.launch.cluster_environment import mpi_rank; "
         "open(f'{sys.argv[1]}-{mpi_rank(os.environ)}-{os.environ[\"MPI_LOCALNRANKS\"]}', 'w')"
     )
     hosts = [

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from tfdist.errors import InputError
 from tfdist.launch.slurm import partition
 from tfdist.launch.slurm.partition import Partition, read_partition
 from tfdist.results.store import Store
-from tfdist.study.options.declare import validated
-from tfdist.study.options.site import Site, time_limit_seconds
-from tfdist.study.queue.plan import plan_queue
+from tfdist.spec.options.declare import validated
+from tfdist.spec.options.site import Site, time_limit_seconds
+from tfdist.study.queue.queue_plan import plan_queue
 from tfdist.study.queue.ticket import Outcome, Request, Ticket
 from tfdist.study.study import Study
+from tfdist.util.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SINFO = """\

@@ -5,24 +5,24 @@ import sys
 import pytest
 
 from tests.machines import plan
-from tfdist.launch.base import Stop
-from tfdist.launch.events import Failure, Measured
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.meeting import Seat
-from tfdist.launch.network import LOOPBACK
+from tfdist.launch.launcher import Stop
+from tfdist.launch.machine import Machine
+from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node import LocalNode
-from tfdist.launch.nodes.order import Assignment, Process
+from tfdist.launch.rendezvous import Seat
 from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch
 from tfdist.results.store import RunFolder
+from tfdist.util.network import LOOPBACK
+from tfdist.worker.events import Failure, Measured
 
 pytestmark = pytest.mark.slow
 
 ACTOR = """
 import ctypes, os, sys, time
-from tfdist.launch.events import *
-from tfdist.launch.nodes.order import WorkOrder
-from tfdist.training.worker import _keep_in_touch
+from tfdist.worker.events import *
+from tfdist.worker.work_order import WorkOrder
+from tfdist.worker.process import _keep_in_touch
 
 order, rank = WorkOrder.model_validate_json(open(sys.argv[1]).read()), int(sys.argv[2])
 events = EventWriter(order.events_file(rank))

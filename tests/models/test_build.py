@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from tfdist.models.build import build_model
-from tfdist.models.registry import MODELS
+from tfdist.spec.models import MODELS
 
 
 def images(*shape):

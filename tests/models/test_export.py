@@ -7,8 +7,8 @@ import pytest
 from keras import layers
 
 from tfdist.models.build import build_model, last_gammas
-from tfdist.models.export import plain_model
-from tfdist.models.own_layers import LocalResponseNorm, ReplicaDropout
+from tfdist.models.custom_layers import LocalResponseNorm, ReplicaDropout
+from tfdist.models.plain_model import plain_model
 from tfdist.models.resnet50 import _bottleneck
 from tfdist.models.subsample import PaddedShortcut
 from tfdist.models.tuned_model import TunedModel

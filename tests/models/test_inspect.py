@@ -9,12 +9,12 @@ import pytest
 from keras import layers
 
 from tests.commands import tfdist
-from tfdist.errors import InputError
 from tfdist.models.dissect import dissect, layer_facts
-from tfdist.models.registry import MODELS
-from tfdist.models.subject import anatomy_of, choose_subject, with_data
-from tfdist.report.anatomy import anatomy_document
+from tfdist.report.documents.inspect_document import anatomy_document
 from tfdist.report.export import export
+from tfdist.spec.models import MODELS
+from tfdist.study.inspection import anatomy_of, choose_subject, with_data
+from tfdist.util.errors import InputError
 
 
 @functools.cache
@@ -176,8 +176,10 @@ def own(tmp_path, monkeypatch):
     for name in ("path", "meta_path"):
         monkeypatch.setattr(sys, name, list(getattr(sys, name)))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    for module in ("tfdist.models.subject", "tfdist.data.prepare"):
-        monkeypatch.setattr(f"{module}.call_aside", lambda name, text: resolve_name(name)(text))
+    for module in ("tfdist.study.inspection", "tfdist.data.prepare"):
+        monkeypatch.setattr(
+            f"{module}.call_in_subprocess", lambda name, text: resolve_name(name)(text)
+        )
 
     def count(name, dataset=None, **flags):
         return anatomy_of(with_data(choose_subject(name, **flags), dataset, None, lambda _: None))

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tfdist.models.tuning import choose_tuning
+from tfdist.spec.loops.builtin_loop import choose_tuning
 
 
 def compare_statistics_on_two_replicas():
@@ -44,7 +44,7 @@ def compare_dropout_masks(strategy):
     import numpy as np
     import tensorflow as tf
 
-    from tfdist.models.own_layers import ReplicaDropout
+    from tfdist.models.custom_layers import ReplicaDropout
     from tfdist.models.tuned_model import TunedModel
 
     def network(xla, rank=0):

@@ -13,7 +13,7 @@ from keras import layers
 from tfdist.models.build import build_model
 from tfdist.models.subsample import PaddedShortcut
 from tfdist.models.tuned_model import TunedModel
-from tfdist.models.tuning import choose_tuning
+from tfdist.spec.loops.builtin_loop import choose_tuning
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-from tfdist.models.tuning import Tuning, choose_tuning
+from tfdist.spec.loops.builtin_loop import Tuning, choose_tuning
 
 
 def choose(device_type, kernels, xla="auto"):

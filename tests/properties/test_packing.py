@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.properties.seeded import seeded
 from tfdist.launch.placement import fill_nodes, spread
-from tfdist.study.spec import make_spec
+from tfdist.spec.run_spec import make_spec
 
 clusters = st.lists(st.integers(1, 8), min_size=1, max_size=6)
 

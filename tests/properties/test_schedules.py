@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.machines import plan
 from tests.properties.seeded import seeded
-from tfdist.study.spec import make_spec
-from tfdist.training.schedule import Schedule
+from tfdist.spec.run_spec import make_spec
+from tfdist.worker.schedule import Schedule
 
 (PLANNED,) = plan(model="convnet")
 RATE, BASE_BATCH = 0.1, 32

@@ -7,7 +7,7 @@ import pytest
 from tests.cluster.conftest import bed, testbed  # noqa: F401 (fixtures)
 from tests.machines import FULL_HOROVOD
 from tests.released.frozen import FORMAT_1, stored_records, write_model
-from tfdist.launch.hardware.machine import Machine
+from tfdist.launch.machine import Machine
 
 HARDWARE = ("cpu_model", "cpu_count", "gpu_count")
 # The trainer's revision is not among them, since raising it disowns every released run.

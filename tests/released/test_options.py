@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.released.frozen import FORMAT_1, broken, frozen, stored_records
-from tfdist.study.options.site import Site
-from tfdist.study.spec import RunSpec
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import RunSpec
 
 RELEASED = frozen("options.json")
 # An option that is added later goes here with its default, which is then a promise too.

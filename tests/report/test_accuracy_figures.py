@@ -3,7 +3,7 @@ import pytest
 from tests.records import make_record
 from tests.report.learning import make_run
 from tfdist.analysis.summary import summarise
-from tfdist.report.figures.registry import figure_names, get_figure
+from tfdist.report.figures.figure_registry import figure_names, get_figure
 
 OPTIONS = {"epochs": 3, "target_accuracy": 0.8}
 RUNS = [

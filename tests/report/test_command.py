@@ -12,12 +12,12 @@ from click.testing import CliRunner
 
 from tests.records import make_matrix, make_record, save_records
 from tfdist.analysis.summary import summarise
-from tfdist.cli.prices import prices
-from tfdist.cli.report import report
+from tfdist.cli.prices_command import prices
+from tfdist.cli.report_command import report
 from tfdist.cli.reporting import report_options
-from tfdist.errors import InputError
+from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
-from tfdist.report.text import report_document
+from tfdist.util.errors import InputError
 
 DOCS = Path(__file__).parents[2] / "docs"
 FIXED_KEYS = {
@@ -191,7 +191,7 @@ def test_the_page_and_figure_formats(tmp_path):
 def test_heavy_libraries_are_loaded_only_when_needed(results):
     script = """
 import sys
-from tfdist.cli.report import report
+from tfdist.cli.report_command import report
 assert not {"pydantic", "numpy", "scipy", "rich"} & sys.modules.keys()
 report([sys.argv[1]], standalone_mode=False)
 assert not {"matplotlib", "seaborn", "pandas", "tensorflow"} & sys.modules.keys()

@@ -9,11 +9,11 @@ from click.testing import CliRunner
 from tests.records import make_matrix, make_record, make_repeats, save_records
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
-from tfdist.cli.report import report
-from tfdist.distribute.registry import STRATEGY_NAMES
-from tfdist.errors import InputError
+from tfdist.cli.report_command import report
 from tfdist.report.figures import chart, style
-from tfdist.report.figures import registry as figures
+from tfdist.report.figures import figure_registry as figures
+from tfdist.spec.strategies import STRATEGY_NAMES
+from tfdist.util.errors import InputError
 
 WEAK = [make_record(0.1, batch_size=100), make_record(0.125, batch_size=100, devices=4)]
 

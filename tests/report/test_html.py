@@ -11,9 +11,9 @@ from tests.components import require
 from tests.records import make_record, make_repeats, save_records
 from tests.report.browser import find_chromium, open_browser
 from tfdist.analysis.summary import summarise
-from tfdist.cli.report import report
-from tfdist.errors import InputError
+from tfdist.cli.report_command import report
 from tfdist.report.html import render_html, write_html
+from tfdist.util.errors import InputError
 
 AWKWARD = "<b>$5 & $6</b> 'a' \"b\" {{ 7 }} 分散学習 " + "long" * 40
 SPEED = "#results .table:first-of-type"

@@ -6,11 +6,11 @@ import math
 import pytest
 
 from tfdist.analysis.prices.pricing import exact_dollars
-from tfdist.errors import InputError
 from tfdist.report import numbers
 from tfdist.report.document import Code, Document, Items, Paragraphs, rows_document
 from tfdist.report.export import export
 from tfdist.report.tables import Column, Interval
+from tfdist.util.errors import InputError
 
 COLUMNS = [Column("name", "Name"), Column("rate", "Rate", "{:,.1f}".format, numeric=True)]
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests.commands import points
 from tests.records import make_record
-from tfdist.errors import InputError
 from tfdist.results.reading import read_results
 from tfdist.results.store import Store
+from tfdist.util.errors import InputError
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/results"
 

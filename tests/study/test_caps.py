@@ -2,9 +2,9 @@ import pytest
 
 from tests.machines import plan
 from tfdist.analysis.prices.pricing import Pricing
-from tfdist.errors import InputError
 from tfdist.study import caps
 from tfdist.study.caps import Caps, Meter, parse_duration
+from tfdist.util.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import pytest
 from tests.data.image_files import class_files
 from tests.data.original_files import write
 from tests.machines import machine
-from tfdist.errors import InputError
 from tfdist.launch.local import LocalLauncher
-from tfdist.study.files import load_study, ready_made
 from tfdist.study.plan import plan_study
+from tfdist.study.study_files import load_study, ready_made
+from tfdist.util.errors import InputError
 
 CLEAN = 'description = "café"\nmodel = "convnet"\ndevices = [1, 2]\ninput_shape = [8, 8, 1]\n'
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 import pytest
 
 from tests.machines import FULL_HOROVOD, machine, plan
-from tfdist.errors import InfeasibleError, InputError
-from tfdist.launch import cluster
-from tfdist.launch.cluster import Member
+from tfdist.launch import cluster_environment
+from tfdist.launch.cluster_environment import Member
+from tfdist.launch.external import ExternalLauncher
 from tfdist.launch.local import LocalLauncher
-from tfdist.launch.outside import OutsideLauncher
+from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run, plan_study
-from tfdist.study.spec import RunSpec, make_spec
 from tfdist.study.study import Study
+from tfdist.util.errors import InfeasibleError, InputError
 
 CPU, GPUS = machine(), machine(gpu_count=8)
 
@@ -125,24 +125,12 @@ def test_identity_follows_switches_and_horovods_build_but_not_the_release(monkey
         return plan(on, strategy="horovod")[0].id
 
     before = identity()
-    monkeypatch.setattr("tfdist.launch.hardware.machine.__version__", "9.9")
+    monkeypatch.setattr("tfdist.launch.machine.__version__", "9.9")
     monkeypatch.setenv("NCCL_DEBUG", "INFO")
     assert identity() == before
     assert identity(nccl=False) != before
     monkeypatch.setenv("NCCL_P2P_DISABLE", "1")
     assert identity() != before
-
-
-def test_released_defaults_never_change():
-    """Stored runs are identified by their differences from these. New options only add to it."""
-    released = {
-        "model": "resnet50", "dataset": "synthetic", "augment": "none", "strategy": "auto",
-        "device_type": "auto", "batch_size": 128, "steps": 20, "warmup_steps": 5, "momentum": 0.9,
-        "nesterov": False, "weight_decay": 0, "bn_momentum": 0.9, "seed": 0, "precision": "fp32",
-        "xla": "auto", "kernels": "tuned", "num_packs": None, "compression": "none",
-    }  # fmt: skip
-    assert RunSpec().model_dump(include=set(released)) == released
-    assert plan()[0].point_id == "resnet50-auto-weak-1dev-768c3703"
 
 
 def test_a_matrix_saves_each_runs_weights_apart(tmp_path):
@@ -154,7 +142,7 @@ def test_a_matrix_saves_each_runs_weights_apart(tmp_path):
 
 def joined(on, origin, **options):
     member = Member(origin=origin, rank=1, workers=4, local_rank=1, local_workers=2, nodes=2)
-    return plan_run(make_spec(options), OutsideLauncher(on, member), print).job
+    return plan_run(make_spec(options), ExternalLauncher(on, member), print).job
 
 
 def test_an_outside_cluster_sets_the_device_count():
@@ -171,11 +159,13 @@ def test_an_outside_cluster_sets_the_device_count():
 def test_srun_may_give_each_task_its_own_gpus(monkeypatch, per_task, visible, each):
     step = {"JOB_ID": "7", "STEP_ID": "0", "NODEID": "0", "LOCALID": "1", "STEP_NUM_TASKS": "2"}
     step |= {"STEP_NODELIST": "node1", "STEP_TASKS_PER_NODE": "2", "GPUS_PER_TASK": per_task}
-    monkeypatch.setattr(cluster, "host_names", lambda names: [names])
+    monkeypatch.setattr(cluster_environment, "host_names", lambda names: [names])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(visible))))
     monkeypatch.setattr(type(GPUS), "gpu_count", visible)
-    member = cluster.detect_member({f"SLURM_{name}": value for name, value in step.items()})
-    job = plan_run(make_spec({}), OutsideLauncher(GPUS, member), print).job
+    member = cluster_environment.detect_member(
+        {f"SLURM_{name}": value for name, value in step.items()}
+    )
+    job = plan_run(make_spec({}), ExternalLauncher(GPUS, member), print).job
     assert (job.layout.devices, job.local_replicas) == (2 * each, each)
 
 

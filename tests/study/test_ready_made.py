@@ -5,7 +5,7 @@ import pytest
 from tests.commands import records, require_horovod, tfdist
 from tests.data.image_files import class_files
 from tests.data.original_files import cifar10_files, idx_files, write
-from tfdist.study.files import ready_made
+from tfdist.study.study_files import ready_made
 
 pytestmark = pytest.mark.slow
 

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.machines import machine, plan
-from tfdist.launch.base import Launcher
-from tfdist.launch.events import Failure, Resumed, Saved
+from tfdist.launch.launcher import Launcher
 from tfdist.results.record import Window
 from tfdist.results.store import Store
 from tfdist.study.runner import Runner
+from tfdist.worker.events import Failure, Resumed, Saved
 
 
 def window(seconds):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfdist.errors import InputError
-from tfdist.study.spec import make_spec
+from tfdist.spec.run_spec import make_spec
 from tfdist.study.study import Study, split_values
+from tfdist.util.errors import InputError
 
 
 def batches(study):

@@ -6,16 +6,16 @@ import pytest
 
 from tests.machines import machine
 from tests.records import make_record
-from tfdist.errors import TfdistError
-from tfdist.launch.hardware.cores import Cores
 from tfdist.launch.local import LocalLauncher
+from tfdist.report.documents.tune_document import findings, tune_document
 from tfdist.report.export import export
-from tfdist.report.figures.tune import tune_figure
-from tfdist.report.tune import findings, tune_document
-from tfdist.study.files import load_study, save_study
-from tfdist.study.spec import make_spec
+from tfdist.report.figures.tune_figure import tune_figure
+from tfdist.spec.run_spec import make_spec
+from tfdist.study.study_files import load_study, save_study
 from tfdist.study.tune import Limits, Search
 from tfdist.study.tune_layouts import layouts, process_counts
+from tfdist.util.cores import Cores
+from tfdist.util.errors import TfdistError
 
 
 def candidates(on, **given):

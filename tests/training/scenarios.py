@@ -10,12 +10,13 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 from tfdist.data.stream import Shard
-from tfdist.launch.events import EventWriter, RunFailedError, parse_event
 from tfdist.results.checkpoint import checkpoint_step
 from tfdist.results.store import RunFolder
-from tfdist.training import evaluate, timing
-from tfdist.training.attempt import Attempt
+from tfdist.training import evaluate
 from tfdist.training.trainer import Trainer
+from tfdist.worker import timing
+from tfdist.worker.events import EventWriter, RunFailedError, parse_event
+from tfdist.worker.run_context import RunContext
 
 
 class _Events(EventWriter):
@@ -35,13 +36,13 @@ class _Events(EventWriter):
 def _attempt(job, strategy, folder, stop_after=np.inf, **options):
     """Returns the trainer's state after the last step, and what it reported."""
     job = job.model_copy(update={"spec": job.spec.changed(**options)})
-    attempt = Attempt(RunFolder(folder), time.time())
+    attempt = RunContext(RunFolder(folder), time.time())
     report, state = {"failure": None}, {}
     with tempfile.NamedTemporaryFile() as log, mock.patch.object(timing, "WINDOW_SHARE_OF_RUN", 99):
         events = _Events(Path(log.name), attempt, stop_after)
         trainer = Trainer(job, strategy, events)
         try:
-            with mock.patch("tfdist.training.findings._overlap_seconds", return_value=0.0):
+            with mock.patch("tfdist.training.what_ran._overlap_seconds", return_value=0.0):
                 trainer.run(attempt)
             state = {k: strategy.local(v)[-1].numpy() for k, v in trainer.step.state.items()}
         except RunFailedError as error:

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfdist.distribute.base import Strategy, StrategySetup
-from tfdist.launch.events import EventWriter, RunFailedError
-from tfdist.launch.hardware.machine import Machine
+from tfdist.distribute.strategy import Strategy, StrategySetup
 from tfdist.launch.local import LocalLauncher
+from tfdist.launch.machine import Machine
 from tfdist.results.store import RunFolder
+from tfdist.spec.run_spec import RunSpec
 from tfdist.study.plan import plan_run
-from tfdist.study.spec import RunSpec
-from tfdist.training.attempt import Attempt
-from tfdist.training.collectives import CollectiveBenchmark, message_sizes
-from tfdist.training.sampler import Sampler
+from tfdist.training.allreduce_benchmark import CollectiveBenchmark, message_sizes
+from tfdist.worker.events import EventWriter, RunFailedError
+from tfdist.worker.resource_usage import Sampler
+from tfdist.worker.run_context import RunContext
 
 
 class Faulty(Strategy):
@@ -58,7 +58,7 @@ def test_wrong_sums_fail_the_run(spoil, tmp_path):
     job = plan_run(spec, LocalLauncher(Machine()), print).job
     benchmark = CollectiveBenchmark(job, Faulty(spec, spoil), EventWriter(tmp_path / "events"))
     with pytest.raises(RunFailedError, match=r"4,096 bytes gave [\d,]+ wrong sums"):
-        benchmark.run(Attempt(RunFolder(tmp_path), 0.0), Sampler())
+        benchmark.run(RunContext(RunFolder(tmp_path), 0.0), Sampler())
     assert (tmp_path / "events").read_text().count("Reduction ") == 1
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from tests.commands import SMALL, command, records, require_horovod, require_strategy, tfdist
-from tfdist.launch.hardware.cores import Cores
-from tfdist.launch.network import free_ports
+from tfdist.util.cores import Cores
+from tfdist.util.network import free_ports
 
 pytestmark = pytest.mark.slow
 

@@ -12,15 +12,15 @@ from tensorflow.python.framework.kernels import get_all_registered_kernels
 
 from tests.machines import gpus, machine, plan
 from tfdist.distribute import factory
-from tfdist.distribute.base import StrategySetup
 from tfdist.distribute.mirrored import Mirrored
-from tfdist.errors import InfeasibleError
-from tfdist.launch.events import EventWriter, RunFailedError
-from tfdist.launch.nodes.order import WorkOrder
-from tfdist.training import findings
-from tfdist.training.failures import explain
-from tfdist.training.peers import check_gpus
+from tfdist.distribute.strategy import StrategySetup
+from tfdist.training import what_ran
 from tfdist.training.trainer import Trainer
+from tfdist.util.errors import InfeasibleError
+from tfdist.worker.events import EventWriter, RunFailedError
+from tfdist.worker.failures import explain
+from tfdist.worker.self_checks import check_gpus
+from tfdist.worker.work_order import WorkOrder
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_full_gpu_is_told_by_the_message(error, message, kind):
 
 @pytest.mark.parametrize(("capability", "warned"), [((7, 0), True), ((8, 0), False)])
 def test_bf16_is_warned_of_where_the_gpu_computes_it_in_fp32(capability, warned):
-    with mock.patch.object(findings.tf, "config") as config:
+    with mock.patch.object(what_ran.tf, "config") as config:
         config.experimental.get_device_details.return_value = {"compute_capability": capability}
-        assert bool(findings._gpu_warnings("mixed_bfloat16")) == warned
-        assert not findings._gpu_warnings("mixed_float16")
+        assert bool(what_ran._gpu_warnings("mixed_bfloat16")) == warned
+        assert not what_ran._gpu_warnings("mixed_float16")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfdist.study.spec import RunSpec
+from tfdist.spec.run_spec import RunSpec
 from tfdist.training.loss_scale import GROWTH_STEPS, LossScale
 from tfdist.training.optimizer import OPTIMIZERS
 

@@ -10,7 +10,7 @@ from tests import diagnosed
 from tests.cluster.user import gap
 from tests.commands import SMALL, records, tfdist
 from tests.data.image_files import class_files
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 pytestmark = pytest.mark.slow
 

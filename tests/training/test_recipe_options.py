@@ -3,10 +3,10 @@
 import pytest
 
 from tests.machines import plan
-from tfdist.errors import InfeasibleError, InputError
-from tfdist.study.spec import RunSpec, make_spec
+from tfdist.spec.run_spec import RunSpec, make_spec
 from tfdist.study.study import Study
 from tfdist.study.workload_checks import check_job
+from tfdist.util.errors import InfeasibleError, InputError
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def last_worker(parent):
     workers = [
         child
         for child in psutil.Process(parent.pid).children(recursive=True)
-        if "tfdist.training.worker" in child.cmdline()
+        if "tfdist.worker.process" in child.cmdline()
     ]
     return max(workers, key=lambda w: [f.path for f in w.open_files() if "/worker-" in f.path])
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from tfdist.analysis.curves import Curve
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
-from tfdist.errors import InputError
-from tfdist.wording import counted
+from tfdist.util.errors import InputError
+from tfdist.util.wording import counted
 
 _NO_EPOCHS = Note("target", "Only runs with --epochs measure accuracy, so this has no target.")
 _NO_CLASSES = Note("target", "A target accuracy applies only to classifiers.")

@@ -2,7 +2,7 @@
 
 from tfdist.analysis.breakdown import Breakdown
 from tfdist.analysis.point import Point
-from tfdist.own.names import is_keras_file
+from tfdist.spec.code_names import is_keras_file
 
 SLOW_WORKER = 1.15
 """Times the fastest worker's compute. With less, the workers only take turns at being last."""
@@ -58,7 +58,7 @@ def _for_straggler(point: Point, breakdown: Breakdown) -> str:
 
 
 def _for_compute(point: Point) -> str:
-    own = point.spec and point.spec.own_model  # which runs as it is, or is refused
+    own = point.spec and point.spec.has_user_model  # which runs as it is, or is refused
     if point.kernels == "stock" and point.device_type == "cpu" and not own:
         return "--kernels tuned"
     if (

@@ -10,7 +10,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.series import find_series
 from tfdist.results.record import RunRecord
-from tfdist.wording import joined, size_name
+from tfdist.util.wording import joined, size_name
 
 LATENCY_SIZES = 3
 """The smallest ones, from which the latency is read."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfdist.analysis.point import Note
 from tfdist.analysis.statistics import Sample
 from tfdist.results.record import RunRecord
-from tfdist.wording import capitalised, counted
+from tfdist.util.wording import capitalised, counted
 
 MAX_OTHER_LOAD = 0.1
 MAX_SPREAD = 0.1

@@ -7,10 +7,10 @@ from tfdist.analysis.allreduce import links_for
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.summary import summarise
-from tfdist.errors import InputError
-from tfdist.own.names import file_and_function
 from tfdist.results.reading import read_inputs
 from tfdist.results.tabular import squash
+from tfdist.spec.code_names import file_and_function
+from tfdist.util.errors import InputError
 
 
 def read_chosen(

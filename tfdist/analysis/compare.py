@@ -7,7 +7,7 @@ from typing import Literal
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import CONFIDENCE, Estimate
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 Verdict = Literal["faster", "slower", "no clear change", "no interval", "broke", "not compared"]
 

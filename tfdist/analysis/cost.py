@@ -8,8 +8,8 @@ from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.instances import Vm
 from tfdist.analysis.prices.pricing import Bill, Pricing
 from tfdist.analysis.statistics import Estimate, Sample
-from tfdist.errors import InputError
-from tfdist.wording import counted
+from tfdist.util.errors import InputError
+from tfdist.util.wording import counted
 
 DEFAULT_PROJECT_EPOCHS = 10
 MAX_PROJECT_EPOCHS = 100_000

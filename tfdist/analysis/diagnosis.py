@@ -8,7 +8,7 @@ from tfdist.analysis.advice import advice
 from tfdist.analysis.breakdown import Breakdown
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
-from tfdist.wording import counted
+from tfdist.util.wording import counted
 
 NOTABLE_SHARE = 0.15
 """A loss, or an unexplained part, of less than this gets no words."""

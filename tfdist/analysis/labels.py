@@ -7,9 +7,9 @@ from typing import Any
 
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.series import METHOD_TRAITS, Series
-from tfdist.distribute.registry import STRATEGY_OPTIONS
-from tfdist.study.spec import OPTIONS
-from tfdist.wording import counted
+from tfdist.spec.run_spec import OPTIONS
+from tfdist.spec.strategies import STRATEGY_OPTIONS
+from tfdist.util.wording import counted
 
 Facets = dict[str, str]
 """What is true of a series, in words, by topic. A topic that does not apply is left out."""

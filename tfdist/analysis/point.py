@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tfdist.analysis.curves import Curve
 from tfdist.analysis.statistics import Estimate, Sample, estimate_keys
-from tfdist.wording import size_name
+from tfdist.util.wording import size_name
 
 if TYPE_CHECKING:
     from tfdist.analysis.breakdown import Breakdown
     from tfdist.results.diagnostics import Usage
     from tfdist.results.record import Environment
-    from tfdist.study.spec import RunSpec
+    from tfdist.spec.run_spec import RunSpec
 
 NoteKind = Literal[
     "skipped",

@@ -11,8 +11,8 @@ from tfdist.analysis.labels import Label
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
-from tfdist.distribute.registry import STRATEGY_OPTIONS
 from tfdist.results.record import RunRecord
+from tfdist.spec.strategies import STRATEGY_OPTIONS
 
 
 def pool_series(series: Series, label: Label, libraries: Collection[str]) -> list[Point]:

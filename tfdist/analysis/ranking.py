@@ -6,7 +6,7 @@ from dataclasses import replace
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
-from tfdist.wording import listed
+from tfdist.util.wording import listed
 
 
 def with_ranking(points: Sequence[Point]) -> list[Point]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Estimate
-from tfdist.wording import counted, size_name
+from tfdist.util.wording import counted, size_name
 
 MAX_EFFICIENCY = 1.005
 """The least that is shown as more than 100%."""

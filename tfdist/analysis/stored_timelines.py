@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.timeline import TimelineSummary, summarise_timeline
-from tfdist.errors import InputError
 from tfdist.results.reading import record_files
 from tfdist.results.store import RunFolder
+from tfdist.util.errors import InputError
 
 
 def stored_timelines(

@@ -15,17 +15,17 @@ from tfdist.analysis.cost import (
     with_projection,
 )
 from tfdist.analysis.labels import name_series
-from tfdist.analysis.outside import outside_series
+from tfdist.analysis.outside_points import outside_series
 from tfdist.analysis.point import Point
 from tfdist.analysis.pooling import pool_series
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
-from tfdist.errors import InputError
-from tfdist.results.outside import OutsideRow
+from tfdist.results.outside_tables import OutsideRow
 from tfdist.results.reading import in_bulk
 from tfdist.results.record import Environment, RunRecord
+from tfdist.util.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tfdist.analysis.timeline_events import NOT_A_TIMELINE, EventReader
-from tfdist.errors import InputError
-from tfdist.files import expand_home
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
 
 PHASES = ("transfer", "copies", "waiting", "negotiation", "other")
 """A moment in which tensors are in several counts towards the share of the first."""

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 PIECE_BYTES = 2**18
 MAX_EVENT_CHARACTERS = 2**16

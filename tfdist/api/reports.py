@@ -12,13 +12,13 @@ import pandas as pd
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import Summary, summarise
-from tfdist.errors import InputError
-from tfdist.files import expand_home
+from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
 from tfdist.report.findings import findings
-from tfdist.report.text import report_document
 from tfdist.results.reading import Result, read_inputs
-from tfdist.study.spec import parse_accuracy
+from tfdist.spec.run_spec import parse_accuracy
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,13 +93,13 @@ class Report:
     @property
     def figure_names(self) -> list[str]:
         """The figures that these results have the data for."""
-        from tfdist.report.figures.registry import figure_names
+        from tfdist.report.figures.figure_registry import figure_names
 
         return figure_names(self._summary)
 
     def figure(self, name: str) -> "Figure":
         """A new matplotlib Figure, which pyplot does not track."""
-        from tfdist.report.figures.registry import get_figure
+        from tfdist.report.figures.figure_registry import get_figure
 
         return get_figure(self._summary, name)
 

@@ -8,21 +8,20 @@ from typing import Any, get_args
 import numpy as np
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, check_project_epochs
-from tfdist.analysis.prices.pricing import Pricing
+from tfdist.analysis.prices.pricing import PRICE_OPTIONS, Pricing
 from tfdist.api.reports import PathLike, Report, warn
-from tfdist.cli.activity import activity
-from tfdist.cli.price_flags import PRICE_OPTIONS
-from tfdist.cli.progress import show_progress
-from tfdist.errors import InputError, suggest
+from tfdist.report.console import activity
+from tfdist.report.progress import show_progress
 from tfdist.results.store import Store
+from tfdist.spec.options.declare import unknown_option, validated
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import OPTIONS
 from tfdist.study.caps import Caps
 from tfdist.study.executor import Executor, StudyResult, silence
-from tfdist.study.files import load_study
-from tfdist.study.options.declare import unknown_option, validated
-from tfdist.study.options.site import Site
 from tfdist.study.reuse import Rerun
-from tfdist.study.spec import OPTIONS
 from tfdist.study.study import Study, as_axis
+from tfdist.study.study_files import load_study
+from tfdist.util.errors import InputError, suggest
 
 
 def run_study(

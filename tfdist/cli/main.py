@@ -10,16 +10,17 @@ from typing import NoReturn
 import click
 from click.shell_completion import CompletionItem
 
-from tfdist import __version__
-from tfdist.cli.base import Command, Group
-from tfdist.cli.streams import outlive_closed_pipes, printable_lines
-from tfdist.errors import TfdistError
+from tfdist.cli.command_classes import Command, Group
+from tfdist.cli.streams import outlive_closed_pipes
+from tfdist.report.console import printable_lines
+from tfdist.spec.version import __version__
+from tfdist.util.errors import TfdistError
 
 INTERRUPTED = 130
 COMPLETION_VARIABLE = "_TFDIST_COMPLETE"
 
-# Each command's module under tfdist.cli, and its line in the help. A module is loaded only when
-# its command is given, so that the help answers at once.
+# Each command has a NAME_command module beside this one, and a line in the help. A module is loaded
+# only when its command is given, so that the help answers at once.
 COMMANDS = {
     "Measure": {
         "train": ("train", "Train once."),
@@ -60,7 +61,7 @@ class _ByPurpose(Group):
         if cmd_name not in _BY_NAME:
             return None
         module, _ = _BY_NAME[cmd_name]
-        command: Command = resolve_name(f"tfdist.cli.{module}:{cmd_name}")
+        command: Command = resolve_name(f"{__package__}.{module}_command:{cmd_name}")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -100,7 +101,7 @@ def main() -> NoReturn:
         gc.disable()
         atexit.register(gc.freeze)
     else:
-        from tfdist.processes import interrupt_on_termination
+        from tfdist.util.processes import interrupt_on_termination
 
         interrupt_on_termination()
     try:

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 import click
 
-from tfdist.cli.base import Command
-from tfdist.errors import InputError, suggest
+from tfdist.cli.command_classes import Command
+from tfdist.util.errors import InputError, suggest
 
 # What other tools call these flags. No likeness of spelling would find them.
 _ELSEWHERE = {

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import click
 
-from tfdist.cli import names
-from tfdist.cli.base import Decorator, option, together
-from tfdist.cli.flags import figure_option, format_option, results_argument
-from tfdist.errors import InputError
+from tfdist.cli import completion_values
+from tfdist.cli.command_classes import Decorator, option, together
+from tfdist.cli.shared_flags import figure_option, format_option, results_argument
+from tfdist.util.errors import InputError
 
 MAX_VALUES = 64
 
@@ -21,7 +21,7 @@ outlook_options = together(
     option(
         "--model",
         metavar="NAME",
-        shell_complete=names.MODELS,
+        shell_complete=completion_values.MODELS,
         help="Use only the results of this model.",
     ),
     option(

@@ -1,20 +1,17 @@
 """The flags that set a price: one for most commands, and several for `recommend` to choose from."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tfdist.cli import names
-from tfdist.cli.base import Decorator, option, together
-from tfdist.cli.flags import UserPath
-from tfdist.errors import InputError
-
-if TYPE_CHECKING:
-    from tfdist.analysis.prices.pricing import Pricing
+from tfdist.analysis.prices.pricing import PRICE_OPTIONS, Pricing
+from tfdist.cli import completion_values
+from tfdist.cli.command_classes import Decorator, option, together
+from tfdist.cli.shared_flags import UserPath
+from tfdist.util.errors import InputError
 
 COST = "Cost"
-PRICE_OPTIONS = ("price_per_gpu_hour", "price_per_node_hour", "instance", "spot", "prices")
 
 prices_option = option(
     "--prices",
@@ -48,7 +45,7 @@ def price_options(*, several: bool = False) -> Decorator:
             "--instance",
             metavar="NAME",
             callback=_instances if several else _one_instance,
-            shell_complete=names.INSTANCES,
+            shell_complete=completion_values.INSTANCES,
             help="Bill whole VMs, such as aws:p3.16xlarge or gcp:4xV100. See tfdist prices."
             + " May be repeated, or a comma list." * several,
             **shared,
@@ -60,9 +57,8 @@ def price_options(*, several: bool = False) -> Decorator:
 
 def pricing_from(
     options: Mapping[str, Any], warn: Callable[[str], None] = lambda message: None
-) -> "Pricing":
+) -> Pricing:
     """The price that the flags in `options` give. Other keys are ignored."""
-    from tfdist.analysis.prices.pricing import Pricing
 
     given = {name: options[name] for name in PRICE_OPTIONS if name in options}
     return Pricing.of(**given, warn=warn)

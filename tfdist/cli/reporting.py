@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, check_project_epochs
-from tfdist.cli.base import option, together
-from tfdist.cli.flags import RESULTS, UserPath, format_option
-from tfdist.cli.price_flags import COST, PRICE_OPTIONS, price_options, pricing_from
+from tfdist.analysis.prices.pricing import PRICE_OPTIONS
+from tfdist.cli.command_classes import option, together
+from tfdist.cli.price_flags import COST, price_options, pricing_from
+from tfdist.cli.shared_flags import RESULTS, UserPath, format_option
 from tfdist.cli.streams import note, show, warn
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def report_options(command: Callable[..., None]) -> Any:
     # Checked first, so that a typing slip is not found after hours of training.
     @functools.wraps(command)
     def checked(**options: Any) -> None:
-        from tfdist.files import check_writable
+        from tfdist.util.files import check_writable
 
         pricing_from(options, warn)
         check_project_epochs(options["project_epochs"])
@@ -71,8 +72,8 @@ def show_report(
 ) -> None:
     """Print the results to standard output, and write the figures and the page if asked."""
     from tfdist.analysis.summary import summarise
+    from tfdist.report.documents.report_document import epochs_document, report_document
     from tfdist.report.notes import note_lines
-    from tfdist.report.text import epochs_document, report_document
 
     summary = summarise(
         records,
@@ -94,7 +95,7 @@ def show_report(
 
 
 def _write_figures(summary: "Summary", folder: Path, formats: Sequence[str]) -> None:
-    from tfdist.report.figures.registry import write_figures
+    from tfdist.report.figures.figure_registry import write_figures
 
     if write_figures(summary, folder, formats=formats):
         click.echo(f"Figures: {folder}", err=True)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from tfdist.wording import printable
+from tfdist.report.console import printable_lines
+from tfdist.util.wording import printable
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from tfdist.report.document import Document
 
 
@@ -30,21 +29,6 @@ def warn(message: str) -> None:
 def note(message: str) -> None:
     """For what JSON and CSV have no room for."""
     click.echo(f"Note: {printable(message)}", err=True)
-
-
-def printable_lines(text: str) -> str:
-    """A worker's log or a file's name may hold codes that a terminal would obey."""
-    return "\n".join(printable(click.unstyle(line)) for line in text.split("\n"))
-
-
-def progress_console() -> "Console":
-    from rich.console import Console
-
-    # Not left to rich, which draws a spinner into a log file if FORCE_COLOR is set.
-    on_terminal = sys.stderr.isatty()
-    return Console(
-        stderr=True, force_terminal=on_terminal, markup=False, highlight=False, soft_wrap=True
-    )
 
 
 class _Pipe(io.FileIO):

@@ -6,10 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfdist.data import augment
-from tfdist.data.prepared import SPLITS, PreparedData, Split
 from tfdist.data.stream import BASIC_DRAWS, Shard, evaluation_indices, training_indices
-from tfdist.results.record import DataSummary
-from tfdist.study.spec import RunSpec
+from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
+from tfdist.spec.run_spec import RunSpec
 
 # Whatever a feed sends from the host to the device for one batch.
 Payload = Any

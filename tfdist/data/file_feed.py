@@ -7,10 +7,9 @@ import tensorflow as tf
 from tfdist.data import augment
 from tfdist.data.feed import ByteFeed, Payload
 from tfdist.data.index import Index
-from tfdist.data.prepared import SPLITS, PreparedData, Split
 from tfdist.data.stream import Shard
-from tfdist.results.record import DataSummary
-from tfdist.study.spec import RunSpec
+from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
+from tfdist.spec.run_spec import RunSpec
 
 READS_PER_REPLICA = 4  # batches fetched at once, which hides the latency of a network disk
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdist.data.prepared import Split
+from tfdist.spec.prepared_data import Split
 
 FORMAT = 1
 ROW = np.dtype(

@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfdist.data import index
+from tfdist.data.dataset_cache import reading_source
 from tfdist.data.images import Checked, check_image
 from tfdist.data.listing import MAX_CLASSES, Item, Listing
 from tfdist.data.pixel_statistics import histogram_statistics
-from tfdist.data.prepared import SPLITS, PreparedData
-from tfdist.data.registry import LARGE_SIDE
-from tfdist.data.store import reading_source
-from tfdist.errors import InputError
-from tfdist.wording import printable
+from tfdist.spec.datasets import LARGE_SIDE
+from tfdist.spec.prepared_data import SPLITS, PreparedData
+from tfdist.util.errors import InputError
+from tfdist.util.wording import printable
 
 HOLD_OUT_ONE_IN = 10
 HOLD_OUT_SEED = b"tfdist hold-out 1"

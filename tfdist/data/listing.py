@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TypeVar
 
-from tfdist.data.prepared import Split
+from tfdist.spec.prepared_data import Split
 
 Part = TypeVar("Part")
 

@@ -6,19 +6,20 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from tfdist.aside import call_aside
-from tfdist.data import store
-from tfdist.data.prepared import Examples, PreparedData, Split
-from tfdist.data.registry import DatasetInfo, dataset_info
+from tfdist.data import dataset_cache
 from tfdist.data.sources import tfds_source
 from tfdist.data.sources.originals import find_originals, reader_for
 from tfdist.data.streamed import find_streamed, prepare_streamed
-from tfdist.errors import InputError
-from tfdist.files import expand_home
-from tfdist.locked import locked_cache
-from tfdist.own.code import Code
-from tfdist.own.locate import locate
-from tfdist.own.names import is_function
+from tfdist.spec import entry_points
+from tfdist.spec.code_names import is_function
+from tfdist.spec.datasets import DatasetInfo, dataset_info
+from tfdist.spec.prepared_data import Examples, PreparedData, Split
+from tfdist.spec.user_facts import CodeFiles
+from tfdist.usercode.locate import locate
+from tfdist.util.cache import locked_cache
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
+from tfdist.util.subprocess_call import call_in_subprocess
 
 DEFAULT_SLOT = "default"  # the cache entry for no --data-dir; every other is named by its source
 
@@ -38,16 +39,16 @@ class Source(Protocol):
 class DatasetCall(BaseModel):
     name: str
     data_dir: Path | None
-    code: Code
+    code: CodeFiles
 
 
-def prepare_own(
-    name: str, data_dir: Path | None, code: Code, say: Callable[[str], None]
+def prepare_user_dataset(
+    name: str, data_dir: Path | None, code: CodeFiles, say: Callable[[str], None]
 ) -> PreparedData:
     """Call the user's function. Only that can tell whether what it reads has changed."""
     say(f"Calling {name}")
     call = DatasetCall(name=name, data_dir=data_dir and expand_home(data_dir).absolute(), code=code)
-    reply = call_aside("tfdist.data.own_arrays:answer", call.model_dump_json())
+    reply = call_in_subprocess(entry_points.READ_USER_DATASET, call.model_dump_json())
     if (data := PreparedData.model_validate_json(reply)).origin != name:
         say(f"Note: the data is from {data.origin}")
     return data
@@ -61,7 +62,7 @@ def prepare_dataset(
     Without `data_dir` it is downloaded if need be. With one, it is downloaded only if `download`.
     """
     if is_function(name):
-        return prepare_own(name, data_dir, locate([name], None), say)
+        return prepare_user_dataset(name, data_dir, locate([name], None), say)
     info = dataset_info(name)
     data_dir = data_dir and expand_home(data_dir).resolve()
     data = (prepare_streamed if info.streamed else _prepare_arrays)(info, data_dir, say, download)
@@ -93,14 +94,14 @@ def _prepare_arrays(
     # Looking before locking lets a read-only cache serve what it already has.
     if data := _cached(info, data_dir, _find_source(info, data_dir, download)):
         return data
-    with locked_cache(store.dataset_folder(info) / "lock", f"preparing {info.name}", say):
+    with locked_cache(dataset_cache.dataset_folder(info) / "lock", f"preparing {info.name}", say):
         source = _find_source(info, data_dir, download)
         return _cached(info, data_dir, source) or _prepare(info, data_dir, source, say)
 
 
 def _find_source(info: DatasetInfo, data_dir: Path | None, download: bool) -> Source | None:
     """None means that it has to be downloaded, and may be."""
-    with store.reading_source():
+    with dataset_cache.reading_source():
         if data_dir is None:
             found = (tfds_source.find_tfds(info, d) for d in tfds_source.default_data_dirs())
             return next(filter(None, found), None)
@@ -123,9 +124,11 @@ def _find_source(info: DatasetInfo, data_dir: Path | None, download: bool) -> So
 
 def _cached(info: DatasetInfo, data_dir: Path | None, source: Source | None) -> PreparedData | None:
     if source:
-        return store.look_up(info, _slot(data_dir, source), store.stamp(source.files))
+        return dataset_cache.look_up(
+            info, _slot(data_dir, source), dataset_cache.stamp(source.files)
+        )
     # Clearing out the TFDS folder is no reason to download the published set again.
-    return None if data_dir else store.look_up(info, DEFAULT_SLOT, None)
+    return None if data_dir else dataset_cache.look_up(info, DEFAULT_SLOT, None)
 
 
 def _prepare(
@@ -134,8 +137,10 @@ def _prepare(
     if source is None:
         source = tfds_source.download(info, data_dir or tfds_source.download_dir(), say)
     say(f"Preparing {info.name} from {source.origin}")
-    stamps = store.stamp(source.files)  # before reading, so that a change meanwhile is noticed
-    return store.store(info, _slot(data_dir, source), stamps, source.origin, source.read())
+    stamps = dataset_cache.stamp(
+        source.files
+    )  # before reading, so that a change meanwhile is noticed
+    return dataset_cache.store(info, _slot(data_dir, source), stamps, source.origin, source.read())
 
 
 def _slot(data_dir: Path | None, source: Source) -> str:

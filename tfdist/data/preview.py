@@ -12,15 +12,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tfdist.data import index
-from tfdist.data.feeds import feed_for
+from tfdist.data.choose_feed import feed_for
 from tfdist.data.indexing import printable_name
-from tfdist.data.prepared import PreparedData
 from tfdist.data.stream import Shard
 from tfdist.data.synthetic import SyntheticFeed
-from tfdist.errors import InputError
-from tfdist.files import atomic_write
-from tfdist.results.record import DataSummary
-from tfdist.study.spec import RunSpec
+from tfdist.spec.prepared_data import DataSummary, PreparedData
+from tfdist.spec.run_spec import RunSpec
+from tfdist.util.errors import InputError
+from tfdist.util.files import atomic_write
 
 CELL_INCHES = 1.05
 DPI = 110

@@ -13,16 +13,16 @@ from pkgutil import resolve_name
 
 from pydantic import BaseModel
 
-from tfdist.data import index, store
+from tfdist.data import dataset_cache, index
 from tfdist.data.indexing import Indexer, printable_name
 from tfdist.data.listing import Listing
-from tfdist.data.prepared import PreparedData
-from tfdist.data.registry import DatasetInfo
 from tfdist.data.sources import tfds_source
-from tfdist.errors import InputError
-from tfdist.files import atomic_write
-from tfdist.locked import locked_cache
-from tfdist.wording import counted
+from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.util.cache import locked_cache
+from tfdist.util.errors import InputError
+from tfdist.util.files import atomic_write
+from tfdist.util.wording import counted
 
 MANIFEST = "manifest.json"
 Say = Callable[[str], None]
@@ -41,7 +41,7 @@ class Manifest(BaseModel):
 def prepare_streamed(
     info: DatasetInfo, data_dir: Path | None, say: Say, download: bool
 ) -> PreparedData:
-    lock = store.dataset_folder(info) / "lock"
+    lock = dataset_cache.dataset_folder(info) / "lock"
     listing = _find(info, data_dir, download)
     if listing is None:
         with locked_cache(lock, f"preparing {info.name}", say):
@@ -74,13 +74,13 @@ def _find(info: DatasetInfo, data_dir: Path | None, download: bool) -> Listing |
     if data_dir and not download and not os.path.exists(data_dir):  # noqa: PTH110
         raise InputError(f"--data-dir {data_dir} does not exist.", "Check the path.")
     finder: Finder = resolve_name(info.reader)
-    with store.reading_source():
+    with dataset_cache.reading_source():
         return finder(info, data_dir, download or data_dir is None)
 
 
 def _index_folder(info: DatasetInfo, listing: Listing) -> Path:
     digest = hashlib.sha256(f"{index.FORMAT} {listing.origin!a}".encode())
-    with store.reading_source():
+    with dataset_cache.reading_source():
         for path in listing.files():
             try:
                 status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call itself)
@@ -88,7 +88,7 @@ def _index_folder(info: DatasetInfo, listing: Listing) -> Path:
             except (OSError, ValueError):
                 state = None
             digest.update(f"{path!a} {state}".encode())
-    return store.dataset_folder(info) / f"index-{digest.hexdigest()[:16]}"
+    return dataset_cache.dataset_folder(info) / f"index-{digest.hexdigest()[:16]}"
 
 
 def _look_up(folder: Path) -> Manifest | None:

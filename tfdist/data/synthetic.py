@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from tfdist.data.augment import crop_and_flip
 from tfdist.data.feed import Feed, Payload
-from tfdist.data.prepared import Split
-from tfdist.results.record import DataSummary
-from tfdist.study.spec import RunSpec
+from tfdist.spec.prepared_data import DataSummary, Split
+from tfdist.spec.run_spec import RunSpec
 
 POOL_EXAMPLES = 1024
 POOL_BYTES = 64 * 2**20

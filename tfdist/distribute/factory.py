@@ -4,11 +4,11 @@ from pkgutil import resolve_name
 
 import tensorflow as tf
 
-from tfdist.distribute.base import Strategy, StrategySetup
-from tfdist.distribute.registry import STRATEGIES
-from tfdist.errors import InfeasibleError
-from tfdist.results.record import DeviceType
-from tfdist.study.spec import RunSpec
+from tfdist.distribute.strategy import Strategy, StrategySetup
+from tfdist.spec.layout import DeviceType
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import STRATEGIES
+from tfdist.util.errors import InfeasibleError
 
 
 def create_strategy(

@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfdist.distribute.base import HOST, PerReplica, Strategy, StrategySetup
-from tfdist.distribute.rendezvous import meet
-from tfdist.distribute.spinning import idle_spinning_thread, thread_ids
+from tfdist.distribute.horovod_rendezvous import meet
+from tfdist.distribute.spinning_thread import idle_spinning_thread, thread_ids
+from tfdist.distribute.strategy import HOST, PerReplica, Strategy, StrategySetup
 from tfdist.results.record import Collective
 
 _FUSION_THRESHOLD = "HOROVOD_FUSION_THRESHOLD"

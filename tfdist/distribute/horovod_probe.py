@@ -8,7 +8,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from tfdist.quick_start import lean_imports
+from tfdist.util.lean_imports import lean_imports
 
 
 def describe() -> None:

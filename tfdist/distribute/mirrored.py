@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfdist.distribute.base import StrategySetup
 from tfdist.distribute.native import NativeStrategy
+from tfdist.distribute.strategy import StrategySetup
 from tfdist.results.record import Collective
 
 _REDUCTIONS: dict[str, Callable[[int], Any]] = {

@@ -12,8 +12,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.python.eager import context
 
-from tfdist.distribute.base import StrategySetup
 from tfdist.distribute.native import NativeStrategy
+from tfdist.distribute.strategy import StrategySetup
 
 # TensorFlow numbers its own collective groups from 1.
 _HOST_GROUP_KEY = 1_000_000

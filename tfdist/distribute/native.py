@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfdist.distribute.base import PerReplica, Strategy, StrategySetup
+from tfdist.distribute.strategy import PerReplica, Strategy, StrategySetup
 from tfdist.results.record import Collective
 
 # A pack is sent once its last gradient exists, so one pack can overlap nothing. Four leave a

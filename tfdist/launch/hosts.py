@@ -5,9 +5,9 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tfdist.errors import InputError, suggest
-from tfdist.study.options.site import Site
-from tfdist.text import read_text
+from tfdist.spec.options.site import Site
+from tfdist.util.errors import InputError, suggest
+from tfdist.util.text_files import read_text
 
 MAX_HOSTS = 256  # each holds three open files, of the 1,024 that a process usually may
 MAX_SLOTS = 4096

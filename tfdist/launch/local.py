@@ -3,22 +3,22 @@
 from dataclasses import replace
 from typing import Self
 
-from tfdist.distribute.registry import STRATEGIES, Family, StrategyInfo
-from tfdist.errors import InfeasibleError
-from tfdist.launch.base import Launch, Launcher, Say, named_variables
-from tfdist.launch.events import Failure
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.job import Job
-from tfdist.launch.meeting import Seat, mpirun_process, worker_process
+from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
+from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import NO_MPIRUN, MpiFamily, find_mpi, uses_mpi
-from tfdist.launch.network import LOOPBACK, free_ports
-from tfdist.launch.nodes.group import full_environment
+from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.node import LocalNode
-from tfdist.launch.nodes.order import Process
+from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.rendezvous import Seat, mpirun_process, worker_process
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
-from tfdist.results.record import Layout
-from tfdist.study.options.site import Site
-from tfdist.study.spec import RunSpec
+from tfdist.spec.job import Job
+from tfdist.spec.layout import Layout
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import STRATEGIES, Family, StrategyInfo
+from tfdist.util.errors import InfeasibleError
+from tfdist.util.network import LOOPBACK, free_ports
+from tfdist.worker.events import Failure
 
 
 class LocalLauncher(Launcher):

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tfdist.distribute.registry import StrategyInfo
-from tfdist.launch.hardware.machine import Machine
+from tfdist.launch.machine import Machine
+from tfdist.spec.strategies import StrategyInfo
 
 NO_MPIRUN = "Install Open MPI or load its module, or use --strategy horovod:gloo."
 

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from tfdist.distribute.registry import Family
-from tfdist.results.record import DeviceType
-from tfdist.study.spec import RunSpec
+from tfdist.spec.layout import DeviceType
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import Family
 
 
 def _capacities(spec: RunSpec, slots: Sequence[int]) -> Iterator[int]:

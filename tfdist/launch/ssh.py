@@ -6,18 +6,18 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from tfdist.distribute.registry import Family
-from tfdist.errors import InfeasibleError, InputError
-from tfdist.launch.base import Say
-from tfdist.launch.fleet import FleetLauncher
 from tfdist.launch.hosts import Host, site_hosts
+from tfdist.launch.launcher import Say
 from tfdist.launch.mpi import NO_MPIRUN
-from tfdist.launch.network import Place
 from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
-from tfdist.launch.nodes.remote import AGENT
+from tfdist.launch.nodes.remote_node import AGENT
 from tfdist.launch.nodes.service import SSH_OPTIONS, Service
+from tfdist.launch.remote_launcher import RemoteLauncher
 from tfdist.launch.supervision.attempt import Mpirun
-from tfdist.study.options.site import Site
+from tfdist.spec.options.site import Site
+from tfdist.spec.strategies import Family
+from tfdist.util.errors import InfeasibleError, InputError
+from tfdist.util.network import Place
 
 # Where scripts/setup-vm leaves it, from the home folder.
 VM_PYTHON = "tfdist/.venv/bin/python"
@@ -62,7 +62,7 @@ def ssh_advice(host: Host, said: str) -> str:
     return f"Check that `{login}` works, and any --setup lines."
 
 
-class SshLauncher(FleetLauncher):
+class SshLauncher(RemoteLauncher):
     def __init__(self, site: Site, say: Say) -> None:
         self._trusted: set[Place] = set()
         try:

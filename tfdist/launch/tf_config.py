@@ -1,14 +1,12 @@
 """Read TF_CONFIG as people and managed services write it."""
 
-import ipaddress
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 _EXAMPLE = (
     'It should read like {"cluster": {"worker": ["host1:12345", "host2:12345"]}, '
@@ -24,27 +22,6 @@ class TfConfig:
     addresses: tuple[str, ...]
     """host:port of every worker, the chief first."""
     rank: int
-
-
-def join_address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    return host.strip("[]"), int(port)
-
-
-def machines(addresses: Sequence[str]) -> list[str]:
-    """The machine of each address. All loopback names are one machine."""
-    return [_machine(split_address(address)[0]) for address in addresses]
-
-
-def _machine(host: str) -> str:
-    try:
-        return "localhost" if ipaddress.ip_address(host).is_loopback else host
-    except ValueError:
-        return host.lower()
 
 
 def parse_tf_config(text: str) -> TfConfig | None:

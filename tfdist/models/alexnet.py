@@ -7,7 +7,7 @@ kernels as every other model. Keras would compile a grouped convolution with XLA
 import keras
 from keras import layers
 
-from tfdist.models.own_layers import LocalResponseNorm
+from tfdist.models.custom_layers import LocalResponseNorm
 from tfdist.models.plain_layers import conv, wide_classifier
 
 

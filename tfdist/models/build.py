@@ -4,10 +4,10 @@ from pkgutil import resolve_name
 
 import keras
 
-from tfdist.models.own_layers import ReplicaDropout
-from tfdist.models.registry import MODELS
+from tfdist.models.custom_layers import ReplicaDropout
 from tfdist.models.tuned_model import TunedModel
-from tfdist.models.tuning import Kernels
+from tfdist.spec.loops.builtin_loop import Kernels
+from tfdist.spec.models import MODELS
 
 
 def build_model(

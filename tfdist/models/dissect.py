@@ -7,9 +7,9 @@ from pkgutil import resolve_name
 import keras
 from keras import layers
 
-from tfdist.models.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.models.build import build_model
-from tfdist.models.registry import BLOCKS
+from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
+from tfdist.spec.models import BLOCKS
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 from keras import layers
 
-from tfdist.models.own_layers import LocalResponseNorm, ReplicaDropout
+from tfdist.models.custom_layers import LocalResponseNorm, ReplicaDropout
 from tfdist.models.plain_layers import conv, dense
 
 # Table 1 of the paper, in the order of `reduced_module`'s filters. Pooling precedes each stage.

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from tfdist.models.own_layers import ReplicaDropout
+from tfdist.models.custom_layers import ReplicaDropout
 
 
 def conv(filters: int, size: int, name: str, **options: Any) -> layers.Conv2D:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfdist.analysis.point import Point
 from tfdist.analysis.prices.hardware import spare_room
 from tfdist.analysis.prices.pricing import Pricing
-from tfdist.wording import listed
+from tfdist.util.wording import listed
 
 
 def epoch_size(points: Sequence[Point], examples: int | None) -> Iterator[str]:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tfdist.errors import InputError, suggest
 from tfdist.report.document import Document
-from tfdist.report.layout import as_markdown, as_text
 from tfdist.report.tables import finite
-from tfdist.wording import printable
+from tfdist.report.text_layout import as_markdown, as_text
+from tfdist.util.errors import InputError, suggest
+from tfdist.util.wording import printable
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 

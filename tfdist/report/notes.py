@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from tfdist.analysis.point import Note, Point
-from tfdist.report.names import places
-from tfdist.wording import printable
+from tfdist.report.series_names import places
+from tfdist.util.wording import printable
 
 _NEVER_MARKED = ("cpu_hours", "price")
 _ALWAYS_MARKED = ("shared_cores", "target")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfdist.report import numbers
-from tfdist.wording import printable
+from tfdist.util.wording import printable
 
 UNKNOWN = "–"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from tfdist.report.tables import Column, Row
-from tfdist.wording import printable
+from tfdist.util.wording import printable
 
 GAP = "  "
 NARROWEST_TEXT = 24

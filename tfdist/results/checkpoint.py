@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from tfdist.errors import TfdistError
-from tfdist.files import atomic_write
 from tfdist.results.record import Epoch, Window
+from tfdist.util.errors import TfdistError
+from tfdist.util.files import atomic_write
 
 CHECKPOINT_VERSION = 1
 MAX_HEADER_BYTES = 256 * 2**20

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tfdist.results.stored import Stored
+from tfdist.spec.stored import Stored
 
 
 class ControlRound(Stored):

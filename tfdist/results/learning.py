@@ -1,28 +1,6 @@
 """The parts of a record that say what was learnt, and from which data."""
 
-from tfdist.results.stored import Stored
-
-
-class DataSummary(Stored):
-    shape: tuple[int, ...]
-    """As stored, before any resizing. Of several inputs, the first."""
-    classes: int
-    """0 where the labels are not classes."""
-    train_size: int
-    test_size: int
-    fingerprint: str
-    """A hash of the examples, so that the same files at another path are the same data.
-
-    After a + comes a hash of the user's model and loss, so whatever keeps data apart does them too.
-    """
-
-    @property
-    def data_digest(self) -> str:
-        return self.fingerprint.partition("+")[0]
-
-    @property
-    def code_digest(self) -> str:
-        return self.fingerprint.partition("+")[2]
+from tfdist.spec.stored import Stored
 
 
 class Epoch(Stored):

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from tfdist.errors import InputError
-from tfdist.files import expand_home
-from tfdist.results.outside import OutsideRow, read_outside
+from tfdist.results.outside_tables import OutsideRow, read_outside
 from tfdist.results.record import FORMAT_VERSION, RunRecord
 from tfdist.results.record_checks import impossible
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
 
 RECORD_NAME = "record.json"
 MAX_RECORD_BYTES = 256 * 2**20

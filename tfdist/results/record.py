@@ -8,14 +8,14 @@ from datetime import datetime
 from typing import Literal
 
 from tfdist.results.diagnostics import ControlRound, Reduction, Usage
-from tfdist.results.learning import DataSummary as DataSummary
 from tfdist.results.learning import Epoch as Epoch
-from tfdist.results.stored import Stored
-from tfdist.study.spec import RunSpec
+from tfdist.spec.layout import Layout
+from tfdist.spec.prepared_data import DataSummary
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.stored import Stored
 
 FORMAT_VERSION = 1
 
-DeviceType = Literal["cpu", "gpu"]
 Status = Literal["ok", "skipped", "failed"]
 FailureKind = Literal[
     "diverged",
@@ -36,20 +36,6 @@ FailureKind = Literal[
 
 # Running these again would only cost money and end the same way.
 FAILURES_THAT_ARE_RESULTS: tuple[FailureKind, ...] = ("diverged", "out_of_memory")
-
-
-class Layout(Stored):
-    """How the replicas are spread, and the batch sizes that follow."""
-
-    device_type: DeviceType
-    devices: int
-    nodes: int
-    workers: int
-    threads: int
-    """Per worker process."""
-    batch_size: int | None
-    """Per device. None only where the global batch does not divide, so the point is skipped."""
-    global_batch_size: int
 
 
 class Environment(Stored):

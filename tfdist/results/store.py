@@ -10,10 +10,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tfdist.errors import InputError, TfdistError
-from tfdist.files import atomic_write, cache_dir, expand_home
 from tfdist.results.reading import RECORD_NAME, read_record
 from tfdist.results.record import RunRecord
+from tfdist.util.cache import cache_dir
+from tfdist.util.errors import InputError, TfdistError
+from tfdist.util.files import atomic_write, expand_home
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfdist.csv_file import INVISIBLE, CsvFile, CsvRow
-from tfdist.errors import InputError
-from tfdist.text import MIB
+from tfdist.util.csv_file import INVISIBLE, CsvFile, CsvRow
+from tfdist.util.errors import InputError
+from tfdist.util.text_files import MIB
 
 MAX_TABLE_BYTES = 16 * MIB
 MAX_TABLE_ROWS = 20_000

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from tfdist.analysis.prices.pricing import Pricing, exact_dollars
-from tfdist.errors import InputError
-from tfdist.launch.base import Stop
-from tfdist.launch.events import Failure
-from tfdist.results.record import Layout
+from tfdist.launch.launcher import Stop
+from tfdist.spec.layout import Layout
+from tfdist.util.errors import InputError
+from tfdist.worker.events import Failure
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"

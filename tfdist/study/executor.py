@@ -4,22 +4,22 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
-from tfdist.distribute.registry import resolve_strategy
-from tfdist.errors import InfeasibleError
-from tfdist.files import check_writable
-from tfdist.launch.base import Launcher, Say
-from tfdist.launch.choose import choose_launcher, is_queued
+from tfdist.launch.launcher import Launcher, Say
+from tfdist.launch.selection import choose_launcher, is_queued
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import resolve_strategy
 from tfdist.study.caps import Caps
-from tfdist.study.options.site import Site
 from tfdist.study.plan import PlannedRun, plan_run, plan_study
-from tfdist.study.queue.plan import QueuedPoint, plan_queue
-from tfdist.study.queue.submit import Queue
+from tfdist.study.queue.queue_plan import QueuedPoint, plan_queue
+from tfdist.study.queue.queue_runner import Queue
 from tfdist.study.reuse import Rerun
 from tfdist.study.runner import Observer, Runner
-from tfdist.study.spec import RunSpec
 from tfdist.study.study import Study
+from tfdist.util.errors import InfeasibleError
+from tfdist.util.files import check_writable
 
 
 def silence() -> AbstractContextManager[Say]:

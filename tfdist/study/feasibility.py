@@ -1,10 +1,10 @@
 """Whether a strategy can run correctly on a layout, found before any process starts."""
 
-from tfdist.distribute.registry import StrategyInfo
-from tfdist.errors import InfeasibleError
-from tfdist.launch.hardware.machine import Machine
-from tfdist.results.record import Layout
-from tfdist.study.spec import RunSpec
+from tfdist.launch.machine import Machine
+from tfdist.spec.layout import Layout
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import StrategyInfo
+from tfdist.util.errors import InfeasibleError
 
 
 def check_point(spec: RunSpec, strategy: StrategyInfo, layout: Layout, machine: Machine) -> None:

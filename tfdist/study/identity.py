@@ -1,9 +1,11 @@
 """Run identifiers. They name folders, so a command finds the runs that it made before."""
 
-from tfdist.digests import digest
-from tfdist.own.names import slug
-from tfdist.results.record import DataSummary, Environment, Layout
-from tfdist.study.spec import RunSpec
+from tfdist.results.record import Environment
+from tfdist.spec.code_names import slug
+from tfdist.spec.layout import Layout
+from tfdist.spec.prepared_data import DataSummary
+from tfdist.spec.run_spec import RunSpec
+from tfdist.util.digests import digest
 
 
 def point_id(spec: RunSpec, layout: Layout) -> str:

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tfdist.launch.base import Stop
-from tfdist.launch.events import Failure
+from tfdist.launch.launcher import Stop
+from tfdist.worker.events import Failure
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

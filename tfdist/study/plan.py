@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tfdist.errors import InfeasibleError, InputError
-from tfdist.files import check_writable
-from tfdist.launch.base import Say, Target
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.job import Job
-from tfdist.models.tuning import Tuning
-from tfdist.own.code import digest_of
-from tfdist.own.facts import OwnModel
-from tfdist.results.record import Environment, Layout, RunRecord
+from tfdist.launch.launcher import Say, Target
+from tfdist.launch.machine import Machine
+from tfdist.results.record import Environment, RunRecord
+from tfdist.spec.job import Job
+from tfdist.spec.layout import Layout
+from tfdist.spec.loops.builtin_loop import Tuning
+from tfdist.spec.run_spec import RunSpec, flag
+from tfdist.spec.user_facts import UserModel, digest_of
 from tfdist.study.feasibility import check_point
 from tfdist.study.identity import point_id, run_id
-from tfdist.study.layout import busiest_cpu_node, lay_out
-from tfdist.study.spec import RunSpec, flag
-from tfdist.study.workload import Workloads, summarise_data
+from tfdist.study.plan_layout import busiest_cpu_node, lay_out
 from tfdist.study.workload_checks import check_augmentation, check_images, check_job
+from tfdist.study.workloads import Workloads, summarise_data
+from tfdist.util.errors import InfeasibleError, InputError
+from tfdist.util.files import check_writable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +132,7 @@ def equalise_threads(specs: Sequence[RunSpec], target: Target, busiest: int) -> 
 
 
 def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedRun:
-    if target.queued and spec.has_own_code and not spec.code_dir:
+    if target.queued and spec.has_user_code and not spec.code_dir:
         # So that its job finds the code, whatever folder it starts in.
         spec = spec.model_copy(update={"code_dir": Path.cwd()})
     strategy, layout = lay_out(spec, target)
@@ -144,7 +144,9 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
         check_point(spec, strategy, layout, machine)
         check_augmentation(spec)
         code = (
-            workloads.code(spec, spec.model, spec.loss, spec.dataset) if spec.has_own_code else None
+            workloads.code(spec, spec.model, spec.loss, spec.dataset)
+            if spec.has_user_code
+            else None
         )
         prepared = workloads.data(spec)
         check_images(spec, prepared)
@@ -158,7 +160,7 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
             tuning=_tuning(spec, machine, layout, own),
             data=data,
             prepared=prepared,
-            own=own,
+            user_model=own,
         )
         check_job(job)
     except InfeasibleError as refusal:
@@ -166,11 +168,11 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
     return replace(run, job=job, code=digest_of([code.digest, data.fingerprint]) if code else "")
 
 
-def _tuning(spec: RunSpec, machine: Machine, layout: Layout, own: OwnModel | None) -> Tuning:
+def _tuning(spec: RunSpec, machine: Machine, layout: Layout, own: UserModel | None) -> Tuning:
     # XLA has no deterministic gradient for max pooling.
     xla = "off" if spec.deterministic and spec.xla == "auto" else spec.xla
     tuning = machine.tuning(layout.device_type, spec.kernels, xla)
-    if not spec.own_model:
+    if not spec.has_user_model:
         return tuning
     # The user's layers run as they are, in a process that is set up as for any other model.
     return replace(tuning, kernels="stock", xla=tuning.xla and (own is None or own.compiles))

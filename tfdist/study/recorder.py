@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from tfdist.launch.events import Event, Failure, Phase, Resumed
-from tfdist.launch.job import Job
 from tfdist.results.diagnostics import ControlRound, Reduction, Usage
 from tfdist.results.record import Attempt, Closing, Effective, Epoch, RunRecord, Window
+from tfdist.spec.job import Job
 from tfdist.study.plan import PlannedRun
+from tfdist.worker.events import Event, Failure, Phase, Resumed
 
 _UNDER_WAY = Failure(
     kind="interrupted", reason="it is still running, or its command was killed before it ended."

@@ -5,8 +5,8 @@ from typing import Literal
 
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
+from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.plan import PlannedRun
-from tfdist.study.spec import OPTIONS, RunSpec
 
 # Switches such as --diagnose, which change no result and ask for something more.
 _EXTRAS = [

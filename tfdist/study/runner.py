@@ -4,18 +4,18 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tfdist.errors import InputError, TfdistError
-from tfdist.files import set_aside
-from tfdist.launch.base import Launch, Launcher, ShouldStop, Stop
-from tfdist.launch.events import Event, Notice, Saved
-from tfdist.launch.job import Job
+from tfdist.launch.launcher import Launch, Launcher, ShouldStop, Stop
 from tfdist.results.record import FailureKind, RunRecord
 from tfdist.results.store import Store
+from tfdist.spec.job import Job
 from tfdist.study.caps import Caps, Meter
 from tfdist.study.interrupts import held_interrupts
 from tfdist.study.plan import PlannedRun
 from tfdist.study.recorder import Recorder
 from tfdist.study.reuse import Rerun, is_done, update_target
+from tfdist.util.errors import InputError, TfdistError
+from tfdist.util.files import set_aside
+from tfdist.worker.events import Event, Notice, Saved
 
 # How stale the record of a run in progress may be when its command is killed outright.
 SAVE_EVERY_SECONDS = 30.0

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from tfdist.distribute.registry import STRATEGY_OPTIONS
-from tfdist.errors import InputError, suggest
-from tfdist.study.options.rates import parse_decay, parse_warmup
-from tfdist.study.spec import BENCHMARK_REPEATS, PATH_OPTIONS, RunSpec, flag, make_spec
+from tfdist.spec.options.rates import parse_decay, parse_warmup
+from tfdist.spec.run_spec import BENCHMARK_REPEATS, PATH_OPTIONS, RunSpec, flag, make_spec
+from tfdist.spec.strategies import STRATEGY_OPTIONS
+from tfdist.util.errors import InputError, suggest
 
 MAX_RUNS = 20_000
 MODES = ("strong", "weak")

@@ -11,13 +11,13 @@ from typing import Literal
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import summarise
-from tfdist.distribute.registry import STRATEGIES
-from tfdist.errors import TfdistError
-from tfdist.launch.base import Launcher, Say
+from tfdist.launch.launcher import Launcher, Say
 from tfdist.results.record import RunRecord
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.study.plan import plan_points
 from tfdist.study.runner import Runner
-from tfdist.study.spec import RunSpec
+from tfdist.util.errors import TfdistError
 
 Stage = Literal["layout", "batch", "fusion"]
 Measure = Callable[[Sequence[RunSpec], int], list[list[RunRecord]]]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfdist.distribute.registry import AUTO, STRATEGIES
-from tfdist.launch.base import Launcher
-from tfdist.launch.hardware.cores import Cores
-from tfdist.study.spec import RunSpec
+from tfdist.launch.launcher import Launcher
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import AUTO, STRATEGIES
+from tfdist.util.cores import Cores
 
 # Layouts are compared on one batch for the whole machine, large enough to keep every core busy.
 BATCH_PER_CORE = 32

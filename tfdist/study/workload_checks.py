@@ -2,14 +2,14 @@
 
 import math
 
-from tfdist.data.prepared import PreparedData
-from tfdist.errors import InfeasibleError
-from tfdist.launch.job import Job
-from tfdist.models.registry import MODELS
-from tfdist.own.facts import OwnModel
-from tfdist.own.names import is_keras_file
-from tfdist.study.options.recipe import POLICIES
-from tfdist.study.spec import RunSpec
+from tfdist.spec.code_names import is_keras_file
+from tfdist.spec.job import Job
+from tfdist.spec.models import MODELS
+from tfdist.spec.options.recipe import POLICIES
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.user_facts import UserModel
+from tfdist.util.errors import InfeasibleError
 
 
 def check_augmentation(spec: RunSpec, shape: tuple[int, ...] | None = None) -> None:
@@ -36,10 +36,10 @@ def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
         raise InfeasibleError(
             f"{spec.dataset} gives inputs of {example.inputs}, which are not images.",
             "Leave out --augment, --cutout and --image-size."
-            if spec.own_model
+            if spec.has_user_model
             else f"{spec.model} takes height × width × channels. Give --model one of your own.",
         )
-    if not (spec.own_model or prepared.classes):
+    if not (spec.has_user_model or prepared.classes):
         raise InfeasibleError(
             f"{spec.model} is a classifier, and the labels of {spec.dataset} are not classes.",
             "Return whole numbers from 0 or one-hot rows, or give --model one of your own.",
@@ -48,8 +48,8 @@ def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
 
 def check_job(job: Job) -> None:
     """The checks that need every choice made."""
-    if job.own:
-        _check_own(job.spec, job.own)
+    if job.user_model:
+        _check_user_model(job.spec, job.user_model)
     _check_data(job)
     _check_recipe(job)
 
@@ -58,7 +58,7 @@ def _check_data(job: Job) -> None:
     spec, batch = job.spec, job.layout.global_batch_size
     check_augmentation(spec, job.input_shape if spec.needs_images else None)
     side = min(job.input_shape[:2], default=1)
-    smallest = 1 if spec.own_model else MODELS[spec.model].min_size
+    smallest = 1 if spec.has_user_model else MODELS[spec.model].min_size
     if side < smallest:
         raise InfeasibleError(
             f"{spec.model} needs images of at least {smallest} pixels, and these have {side}.",
@@ -92,7 +92,7 @@ def _check_recipe(job: Job) -> None:
         )
 
 
-def _check_own(spec: RunSpec, own: OwnModel) -> None:
+def _check_user_model(spec: RunSpec, own: UserModel) -> None:
     if spec.precision != "fp32" and own.policy != POLICIES[spec.precision]:
         how = "was saved with" if is_keras_file(spec.model) else "sets its layers to"
         raise InfeasibleError(

@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from tfdist.data.feed import Feed, Payload
 from tfdist.data.stream import Shard
-from tfdist.distribute.base import Strategy
-from tfdist.launch.events import EventWriter
-from tfdist.training.objective import Objective, OwnObjective, penalty
+from tfdist.distribute.strategy import Strategy
+from tfdist.training.objective import Objective, UserObjective, penalty
 from tfdist.training.replicas import average_statistics
-from tfdist.training.timing import LOOK_SECONDS
+from tfdist.worker.events import EventWriter
+from tfdist.worker.timing import LOOK_SECONDS
 
 
 class Evaluator:
@@ -44,7 +44,7 @@ class Evaluator:
         self._batches: Any = None
         self._between_looks = 1
         self._score = tf.function(self._score_batch, jit_compile=xla, autograph=False)
-        if isinstance(objective, OwnObjective):
+        if isinstance(objective, UserObjective):
             self._score = tf.function(self._score_without_padding, autograph=False)
         self._step = tf.function(self._score_replicas, autograph=False)
 

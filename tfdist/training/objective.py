@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
-from tfdist.launch.job import Job
-from tfdist.own.calls import UserCode
-from tfdist.own.facts import Scoring
-from tfdist.training.own_loss import OwnLoss, find_loss, stop_scaling_by_replicas
+from tfdist.spec.job import Job
+from tfdist.spec.user_facts import Scoring
+from tfdist.training.user_loss import UserLoss, find_loss, stop_scaling_by_replicas
+from tfdist.usercode.importer import UserCode
 
 
 class Objective(Protocol):
@@ -56,13 +56,13 @@ class Classification:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnObjective:
+class UserObjective:
     """For the user's model, loss or labels. Without a `loss` it is cross-entropy.
 
     A `loss` is known only for a whole batch, so every example is given the batch's.
     """
 
-    loss: OwnLoss | None
+    loss: UserLoss | None
     scoring: Scoring | None
     smoothing: float = 0.0
     deterministic: bool = False
@@ -115,7 +115,7 @@ def penalty(model: keras.Model) -> tf.Tensor | float:
 
 
 def make_objective(job: Job, model: keras.Model) -> Objective:
-    spec, own = job.spec, job.own
+    spec, own = job.spec, job.user_model
     recipe: dict[str, Any] = {
         "smoothing": spec.label_smoothing,
         "deterministic": spec.deterministic,
@@ -123,8 +123,8 @@ def make_objective(job: Job, model: keras.Model) -> Objective:
     if own:
         stop_scaling_by_replicas()
         loss = find_loss(model, spec.loss, UserCode(own.code), logits=not own.probabilities)
-        return OwnObjective(loss=loss, scoring=own.scoring, **recipe)
-    if spec.own_dataset:
+        return UserObjective(loss=loss, scoring=own.scoring, **recipe)
+    if spec.has_user_dataset:
         scoring = Scoring(width=job.data.classes, probabilities=False)
-        return OwnObjective(loss=None, scoring=scoring, **recipe)
+        return UserObjective(loss=None, scoring=scoring, **recipe)
     return Classification(classes=job.data.classes, **recipe)

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfdist.study.spec import RunSpec
+from tfdist.spec.run_spec import RunSpec
 
 # Keras's defaults.
 ADAM_BETA_2 = 0.999

@@ -8,9 +8,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfdist.files import atomic_write
-from tfdist.launch.job import Job
-from tfdist.models.export import plain_model
+from tfdist.models.plain_model import plain_model
+from tfdist.spec.job import Job
+from tfdist.util.files import atomic_write
 
 
 def save_outputs(job: Job, model: keras.Model) -> None:
@@ -21,7 +21,7 @@ def save_outputs(job: Job, model: keras.Model) -> None:
         # Keras writes only to a name that ends in .keras, and not atomically.
         with atomic_write(path) as file, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             made = Path(scratch) / "model.keras"
-            _from_pixels(job, model if job.spec.own_model else plain_model(model)).save(made)
+            _from_pixels(job, model if job.spec.has_user_model else plain_model(model)).save(made)
             with made.open("rb") as source:
                 shutil.copyfileobj(source, file)
 
@@ -36,7 +36,7 @@ def _by_path(model: keras.Model) -> dict[str, Any]:
 
 def _from_pixels(job: Job, model: keras.Model) -> keras.Model:
     """With the dataset's normalisation in front, which the file's user could not otherwise know."""
-    if not job.prepared or (job.spec.own_model and job.spec.own_dataset):
+    if not job.prepared or (job.spec.has_user_model and job.spec.has_user_dataset):
         return model
     pixels = keras.Input(job.input_shape, dtype="float32", name="pixels")
     normalise = keras.layers.Normalization(

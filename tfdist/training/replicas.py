@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfdist.distribute.base import Strategy
-from tfdist.launch.events import RunFailedError
+from tfdist.distribute.strategy import Strategy
+from tfdist.worker.events import RunFailedError
 
 # Replicas apply the same sums, so they differ only if unlike CPUs round the update otherwise.
 AGREEMENT_TOLERANCE = 1e-5

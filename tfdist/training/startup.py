@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from tfdist.distribute.base import Strategy
 from tfdist.distribute.factory import create_strategy
-from tfdist.launch.job import Job
+from tfdist.distribute.strategy import Strategy
+from tfdist.spec.job import Job
 
 
 def start_tensorflow(job: Job, first_gpu: int = 0) -> Strategy:

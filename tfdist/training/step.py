@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfdist.distribute.base import HOST, PerReplica, Strategy
+from tfdist.distribute.strategy import HOST, PerReplica, Strategy
 from tfdist.training.gradients import Gradients
 from tfdist.training.optimizer import Optimizer
 from tfdist.training.replicas import named_variables

@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfdist.distribute.base import Strategy
-from tfdist.launch.events import EventWriter, Notice
+from tfdist.distribute.strategy import Strategy
 from tfdist.training.step import TrainStep
+from tfdist.worker.events import EventWriter, Notice
 
 TRACED_STEPS = 10
 

@@ -7,32 +7,31 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfdist.data.feeds import make_feed
+from tfdist.data.choose_feed import make_feed
 from tfdist.data.stream import Shard
-from tfdist.distribute.base import Strategy
-from tfdist.launch.events import EventWriter, Measured, Phase, Resumed
-from tfdist.launch.job import Job
+from tfdist.distribute.strategy import Strategy
 from tfdist.models.build import last_gammas
-from tfdist.models.choose import model_for
+from tfdist.models.job_model import model_for
 from tfdist.results.checkpoint import Progress
 from tfdist.results.record import Epoch, Window
-from tfdist.study.options.recipe import POLICIES
-from tfdist.training import findings, replicas, traces
-from tfdist.training.attempt import Attempt
-from tfdist.training.board import Board
-from tfdist.training.checkpoints import Checkpoints
-from tfdist.training.controls import Controls
-from tfdist.training.epochs import Epochs
+from tfdist.spec.job import Job
+from tfdist.spec.options.recipe import POLICIES
+from tfdist.training import replicas, traces, what_ran
 from tfdist.training.evaluate import Evaluator
 from tfdist.training.gradients import Gradients, training_batches
 from tfdist.training.objective import make_objective
 from tfdist.training.optimizer import OPTIMIZERS
-from tfdist.training.other_load import OtherLoad
 from tfdist.training.outputs import save_outputs
-from tfdist.training.sampler import Sampler
-from tfdist.training.schedule import Schedule
 from tfdist.training.step import TrainStep
-from tfdist.training.timing import Report, TimedSteps
+from tfdist.training.tensorboard_writer import Board
+from tfdist.worker.controls import Controls
+from tfdist.worker.epochs import Epochs
+from tfdist.worker.events import EventWriter, Measured, Phase, Resumed
+from tfdist.worker.pausing import Checkpoints
+from tfdist.worker.resource_usage import OtherLoad, Sampler
+from tfdist.worker.run_context import RunContext
+from tfdist.worker.schedule import Schedule
+from tfdist.worker.timing import Report, TimedSteps
 
 
 class Trainer:
@@ -54,7 +53,7 @@ class Trainer:
                 self._build()
             strategy.broadcast([weight.value for weight in self.model.variables])
 
-    def run(self, attempt: Attempt, sampler: Sampler | None = None) -> None:
+    def run(self, attempt: RunContext, sampler: Sampler | None = None) -> None:
         """Train, check the result, and report everything through the events."""
         job, strategy, events = self._job, self._strategy, self._events
         checkpoints = self._restore(attempt)
@@ -93,7 +92,7 @@ class Trainer:
                 save_outputs(job, self.model)
             if sampler:
                 events.send(sampler.gathered(strategy))
-            closing = findings.closing(job, strategy, self.step, self.batches, load)
+            closing = what_ran.closing(job, strategy, self.step, self.batches, load)
         events.send(Measured(closing=closing))
         self._investigate(attempt, batches, checkpoints.progress)
         events.send(closing)
@@ -111,7 +110,7 @@ class Trainer:
         job = self._job
         return training_batches(self.feed, self._shard, job.seed, first_step, job.spec.accumulate)
 
-    def _investigate(self, attempt: Attempt, batches: Any, progress: Progress) -> None:
+    def _investigate(self, attempt: RunContext, batches: Any, progress: Progress) -> None:
         """More steps, once the result is checked and saved, so that they can change none of it."""
         spec, strategy, events = self._job.spec, self._strategy, self._events
         parts = (strategy, self.step, batches, events)
@@ -128,7 +127,7 @@ class Trainer:
             step_seconds = sum(w.seconds for w in timed) / sum(w.steps for w in timed)
             controls.measure(step_seconds, lambda: attempt.stop_asked)
 
-    def _restore(self, attempt: Attempt) -> Checkpoints:
+    def _restore(self, attempt: RunContext) -> Checkpoints:
         events, start = self._events, time.perf_counter()
         averaged = partial(replicas.mean_statistics, self._strategy, self.model)
         checkpoints = Checkpoints(
@@ -153,7 +152,7 @@ class Trainer:
             graph = self.step.trace(self.batches())
             rate = self.schedule.target
             events.send(
-                findings.effective(
+                what_ran.effective(
                     job, self._strategy, self.model, graph, counted=counted, rate=rate
                 )
             )
@@ -171,7 +170,7 @@ class Trainer:
         with self._events.patience("loading the data"):
             return Evaluator(*parts, xla=self._job.tuning.xla)
 
-    def _reporter(self, attempt: Attempt, progress: Progress) -> Report:
+    def _reporter(self, attempt: RunContext, progress: Progress) -> Report:
         job, events = self._job, self._events
         if not (job.spec.tensorboard and self._strategy.rank == 0):
             return events.send

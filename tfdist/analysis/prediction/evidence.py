@@ -10,7 +10,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.inference import Observation, Posterior
 from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.prediction.model import Facts, Overlap, Size
-from tfdist.distribute.registry import options_obeyed, resolve_strategy
+from tfdist.spec.strategies import options_obeyed, resolve_strategy
 
 ASSUMED_DEVICES_PER_NODE = 8
 MAX_OBSERVATIONS = 12

@@ -12,10 +12,10 @@ from tfdist.analysis.prediction.model import Size
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate
-from tfdist.distribute.registry import resolve_strategy
-from tfdist.errors import InputError
 from tfdist.results.record import FAILURES_THAT_ARE_RESULTS
-from tfdist.wording import counted
+from tfdist.spec.strategies import resolve_strategy
+from tfdist.util.errors import InputError
+from tfdist.util.wording import counted
 
 MAX_DEVICES = 100_000
 MAX_SERIES = 500

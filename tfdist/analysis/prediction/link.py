@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tfdist.analysis.point import Point
-from tfdist.distribute.registry import resolve_strategy
+from tfdist.spec.strategies import resolve_strategy
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 
-from tfdist.wording import joined
+from tfdist.util.wording import joined
 
 UNDATED = "undated"
 MAX_PRICE = 1_000_000
@@ -40,7 +40,7 @@ class Price:
 
 
 def shipped_prices() -> Iterator[Price]:
-    text = files("tfdist.analysis.prices").joinpath("prices.toml").read_text(encoding="utf-8")
+    text = files(__package__).joinpath("prices.toml").read_text(encoding="utf-8")
     for group in tomllib.loads(text)["lists"]:
         for kind in ("machines", "gpus"):
             apart = kind == "gpus"

@@ -5,7 +5,7 @@ import re
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.prices.instances import Vm
-from tfdist.wording import counted
+from tfdist.util.wording import counted
 
 
 def hardware_mismatch(point: Point, vm: Vm) -> str | None:

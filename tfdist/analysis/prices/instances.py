@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from tfdist.analysis.prices.catalog import Price
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 VCPUS_PER_GPU = 4
 """The least that a host chosen for the user has, where the catalog has one so large."""

@@ -8,8 +8,11 @@ from typing import Self
 
 from tfdist.analysis.prices.catalog import MAX_PRICE
 from tfdist.analysis.prices.instances import Instance, Vm, find_instance, rate
-from tfdist.errors import InputError
-from tfdist.files import expand_home
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
+
+PRICE_OPTIONS = ("price_per_gpu_hour", "price_per_node_hour", "instance", "spot", "prices")
+"""These are the flags that set a price, and the keywords of `Pricing.of`."""
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
 from tfdist.analysis.prediction.forecast import check_request, check_series_count
 from tfdist.analysis.prediction.link import Link
-from tfdist.analysis.recommend.prices import Offer, check_offers
+from tfdist.analysis.recommend.price_matching import Offer, check_offers
 from tfdist.analysis.recommend.setups import BASES, Search, SetUp, Work
 from tfdist.analysis.statistics import Estimate
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 _SHAPING = ("image_size", "input_shape", "classes", "augment_copies")
 

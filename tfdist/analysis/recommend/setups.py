@@ -10,15 +10,15 @@ from tfdist.analysis.prediction.evidence import Evidence
 from tfdist.analysis.prediction.forecast import predict_size, why_not
 from tfdist.analysis.prediction.totals import Totals, totals
 from tfdist.analysis.prices.pricing import Pricing
-from tfdist.analysis.recommend.accuracy import (
+from tfdist.analysis.recommend.accuracy_evidence import (
     LEARNING_OPTIONS,
     Support,
     batch_support,
     target_support,
 )
-from tfdist.analysis.recommend.prices import Offer
+from tfdist.analysis.recommend.price_matching import Offer
 from tfdist.analysis.statistics import Estimate
-from tfdist.study.spec import flag
+from tfdist.spec.run_spec import flag
 
 Basis = Literal["measured", "projected", "predicted"]
 """This very training was run; or its speed was, for another length; or this size never was."""

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tfdist.data.checks import check_count, check_labels
-from tfdist.data.prepared import Examples, Split
-from tfdist.data.registry import DatasetInfo
+from tfdist.data.example_checks import check_count, check_labels
 from tfdist.data.sources.unpack import RawFile
-from tfdist.errors import InputError
+from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.prepared_data import Examples, Split
+from tfdist.util.errors import InputError
 
 PICKLE_MAGIC = b"\x80"  # far above any label that a binary batch can start with
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tfdist.data.listing import Item, Listing, by_split, named_as_image
-from tfdist.data.prepared import Split
-from tfdist.data.registry import DatasetInfo
 from tfdist.data.sources.label_csv import CsvListing, lists_images, read_label_file
 from tfdist.data.sources.unpack import ARCHIVE_SUFFIX
-from tfdist.errors import InputError
+from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.prepared_data import Split
+from tfdist.util.errors import InputError
 
 LAYOUTS = (
     "Give --data-dir a folder of train/CLASS/IMAGE and test/CLASS/IMAGE, a folder of CLASS/IMAGE, "

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdist.data.checks import WRONG_FILES, check_count, check_labels
-from tfdist.data.prepared import Examples, Split
-from tfdist.data.registry import DATASETS, DatasetInfo
+from tfdist.data.example_checks import WRONG_FILES, check_count, check_labels
 from tfdist.data.sources.unpack import COPY_AGAIN, RawFile
-from tfdist.errors import InputError
+from tfdist.spec.datasets import DATASETS, DatasetInfo
+from tfdist.spec.prepared_data import Examples, Split
+from tfdist.util.errors import InputError
 
 TRAIN_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
 TEST_FILES = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")

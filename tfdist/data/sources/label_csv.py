@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
 
-from tfdist.csv_file import CsvFile, CsvRow
 from tfdist.data.listing import SPLIT_NAMES, Item, Listing, named_as_image
-from tfdist.data.prepared import SPLITS, Split
-from tfdist.errors import InputError
-from tfdist.text import MIB
+from tfdist.spec.prepared_data import SPLITS, Split
+from tfdist.util.csv_file import CsvFile, CsvRow
+from tfdist.util.errors import InputError
+from tfdist.util.text_files import MIB
 
 # The comma comes late, since it also turns up in numbers and names.
 DELIMITERS = "\t;|, "

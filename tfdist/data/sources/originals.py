@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol, cast
 
-from tfdist.data.prepared import Examples, Split
-from tfdist.data.registry import DatasetInfo
 from tfdist.data.sources.unpack import (
     ARCHIVE_SUFFIX,
     RawFile,
@@ -17,7 +15,9 @@ from tfdist.data.sources.unpack import (
     read_file,
     read_stream,
 )
-from tfdist.errors import InputError
+from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.prepared_data import Examples, Split
+from tfdist.util.errors import InputError
 
 # Only folders named after the dataset, and these, are searched: --data-dir may hold millions of
 # other files, and a sibling folder may hold another dataset under the very same file names.

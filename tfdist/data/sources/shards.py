@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfdist.data.listing import SPLIT_NAMES, Item, Listing, by_split
-from tfdist.data.prepared import Split
-from tfdist.data.registry import DatasetInfo
 from tfdist.data.sources import tfds_source
 from tfdist.data.sources.folder import split_folders
 from tfdist.data.sources.tfds_description import read_description
 from tfdist.data.sources.tfrecord import read_shard
-from tfdist.errors import InputError
+from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.prepared_data import Split
+from tfdist.util.errors import InputError
 
 _SHARD = re.compile(r"(?P<stem>.+)-\d+-of-(?P<total>\d+)(\.tfrecords?)?")
 _CLASSIC_KEYS = ("image/encoded", "image/class/label")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdist.data.listing import MAX_CLASSES
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 # What JSON of another shape raises as it is taken apart.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)

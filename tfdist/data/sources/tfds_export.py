@@ -14,7 +14,7 @@ from tensorflow_datasets.core import registered
 from tensorflow_datasets.core.download import downloader
 from tensorflow_datasets.core.utils import gcs_utils
 
-from tfdist.data.prepared import SPLITS, array_paths
+from tfdist.spec.prepared_data import SPLITS, array_paths
 
 CONNECT_TIMEOUT_SECONDS = 5
 SILENCE_TIMEOUT_SECONDS = 20

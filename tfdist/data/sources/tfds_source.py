@@ -12,17 +12,20 @@ from pathlib import Path
 
 import numpy as np
 
-from tfdist.data.checks import WRONG_FILES, check_count, check_labels
-from tfdist.data.prepared import Examples, Split, array_paths
-from tfdist.data.registry import DatasetInfo
+from tfdist.data.dataset_cache import dataset_folder
+from tfdist.data.example_checks import WRONG_FILES, check_count, check_labels
 from tfdist.data.sources.originals import reader_for
 from tfdist.data.sources.tfds_description import MALFORMED
-from tfdist.data.store import dataset_folder
-from tfdist.errors import InputError, TfdistError
-from tfdist.files import cache_dir, expand_home
-from tfdist.logged import run_logged
+from tfdist.spec import entry_points
+from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.entry_points import python_arguments
+from tfdist.spec.prepared_data import Examples, Split, array_paths
+from tfdist.util.cache import cache_dir
+from tfdist.util.errors import InputError, TfdistError
+from tfdist.util.files import expand_home
+from tfdist.util.logged_commands import run_logged
 
-SCRIPT: tuple[str, ...] = (sys.executable, "-P", "-m", "tfdist.data.sources.tfds_export")
+SCRIPT: tuple[str, ...] = (sys.executable, *python_arguments(entry_points.TFDS_EXPORT))
 SCRIPT_ENVIRONMENT = {
     "NO_GCE_CHECK": "true",  # or Google's libraries ask the cloud metadata service who they are
     "CUDA_VISIBLE_DEVICES": "",

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tfdist.data.images import MAX_BYTES
 from tfdist.data.listing import Item
-from tfdist.data.prepared import Split
 from tfdist.data.sources.unpack import COPY_AGAIN, GZIP_MAGIC
-from tfdist.errors import InputError
+from tfdist.spec.prepared_data import Split
+from tfdist.util.errors import InputError
 
 _HEADER = struct.Struct("<Q4x")  # the record's length, and that number's checksum
 _CHECKSUM_BYTES = 4

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from tfdist.errors import InputError
+from tfdist.util.errors import InputError
 
 COPY_AGAIN = "Download or copy the file again."
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|xz|bz2))?)$", re.IGNORECASE)

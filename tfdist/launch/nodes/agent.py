@@ -10,14 +10,15 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pkgutil import resolve_name
 
 import psutil
 
-from tfdist.errors import TfdistError
-from tfdist.launch.hardware.machine import Machine
+from tfdist.launch.machine import Machine
 from tfdist.launch.nodes.service import Service
 from tfdist.launch.nodes.wire import Message, SilenceError, Wire, adapters, source_version
-from tfdist.processes import end_trees
+from tfdist.util.errors import TfdistError
+from tfdist.util.processes import end_trees
 
 
 def main() -> None:
@@ -46,7 +47,7 @@ def main() -> None:
 def _answer(service: Service, wire: Wire, request: Message) -> None:
     answer: Message = {"id": request["id"]}
     try:
-        method = getattr(Service, request["method"])
+        method = resolve_name(request["method"])
         arguments, result = adapters(method)
         values = (a.validate_json(text) for a, text in zip(arguments, request["args"], strict=True))
         answer["result"] = result.dump_json(method(service, *values)).decode()

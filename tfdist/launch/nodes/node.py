@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Concatenate, ParamSpec, TypeVar
 
-from tfdist.errors import TfdistError
-from tfdist.launch.hardware.machine import Machine
+from tfdist.launch.machine import Machine
 from tfdist.launch.nodes.service import Service
+from tfdist.util.errors import TfdistError
 
 P = ParamSpec("P")
 R = TypeVar("R")

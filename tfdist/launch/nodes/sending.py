@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfdist.launch.nodes.files import CHUNK_BYTES
 from tfdist.launch.nodes.node import Node, wait_all
+from tfdist.launch.nodes.node_files import CHUNK_BYTES
 from tfdist.launch.nodes.service import Service
-from tfdist.own.code import Code
+from tfdist.spec.user_facts import CodeFiles
+from tfdist.usercode.cached_copy import copy_folder
 
 CODE_CHUNK_BYTES = 2**22  # a saved model can be large, and no other call waits behind it
 
@@ -17,7 +18,7 @@ def send_file(node: Node, path: Path) -> None:
         node.call(Service.write, path.name, chunk, last)
 
 
-def send_code(nodes: Sequence[Node], code: Code) -> None:
+def send_code(nodes: Sequence[Node], code: CodeFiles) -> None:
     """Give each node the user's files that it lacks."""
     answers = wait_all(node.submit(Service.keep_code, code) for node in nodes)
     for name in code.files:
@@ -28,7 +29,7 @@ def send_code(nodes: Sequence[Node], code: Code) -> None:
         }
         if not targets:
             continue
-        for chunk, last in _chunks(code.copy_folder / name, CODE_CHUNK_BYTES):
+        for chunk, last in _chunks(copy_folder(code) / name, CODE_CHUNK_BYTES):
             wait_all(
                 node.submit(Service.write_code, path, chunk, last) for node, path in targets.items()
             )

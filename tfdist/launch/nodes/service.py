@@ -11,26 +11,28 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
 
-from tfdist.data.prepared import PreparedData
-from tfdist.errors import TfdistError
-from tfdist.launch import network
-from tfdist.launch.checks import Check, check_machine
-from tfdist.launch.hardware.cores import Cores
-from tfdist.launch.hardware.gpus import GpuInventory
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.horovod.install import HorovodInstall
+from tfdist.install.horovod.detect import HorovodInstall
+from tfdist.launch.launcher import try_here
+from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import MpiFamily, find_mpi
-from tfdist.launch.nodes.datasets import NodeData
-from tfdist.launch.nodes.files import CodeReceiver, FileState, RunFiles
-from tfdist.launch.nodes.group import Group, GroupState
-from tfdist.launch.nodes.order import Assignment, Process, WorkOrder
-from tfdist.launch.trial import Trial, try_here
-from tfdist.logged import last_lines
-from tfdist.models.tuning import Kernels, Tuning
-from tfdist.own.code import Code
-from tfdist.own.facts import OwnModel
-from tfdist.results.record import DeviceType, Environment
+from tfdist.launch.nodes.assignment import Assignment, Process
+from tfdist.launch.nodes.node_data import NodeData
+from tfdist.launch.nodes.node_files import CodeReceiver, FileState, RunFiles
+from tfdist.launch.nodes.process_group import GroupState, ProcessGroup
+from tfdist.results.record import Environment
 from tfdist.results.store import RunFolder
+from tfdist.spec.layout import DeviceType
+from tfdist.spec.loops.builtin_loop import Kernels, Tuning
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.spec.user_facts import CodeFiles, UserModel
+from tfdist.usercode.cached_copy import copy_folder, keep_copy
+from tfdist.util import network
+from tfdist.util.cores import Cores
+from tfdist.util.errors import TfdistError
+from tfdist.util.gpus import GpuInventory
+from tfdist.util.logged_commands import last_lines
+from tfdist.worker.work_order import WorkOrder
 
 SSH_SECONDS = 15
 # A prompt would hang the study. Host keys are checked as the user's configuration says.
@@ -42,12 +44,12 @@ class Service:
 
     def __init__(self, machine: Machine, say: Callable[[str], None], *, remote: bool) -> None:
         self.say = say
-        self._machine = machine
+        self.machine = machine
         self._remote = remote
         self._data = NodeData()
         self._receiver = CodeReceiver()
         self._run = ExitStack()
-        self._group: Group | None = None
+        self._group: ProcessGroup | None = None
         self._files: RunFiles | None = None
         self._listener: socket.socket | None = None
 
@@ -55,30 +57,27 @@ class Service:
 
     def set_variables(self, variables: dict[str, str]) -> None:
         os.environ.update(variables)
-        self._machine = Machine()
+        self.machine = Machine()
 
     def hardware(self) -> tuple[Cores, GpuInventory]:
-        return self._machine.cores, self._machine.inventory
+        return self.machine.cores, self.machine.inventory
 
     def device_type(self, requested: str) -> DeviceType:
-        return self._machine.device_type(requested)
+        return self.machine.device_type(requested)
 
     def horovod(self) -> HorovodInstall:
-        return self._machine.horovod()
+        return self.machine.horovod()
 
     def environment(self, device_type: DeviceType, horovod: bool) -> Environment:
-        return self._machine.environment(device_type, horovod=horovod)
+        return self.machine.environment(device_type, horovod=horovod)
 
     def tuning(
         self, device_type: DeviceType, kernels: Kernels, xla: Literal["auto", "on", "off"]
     ) -> Tuning:
-        return self._machine.tuning(device_type, kernels, xla)
+        return self.machine.tuning(device_type, kernels, xla)
 
     def mpi(self) -> MpiFamily | None:
         return find_mpi()
-
-    def checks(self) -> list[Check]:
-        return check_machine(self._machine)
 
     # Data
 
@@ -86,7 +85,7 @@ class Service:
         self._data.stage(archive, into, self.say)
 
     def prepare(
-        self, name: str, data_dir: Path | None, home: Path, look_only: bool, code: Code | None
+        self, name: str, data_dir: Path | None, home: Path, look_only: bool, code: CodeFiles | None
     ) -> PreparedData | None:
         return self._data.prepare(name, data_dir, home, self.say, look_only=look_only, code=code)
 
@@ -95,15 +94,15 @@ class Service:
 
     # The user's code
 
-    def keep_code(self, code: Code) -> tuple[Path, list[str]]:
+    def keep_code(self, code: CodeFiles) -> tuple[Path, list[str]]:
         """Where its copy is here, and the files that have to be sent."""
-        return code.copy_folder, code.keep()
+        return copy_folder(code), keep_copy(code)
 
     def write_code(self, path: Path, chunk: bytes, last: bool) -> None:
         self._receiver.write(path, chunk, last=last)
 
-    def try_model(self, trial: Trial) -> OwnModel:
-        return try_here(trial)
+    def try_model(self, probe: ModelProbe) -> UserModel:
+        return try_here(probe)
 
     # The network
 
@@ -159,7 +158,7 @@ class Service:
             job = job.model_copy(update={"spec": job.spec.model_copy(update=moved)})
         # GPU workers stay unpinned: the wrong socket would cost more than sharing a core does.
         pinned = assignment.pin and layout.device_type == "cpu"
-        cpus = self._machine.cores.allot(assignment.local_workers, layout.threads) if pinned else []
+        cpus = self.machine.cores.allot(assignment.local_workers, layout.threads) if pinned else []
         order = WorkOrder(
             job=job,
             local_ranks=assignment.local_ranks,
@@ -169,12 +168,12 @@ class Service:
             launched=time.time(),
             earlier_seconds=assignment.earlier_seconds,
             cpus=dict(enumerate(cpus)),
-            gpus=self._machine.inventory.visible,
+            gpus=self.machine.inventory.visible,
             own_gpus=assignment.own_gpus,
         )
         order.file.write_text(order.model_dump_json())
         self._files = self._run.enter_context(RunFiles(folder.path))
-        self._group = Group(order)
+        self._group = ProcessGroup(order)
         self._run.callback(self._group.end)
         return self._group.worker_command
 
@@ -214,7 +213,7 @@ class Service:
         self.hang_up()
         self._data.close()
 
-    def _open_group(self) -> Group:
+    def _open_group(self) -> ProcessGroup:
         if self._group is None:
             raise TfdistError("no run is open on this node.")
         return self._group

@@ -1,6 +1,7 @@
 """How a controller and an agent talk: a line of JSON per message, over ssh's or srun's pipes."""
 
 import hashlib
+import inspect
 import json
 import os
 import select
@@ -13,8 +14,8 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.errors import PydanticUserError
 
-from tfdist import __version__
-from tfdist.launch.stopwatch import Stopwatch
+from tfdist.spec.version import __version__
+from tfdist.util.processes import Stopwatch
 
 PING_SECONDS = 1.0
 # With the time to end workers, this keeps a dropped connection within 30 s.
@@ -90,8 +91,8 @@ def _ready(descriptor: int, event: int) -> bool:
 def adapters(method: Callable[..., Any]) -> tuple[list[TypeAdapter[Any]], TypeAdapter[Any]]:
     """What converts a method's arguments, and its result."""
     hints = get_type_hints(method)
-    result = hints.pop("return")
-    return [_adapter(hint) for hint in hints.values()], _adapter(result)
+    _, *arguments = inspect.signature(method).parameters  # the first is the node's Service
+    return [_adapter(hints[name]) for name in arguments], _adapter(hints["return"])
 
 
 def _adapter(hint: Any) -> TypeAdapter[Any]:

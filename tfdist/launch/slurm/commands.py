@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Mapping
 
-from tfdist.errors import InputError, TfdistError
+from tfdist.util.errors import InputError, TfdistError
 
 COMMAND_SECONDS = 120  # a busy controller makes its clients wait and retry
 # A user's defaults for these commands would hide jobs and nodes.

@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfdist.data.prepared import PreparedData
-from tfdist.distribute.registry import StrategyInfo
-from tfdist.errors import InfeasibleError, InputError, suggest
-from tfdist.launch.base import Say, Target
-from tfdist.launch.hardware.cores import Cores
-from tfdist.launch.hardware.gpus import Gpu, GpuInventory
-from tfdist.launch.hardware.machine import Machine
-from tfdist.launch.horovod.install import HorovodInstall, install_key
+from tfdist.install.horovod.detect import HorovodInstall, install_key
+from tfdist.launch.launcher import Say, Target
+from tfdist.launch.machine import Machine
 from tfdist.launch.slurm.commands import GPU_GRES, SlurmError, slurm
-from tfdist.results.record import DeviceType, Layout
-from tfdist.study.options.site import Site
-from tfdist.study.spec import RunSpec
+from tfdist.spec.layout import DeviceType, Layout
+from tfdist.spec.options.site import Site
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import StrategyInfo
+from tfdist.util.cores import Cores
+from tfdist.util.errors import InfeasibleError, InputError, suggest
+from tfdist.util.gpus import Gpu, GpuInventory
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfdist.errors import InputError
-from tfdist.results.record import Layout
-from tfdist.study.options.site import Site, time_limit_seconds
+from tfdist.spec import entry_points
+from tfdist.spec.entry_points import python_arguments
+from tfdist.spec.layout import Layout
+from tfdist.spec.options.site import Site, time_limit_seconds
+from tfdist.util.errors import InputError
 
 LOG_NAME = "job.log"
 # Slurm may send the warning up to a minute sooner still.
@@ -60,13 +62,8 @@ def render_script(site: Site, options: Sequence[str], folder: Path) -> str:
     directives = [
         f"#SBATCH {name}{given}{given and _quoted(value)}" for name, given, value in parts
     ]
-    job = [
-        site.remote_python or sys.executable,
-        "-P",
-        "-m",
-        "tfdist.study.queue.batch_job",
-        str(folder),
-    ]
+    python = site.remote_python or sys.executable
+    job = [python, *python_arguments(entry_points.BATCH_JOB), str(folder)]
     # A login shell defines `module`.
     shell = "#!/bin/bash -l" if site.setup else "#!/bin/bash"
     return "\n".join([shell, *directives, "", "set -e", *site.setup, f"exec {shlex.join(job)}", ""])

@@ -5,20 +5,20 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-from tfdist.distribute.registry import Family
-from tfdist.errors import InfeasibleError
-from tfdist.launch.base import Say
-from tfdist.launch.fleet import FleetLauncher
-from tfdist.launch.hardware.machine import Machine
 from tfdist.launch.hosts import Host
+from tfdist.launch.launcher import Say
+from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import NO_MPIRUN, find_mpi
-from tfdist.launch.network import Place
 from tfdist.launch.nodes.node import LocalNode, Node
-from tfdist.launch.nodes.remote import AGENT
+from tfdist.launch.nodes.remote_node import AGENT
+from tfdist.launch.remote_launcher import RemoteLauncher
 from tfdist.launch.slurm.commands import gpus_to_ask_for, host_names, per_node
 from tfdist.launch.supervision.attempt import Mpirun
-from tfdist.results.record import DeviceType
-from tfdist.study.options.site import Site
+from tfdist.spec.layout import DeviceType
+from tfdist.spec.options.site import Site
+from tfdist.spec.strategies import Family
+from tfdist.util.errors import InfeasibleError
+from tfdist.util.network import Place
 
 # srun takes these from the job's environment. They would narrow the step, or label its output.
 _JOB_DEFAULTS = (
@@ -35,7 +35,7 @@ def allocated_nodes() -> str | None:
     )
 
 
-class SrunLauncher(FleetLauncher):
+class SrunLauncher(RemoteLauncher):
     def __init__(self, site: Site, say: Say) -> None:
         self._here: LocalNode | None = None
         self._gpus = gpus_to_ask_for(os.environ["SLURM_JOB_ID"])

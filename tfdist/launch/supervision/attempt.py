@@ -7,21 +7,21 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfdist.data.prepared import PreparedData
-from tfdist.errors import TfdistError
-from tfdist.files import atomic_write
-from tfdist.launch.base import Launch
-from tfdist.launch.events import Failure, Notice
-from tfdist.launch.meeting import Seat, mpirun_process, ports_needed, rank_ranges, worker_process
+from tfdist.launch.launcher import Launch
 from tfdist.launch.mpi import MpiFamily
-from tfdist.launch.network import Place
+from tfdist.launch.nodes.assignment import Assignment
 from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
-from tfdist.launch.nodes.order import Assignment
 from tfdist.launch.nodes.sending import send_file
 from tfdist.launch.nodes.service import Service
+from tfdist.launch.rendezvous import Seat, mpirun_process, ports_needed, rank_ranges, worker_process
 from tfdist.launch.supervision.copier import Copier
 from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.util.errors import TfdistError
+from tfdist.util.files import atomic_write
+from tfdist.util.network import Place
+from tfdist.worker.events import Failure, Notice
 
 
 @dataclass(frozen=True)

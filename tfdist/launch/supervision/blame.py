@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tfdist.errors import TfdistError
-from tfdist.launch.events import Failure
-from tfdist.launch.meeting import Seat
-from tfdist.launch.network import REFUSED
 from tfdist.launch.nodes.node import Node, wait_all
 from tfdist.launch.nodes.service import Service
+from tfdist.launch.rendezvous import Seat
 from tfdist.launch.supervision.watch import Watch, Worker
-from tfdist.launch.tf_config import split_address
-from tfdist.logged import log_ending
 from tfdist.results.record import FailureKind
+from tfdist.util.errors import TfdistError
+from tfdist.util.logged_commands import log_ending
+from tfdist.util.network import REFUSED, split_address
+from tfdist.worker.events import Failure
 
 # Long enough to tell a frozen worker from a busy one, once a peer has given up on it.
 SUSPECT_SECONDS = 3.0

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 
-from tfdist.errors import TfdistError
-from tfdist.files import atomic_write
-from tfdist.launch.nodes.files import CHUNK_BYTES, FileState
 from tfdist.launch.nodes.node import Node, NodeLostError
+from tfdist.launch.nodes.node_files import CHUNK_BYTES, FileState
 from tfdist.launch.nodes.service import Service
 from tfdist.results.store import RunFolder
+from tfdist.util.errors import TfdistError
+from tfdist.util.files import atomic_write
 
 PAUSE_SECONDS = 1.0
 CHUNKS_IN_FLIGHT = 3  # enough to fill ssh's window, and few enough not to delay other calls

@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from tfdist.launch.base import OnEvent, ShouldStop, Stop
-from tfdist.launch.events import Failure, Measured, Notice, Resumed, Saved
+from tfdist.launch.launcher import OnEvent, ShouldStop, Stop
 from tfdist.launch.nodes.node import NodeLostError
 from tfdist.launch.nodes.service import Service
-from tfdist.launch.stopwatch import Stopwatch
 from tfdist.launch.supervision.blame import Blame
 from tfdist.launch.supervision.watch import Watch
 from tfdist.results.record import Window
+from tfdist.util.processes import Stopwatch
+from tfdist.worker.events import Failure, Measured, Notice, Resumed, Saved
 
 # Rarely enough to take nothing measurable from a worker on the same core.
 POLL_SECONDS = 0.25

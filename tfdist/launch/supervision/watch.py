@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
 
-from tfdist.errors import TfdistError
-from tfdist.launch.events import Event, Failure, Joined, Notice, parse_event
-from tfdist.launch.job import Job
-from tfdist.launch.meeting import Seat
-from tfdist.launch.nodes.group import GroupState, WorkerState
 from tfdist.launch.nodes.node import Node
+from tfdist.launch.nodes.process_group import GroupState, WorkerState
 from tfdist.launch.nodes.service import Service
+from tfdist.launch.rendezvous import Seat
 from tfdist.results.record import Closing
 from tfdist.results.store import RunFolder
+from tfdist.spec.job import Job
+from tfdist.util.errors import TfdistError
+from tfdist.worker.events import Event, Failure, Joined, Notice, parse_event
 
 ANSWER_SECONDS = 120.0
 

@@ -15,7 +15,7 @@ from tfdist.analysis.statistics import Estimate
 from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Key
-from tfdist.wording import counted
+from tfdist.util.wording import counted
 
 LOG_SPAN = 12
 """Values further apart than this factor get a log axis."""

@@ -6,16 +6,17 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from tfdist.analysis import equal_work
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
-from tfdist.report import numbers, work
+from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.axes import plain_ticks
 from tfdist.report.figures.canvas import wrap
 from tfdist.report.figures.chart import Key, Panel, in_parts
-from tfdist.report.names import own_context, shared_context
-from tfdist.wording import joined, size_name
+from tfdist.report.series_names import own_context, shared_context
+from tfdist.util.wording import joined, size_name
 
 MOST_BARS = 9
 FEWEST_SLOTS = 3
@@ -37,10 +38,10 @@ def bar_panels(
     amount: Callable[[Point], str] | None,
 ) -> list[Panel]:
     """Points that differ in task or in `amount` never share a panel."""
-    tasks = work.one_of_each_task(list(points))
+    tasks = equal_work.one_of_each_task(list(points))
 
     def title(point: Point) -> str:
-        return joined(work.task_name(point, tasks), amount and amount(point))
+        return joined(equal_work.task_name(point, tasks), amount and amount(point))
 
     panels = []
     for heading, alike in grouped(points, title).items():

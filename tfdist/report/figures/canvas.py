@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
-from tfdist.wording import counted, printable
+from tfdist.util.wording import counted, printable
 
 MAX_CAVEATS = 6
 _NO_FONT = "No installed font has every character of these labels. The SVG file shows them all."

@@ -8,18 +8,19 @@ from itertools import cycle
 
 from matplotlib.axes import Axes
 
+from tfdist.analysis import equal_work
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import Summary
-from tfdist.report import numbers, work
+from tfdist.report import numbers
 from tfdist.report.figures import axes as draw
 from tfdist.report.figures import style
 from tfdist.report.figures.bars import bar_panels, has_no_lines
 from tfdist.report.figures.chart import FAILED, IDEAL, SHARED_CORES, Chart, Key, Panel, in_parts
-from tfdist.report.names import own_context, scope, shared_context
 from tfdist.report.notes import note_lines
-from tfdist.wording import counted, joined
+from tfdist.report.series_names import own_context, scope, shared_context
+from tfdist.util.wording import counted, joined
 
 SERIES_IN_ONE_PANEL = 4
 """With more than this, each mode and setting gets a panel of its own."""
@@ -115,8 +116,8 @@ def _arrange(
     crowded = len({point.series for point in own}) > SERIES_IN_ONE_PANEL
     by_scope = crowded and len({point.method for point in own}) > 1
     one_size = len({point.devices for point in own}) == 1
-    tasks = work.one_of_each_task(own)
-    by_task = grouped(own, work.task)
+    tasks = equal_work.one_of_each_task(own)
+    by_task = grouped(own, equal_work.task)
     shared = {task: shared_context(alike) for task, alike in by_task.items()}
     # With one size there are no lines, and so no dashes to show the mode.
     modes = {task: one_size and len({p.mode for p in alike}) > 1 for task, alike in by_task.items()}
@@ -126,7 +127,7 @@ def _arrange(
         first = scope(point) if by_scope else mode
         if not quantity.amount:
             return first
-        parts = ("" if by_scope else work.task_name(point, tasks), quantity.amount(point))
+        parts = ("" if by_scope else equal_work.task_name(point, tasks), quantity.amount(point))
         return "\n".join(filter(None, (first, joined(*parts))))
 
     def name(point: Point) -> str:
@@ -134,8 +135,8 @@ def _arrange(
             return point.series
         if by_scope:
             return point.method
-        task = work.task(point)
-        what = work.task_name(point, tasks) if shared[task] else ""
+        task = equal_work.task(point)
+        what = equal_work.task_name(point, tasks) if shared[task] else ""
         parts = (
             point.method,
             point.mode * modes[task],

@@ -16,8 +16,8 @@ from tfdist.report.figures import axes as draw
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import SHARED_CORES, Chart, Key, Panel
 from tfdist.report.figures.lines import caveats, reading_notes
-from tfdist.report.names import scope
-from tfdist.wording import counted
+from tfdist.report.series_names import scope
+from tfdist.util.wording import counted
 
 
 def all_reduce_chart(summary: Summary) -> Chart:

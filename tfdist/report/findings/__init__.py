@@ -3,17 +3,23 @@
 from collections.abc import Callable, Iterable
 
 from tfdist.analysis.summary import Summary
-from tfdist.report.findings import accuracy, coverage, scaling, setups, strategies
+from tfdist.report.findings import (
+    accuracy_findings,
+    coverage,
+    scaling_findings,
+    setup_findings,
+    strategy_findings,
+)
 
 TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
-    "Fastest strategy": strategies.fastest_strategy,
-    "Scaling": scaling.efficiency,
+    "Fastest strategy": strategy_findings.fastest_strategy,
+    "Scaling": scaling_findings.efficiency,
     "Throughput": coverage.lone_throughput,
-    "Fastest set-up": setups.fastest,
-    "Cheapest set-up": setups.cheapest,
-    "Accuracy": accuracy.best,
-    "Target accuracy": accuracy.to_target,
-    "Outside tables": scaling.outside,
+    "Fastest set-up": setup_findings.fastest,
+    "Cheapest set-up": setup_findings.cheapest,
+    "Accuracy": accuracy_findings.best,
+    "Target accuracy": accuracy_findings.to_target,
+    "Outside tables": scaling_findings.outside,
     "Not measured": coverage.not_measured,
     "Reliability": coverage.doubts,
 }

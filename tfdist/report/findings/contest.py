@@ -7,8 +7,8 @@ from functools import partial
 from tfdist.analysis.point import Point
 from tfdist.analysis.ranking import why_undecided
 from tfdist.analysis.statistics import Estimate
-from tfdist.report.findings.wording import setup, with_interval
-from tfdist.wording import counted
+from tfdist.report.findings.phrases import setup, with_interval
+from tfdist.util.wording import counted
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
-from tfdist.report.findings.wording import setup, with_interval
-from tfdist.wording import counted, listed
+from tfdist.report.findings.phrases import setup, with_interval
+from tfdist.util.wording import counted, listed
 
 
 def lone_throughput(summary: Summary) -> Iterator[str]:

@@ -17,7 +17,7 @@ from tfdist.report.document import Table
 from tfdist.report.figures.canvas import export, panel_figure
 from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.report.tables import Column, Interval, Row
-from tfdist.wording import joined, printable
+from tfdist.util.wording import joined, printable
 
 Block = Markup
 PANELS_UNFOLDED = 6
@@ -144,7 +144,7 @@ def _as_text(value: object) -> object:
 @cache
 def templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("tfdist.report.html"),
+        loader=PackageLoader(__package__),
         autoescape=True,
         finalize=_as_text,
         undefined=StrictUndefined,

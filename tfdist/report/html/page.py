@@ -9,20 +9,20 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from tfdist import __version__
 from tfdist.analysis.summary import Summary
-from tfdist.errors import InputError
-from tfdist.files import atomic_write
-from tfdist.report.html import diagnosis, results, sections
+from tfdist.report.html import diagnosis_sections, result_tables, sections
 from tfdist.report.html.blocks import Block, templates
-from tfdist.wording import counted
+from tfdist.spec.version import __version__
+from tfdist.util.errors import InputError
+from tfdist.util.files import atomic_write
+from tfdist.util.wording import counted
 
 SECTIONS: dict[str, Callable[[Summary], Sequence[Block]]] = {
     "Findings": sections.findings_section,
     "Figures": sections.figures_section,
-    "Diagnosis": diagnosis.diagnosis_section,
-    "All-reduce": diagnosis.allreduce_section,
-    "Results": results.results_section,
+    "Diagnosis": diagnosis_sections.diagnosis_section,
+    "All-reduce": diagnosis_sections.allreduce_section,
+    "Results": result_tables.results_section,
     "Warnings": sections.warnings_section,
     "How to repeat it": sections.repeat_section,
 }
@@ -60,7 +60,7 @@ def write_html(summary: Summary, path: Path) -> None:
 
 
 def _asset(name: str) -> Markup:
-    return Markup((files("tfdist.report.html") / "templates" / name).read_text(encoding="utf-8"))
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
 
 
 def _hash(text: str) -> str:

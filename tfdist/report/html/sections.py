@@ -7,15 +7,15 @@ from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
-from tfdist.report.figures.registry import supported_charts
+from tfdist.report.figures.figure_registry import supported_charts
 from tfdist.report.findings import findings
 from tfdist.report.html import blocks
 from tfdist.report.html.blocks import Block, NumberedNote
-from tfdist.report.html.notes import heading_of, numbered_notes
-from tfdist.report.names import places
+from tfdist.report.html.note_numbers import heading_of, numbered_notes
 from tfdist.report.notes import owners_of
+from tfdist.report.series_names import places
 from tfdist.results.record import Environment
-from tfdist.wording import counted
+from tfdist.util.wording import counted
 
 SENTENCES_PER_TOPIC = 3
 ITEMS_UNFOLDED = 8

@@ -5,18 +5,18 @@ import signal
 import sys
 from pathlib import Path
 
-from tfdist.errors import TfdistError
-from tfdist.launch.base import Stop
-from tfdist.launch.events import Event, Failure
+from tfdist.launch.launcher import Stop
 from tfdist.launch.slurm.commands import slurm
 from tfdist.launch.slurm.sbatch import warning_seconds
 from tfdist.launch.slurm.srun import SrunLauncher
-from tfdist.processes import interrupt_on_termination
 from tfdist.results.checkpoint import checkpoint_step
 from tfdist.results.record import Epoch, RunRecord
 from tfdist.study.plan import equalise_threads, plan_points
 from tfdist.study.queue.ticket import Outcome, Request, Ticket
 from tfdist.study.runner import Observer, Runner
+from tfdist.util.errors import TfdistError
+from tfdist.util.processes import interrupt_on_termination
+from tfdist.worker.events import Event, Failure
 
 _NEAR_THE_LIMIT = Failure(kind="preempted", reason="its job neared the time limit.")
 

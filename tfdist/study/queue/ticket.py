@@ -11,13 +11,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from tfdist.errors import InputError
-from tfdist.files import atomic_write
 from tfdist.launch.slurm.sbatch import LOG_NAME
 from tfdist.results.store import Store
-from tfdist.study.options.site import Site
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import RunSpec
 from tfdist.study.reuse import Rerun
-from tfdist.study.spec import RunSpec
+from tfdist.util.errors import InputError
+from tfdist.util.files import atomic_write
 
 TICKET_VERSION = 1
 

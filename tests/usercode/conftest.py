@@ -1,0 +1,60 @@
+import sys
+import textwrap
+from pkgutil import resolve_name
+
+import pytest
+
+from tfdist.launch.local import LocalLauncher
+from tfdist.launch.machine import Machine
+from tfdist.spec.run_spec import make_spec
+from tfdist.study.plan import plan_run
+
+HEADER = "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers\n"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The user's current folder."""
+    (own := tmp_path / "work").mkdir()
+    monkeypatch.chdir(own)
+    monkeypatch.setenv("TFDIST_CACHE", str(tmp_path / "cache"))
+    return own
+
+
+@pytest.fixture
+def no_subprocesses(monkeypatch):
+    """Run in this process what planning sets aside, so that TensorFlow is loaded only once."""
+    import keras
+    from keras.src.losses import loss
+    from keras.src.random import seed_generator
+
+    # So that what a worker replaces for good is put back.
+    monkeypatch.setattr(
+        seed_generator, "global_seed_generator", seed_generator.global_seed_generator
+    )
+    monkeypatch.setattr(loss, "scale_loss_for_distribution", loss.scale_loss_for_distribution)
+    for name in ("path", "meta_path"):
+        monkeypatch.setattr(sys, name, list(getattr(sys, name)))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for module in ("tfdist.data.prepare", "tfdist.launch.launcher"):
+        monkeypatch.setattr(
+            f"{module}.call_in_subprocess", lambda name, text: resolve_name(name)(text)
+        )
+    yield
+    sys.modules.pop("mine", None)
+    keras.mixed_precision.set_global_policy("float32")
+
+
+@pytest.fixture
+def plan(folder, no_subprocesses):
+    """Plan a run on a mine.py with this source."""
+    finders = list(sys.meta_path)
+
+    def plan(source="", say=lambda _: None, **options):
+        sys.modules.pop("mine", None)
+        sys.meta_path[:] = finders
+        (folder / "mine.py").write_text(HEADER + textwrap.dedent(source))
+        spec = make_spec({"batch_size": 4} | options)
+        return plan_run(spec, LocalLauncher(Machine()), say)
+
+    return plan

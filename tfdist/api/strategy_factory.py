@@ -1,0 +1,77 @@
+"""The strategy factory, for a training loop of one's own."""
+
+import os
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from tfdist.launch.cluster_environment import detect_member
+from tfdist.launch.external import ExternalLauncher
+from tfdist.launch.local import LocalLauncher
+from tfdist.launch.machine import Machine
+from tfdist.launch.nodes.assignment import Process
+from tfdist.launch.nodes.process_group import full_environment
+from tfdist.spec.strategies import AUTO, STRATEGY_OPTIONS, canonical_strategy, resolve_strategy
+from tfdist.study.plan import plan_run
+from tfdist.study.study import Study
+from tfdist.util.errors import InfeasibleError, InputError, suggest
+from tfdist.util.gpus import NVML_ORDER
+
+if TYPE_CHECKING:
+    from tfdist.distribute.strategy import Strategy
+
+_OPTIONS = sorted(STRATEGY_OPTIONS - {"workers_per_node"})
+
+
+def create_strategy(
+    name: str = AUTO, *, devices: int | None = None, device_type: str = "auto", **options: Any
+) -> "Strategy":
+    """Build a strategy in this process, which joins any cluster that it was started in.
+
+    Call it once, before any other use of TensorFlow, which fixes its devices as it starts. `name`
+    and the keywords are those of `tfdist train`. What would sum wrongly raises InfeasibleError.
+    """
+    for option in options:
+        if option not in _OPTIONS:
+            raise InputError(f"a strategy has no option {option!r}.", suggest(option, _OPTIONS))
+    name = canonical_strategy(name)
+    member = detect_member(os.environ, resolve_strategy(name, clustered=True).family)
+    outside = ExternalLauncher(Machine(), member) if member and member.workers > 1 else None
+    local = LocalLauncher(Machine())
+    given = {"strategy": name, "device_type": device_type, "model": "convnet", **options}
+    if devices is not None:
+        given["devices"] = devices
+    spec = Study.single(given, warnings.warn)
+    job = plan_run(spec, outside or local, lambda _: None).job
+    assert job
+    os.environ.update(NVML_ORDER)
+    first_gpu = 0
+    if outside:
+        os.environ.update(full_environment(Process([], outside.rendezvous_variables(job))))
+        if not outside.shows_own_gpus(job.layout):
+            first_gpu = outside.member.local_rank * job.local_replicas
+    elif job.layout.workers > 1:
+        raise InfeasibleError(
+            f"{job.strategy} on {job.layout.devices} devices needs as many processes.",
+            "Start your script under TF_CONFIG, srun, horovodrun or mpirun, or use mirrored.",
+        )
+    elif job.family == "multiworker":
+        os.environ["TF_CONFIG"] = local.processes(job, [])[0].environment["TF_CONFIG"]
+
+    from tfdist.distribute import factory
+
+    try:
+        return factory.create_strategy(
+            job.strategy,
+            spec,
+            device_type=job.layout.device_type,
+            local_replicas=job.local_replicas,
+            first_gpu=first_gpu,
+            overlap=True,
+        )
+    except RuntimeError as error:
+        if not any(words in str(error) for words in ("being initialized", "program startup")):
+            raise
+        raise InputError(
+            "TensorFlow has already fixed its devices in this process.",
+            "Call tfdist.create_strategy once, before you make any tensor or model.",
+        ) from None

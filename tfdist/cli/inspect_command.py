@@ -1,0 +1,64 @@
+"""`tfdist inspect`: what a model holds and costs, layer by layer.
+
+MODEL is one of the names below, or your own: pkg.module:function, FILE.py:function or
+FILE.keras.
+"""
+
+from typing import Any
+
+import click
+
+from tfdist.cli import completion_values
+from tfdist.cli.command_classes import command, option
+from tfdist.cli.shared_flags import format_option
+from tfdist.cli.spec_flags import single_values, spec_option
+from tfdist.cli.streams import note, show
+from tfdist.report.console import activity
+from tfdist.spec.models import BLOCKS, MODELS
+from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
+from tfdist.spec.run_spec import make_spec
+
+
+@command(
+    "tfdist inspect resnet50 --input-shape 224,224,3 --classes 1000",
+    "tfdist inspect mine:build --dataset mine:load --batch-size 256",
+    "tfdist inspect saved.keras",
+    epilog=f"Models: {', '.join(MODELS)}.\n\nBlocks: {', '.join(BLOCKS)}.",
+)
+@click.argument("model", shell_complete=completion_values.MODELS_AND_BLOCKS)
+@spec_option("input_shape", "Shape of one example. Default: the model's usual one.")
+@spec_option("classes", "Classes to tell apart. Default: the model's usual number.")
+@spec_option(
+    "batch_size", f"Batch per device, for the estimate of memory. Default: {DEFAULT_BATCH_SIZE}."
+)
+@spec_option("precision", "For the estimate of memory. Default: fp32.")
+@spec_option(
+    "dataset", "Your own model takes its inputs and classes from this. Default: synthetic."
+)
+@spec_option("data_dir")
+@spec_option("code_dir")
+@option("--filters", metavar="N,...", help="The filters of an inception block's convolutions.")
+@option("--kernel-sizes", metavar="N,...", help="The kernels of conv_stack. Default: 5,5,5.")
+@format_option
+def inspect(
+    model: str, dataset: str | None, data_dir: str | None, output_format: str, **flags: Any
+) -> None:
+    """Count a model's parameters, operations and memory, layer by layer.
+
+    MODEL is one of the names below, or your own: pkg.module:function, FILE.py:function or
+    FILE.keras.
+    """
+    from tfdist.report.documents.inspect_document import anatomy_document
+    from tfdist.study.inspection import anatomy_of, choose_subject, with_data
+
+    spec = make_spec(single_values({name: flags.pop(name) for name in ("batch_size", "precision")}))
+    subject = choose_subject(model, **flags)
+    with activity() as say:
+        anatomy = anatomy_of(with_data(subject, dataset, data_dir, say))
+    batch_size = spec.batch_size or DEFAULT_BATCH_SIZE
+    show(anatomy_document(anatomy, batch_size, spec.precision), output_format)
+    if subject.is_users:
+        note(
+            "Multiply-accumulates are those of Keras's dense, convolutional and recurrent layers. "
+            "Attention scores and operations of your own are not counted."
+        )

@@ -1,0 +1,115 @@
+"""`tfdist predict`: throughput, time and cost at sizes that were not run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, MAX_PROJECT_EPOCHS
+from tfdist.cli.command_classes import command, option
+from tfdist.cli.outlook_flags import devices_option, number_list, outlook_options
+from tfdist.cli.price_flags import price_options, pricing_from
+from tfdist.cli.streams import note, show, warn
+from tfdist.util.errors import InputError
+from tfdist.util.wording import printable
+
+if TYPE_CHECKING:
+    from tfdist.analysis.prediction.forecast import Refusal
+
+
+@command(
+    "tfdist predict results --devices 16,32 --instance aws:p3.16xlarge --epochs 90",
+    "tfdist predict results --backtest",
+)
+@devices_option()
+@option(
+    "--epochs",
+    "--project-epochs",
+    type=click.IntRange(1, MAX_PROJECT_EPOCHS),
+    default=DEFAULT_PROJECT_EPOCHS,
+    metavar="N",
+    help="Give the time and cost of this many epochs.",
+)
+@price_options()
+@option(
+    "--link-gbps",
+    metavar="X,...",
+    callback=number_list(float, "10,100"),
+    help="Also predict with links of these speeds between nodes.",
+)
+@option(
+    "--parameters",
+    type=click.IntRange(1, 10**13),
+    metavar="N",
+    help="The trainable parameters of a table's model, which --link-gbps needs.",
+)
+@option(
+    "--backtest", is_flag=True, help="Hide the largest point of each series and score the model."
+)
+@outlook_options
+def predict(
+    paths: tuple[Path, ...],
+    devices: list[int],
+    backtest: bool,
+    link_gbps: list[float],
+    output_format: str,
+    figure: Path | None,
+    **options: Any,
+) -> None:
+    """Predict throughput, time and cost at larger sizes.
+
+    Each series of the results folders and tables is predicted from its own points, with an 80%
+    interval. It needs two device counts, or one and the results of tfdist allreduce.
+    """
+    from tfdist.analysis.chosen import read_chosen
+    from tfdist.analysis.prediction import forecast
+    from tfdist.analysis.prediction.backtest import backtest as run_backtest
+    from tfdist.report.documents.predict_document import (
+        backtest_document,
+        outlook_document,
+        refusal_lines,
+    )
+
+    if backtest and (devices or link_gbps or figure):
+        raise InputError(
+            "--backtest scores each series at its own largest size.",
+            "Leave out --devices, --link-gbps and --figure, or else --backtest.",
+        )
+    if not (backtest or devices):
+        raise InputError("there is nothing to predict.", "Give --devices 16,32 or --backtest.")
+    pricing = pricing_from(options, warn)
+    points, links = read_chosen(paths, warn, series=options["series"], model=options["model"])
+    known = {name: options[name] for name in ("devices_per_node", "parameters")}
+    notes: list[str] = []
+    if backtest:
+        result = run_backtest(points, links=links, **known)
+        if not result.trials:
+            _refuse("tested", result.refusals)
+        show(backtest_document(result), output_format)
+        refusals = result.refusals
+    else:
+        outlook = forecast.predict(points, devices, links=links, link_gbps=link_gbps, **known)
+        if not outlook.predictions:
+            _refuse("predicted", outlook.refusals)
+        if link_gbps and all(one.nodes == 1 for one in outlook.predictions):
+            warn("--link-gbps changes nothing within one node. Try --devices-per-node.")
+        length = {"epochs": options["epochs"], "examples": options["dataset_size"]}
+        show(outlook_document(outlook, pricing=pricing, **length), output_format)
+        refusals = outlook.refusals
+        notes += dict.fromkeys(note for one in outlook.predictions for note in one.notes)
+        if figure:
+            from tfdist.cli.figure_flag import write_chart
+            from tfdist.report.figures.predict_figure import prediction_chart
+
+            write_chart(prediction_chart(outlook), figure)
+    if output_format in ("json", "csv"):
+        for line in (*notes, *refusal_lines(refusals)):
+            note(line)
+
+
+def _refuse(verb: str, refusals: Sequence["Refusal"]) -> NoReturn:
+    from tfdist.report.documents.predict_document import refusal_lines
+
+    lines = list(map(printable, refusal_lines(refusals)))
+    raise InputError(f"nothing can be {verb}.", "\n".join(lines[:10]))

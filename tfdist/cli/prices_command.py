@@ -1,0 +1,35 @@
+"""`tfdist prices`: the catalog that --instance chooses from."""
+
+from pathlib import Path
+
+import click
+
+from tfdist.cli.command_classes import command
+from tfdist.cli.price_flags import prices_option
+from tfdist.cli.shared_flags import format_option
+from tfdist.cli.streams import show, warn
+from tfdist.util.errors import InputError
+
+
+@command("tfdist prices aws v100", "tfdist prices --format csv > my-prices.csv")
+@click.argument("words", metavar="[WORD]...", nargs=-1)
+@prices_option
+@format_option
+def prices(words: tuple[str, ...], prices: Path | None, output_format: str) -> None:
+    """List the cloud prices that --instance takes.
+
+    With WORDs, list only the prices that have them all in their name, GPU or region.
+    """
+    from tfdist.analysis.prices.price_file import load_catalog
+    from tfdist.report.documents.prices_document import prices_document
+
+    found = []
+    for price in load_catalog(prices, warn).values():
+        text = f"{price.name} {price.gpu or 'cpu'} {price.region or ''}".lower()
+        if all(word.lower() in text for word in words):
+            found.append(price)
+    if not found:
+        raise InputError(
+            f"no price matches {' '.join(words)!r}.", "Run tfdist prices alone to list them all."
+        )
+    show(prices_document(found), output_format)

@@ -1,0 +1,73 @@
+"""`tfdist recommend`: what to rent for one training."""
+
+from pathlib import Path
+from typing import Any
+
+from tfdist.analysis.prices.pricing import PRICE_OPTIONS
+from tfdist.cli.command_classes import command, option
+from tfdist.cli.outlook_flags import devices_option, outlook_options
+from tfdist.cli.price_flags import price_options
+from tfdist.cli.shared_flags import target_option
+from tfdist.cli.streams import show, warn
+from tfdist.util.errors import InputError
+
+
+@command(
+    "tfdist recommend results --epochs 90 --instance aws:p3.16xlarge --deadline 4h",
+    "tfdist recommend results --target-accuracy 94% --price-per-gpu-hour 3.06 --budget 50",
+)
+@option("--epochs", type=int, metavar="N", help="The epochs of the training that you plan.")
+@target_option("In place of --epochs, train to this, which some full run must have reached.")
+@option("--deadline", metavar="TIME", help="Name the cheapest within this, such as 2h.")
+@option("--budget", type=float, metavar="USD", help="Name the fastest within this.")
+@price_options(several=True)
+@devices_option("powers of two, up to 4 times the largest measured")
+@option("--measured-only", is_flag=True, help="Consider only the sizes that were run.")
+@outlook_options
+def recommend(
+    paths: tuple[Path, ...],
+    deadline: str | None,
+    budget: float | None,
+    devices: list[int],
+    measured_only: bool,
+    figure: Path | None,
+    **options: Any,
+) -> None:
+    """Name the cheapest or fastest set-up, and its command.
+
+    It weighs every measured size and predicted larger ones. A speed is priced only on the kind of
+    GPU that it was measured on. It needs --epochs or --target-accuracy, and a price.
+    """
+    from tfdist.analysis.chosen import read_chosen
+    from tfdist.analysis.recommend import choice as analysis
+    from tfdist.analysis.recommend.price_matching import offers_of
+    from tfdist.analysis.recommend.setups import Work
+    from tfdist.report.documents.recommend_document import recommendation_document
+    from tfdist.study.caps import parse_duration
+
+    if devices and measured_only:
+        raise InputError("--devices names sizes to predict.", "Leave out it or --measured-only.")
+    target = options["target_accuracy"]
+    work = Work(epochs=options["epochs"], target_accuracy=target, examples=options["dataset_size"])
+    analysis.check_work(work)
+    seconds = None if deadline is None else parse_duration(deadline, "--deadline")
+    goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)
+    offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
+    points, links = read_chosen(
+        paths, warn, series=options["series"], model=options["model"], target=target
+    )
+    advice = analysis.recommend(
+        points,
+        work,
+        offers,
+        goal,
+        links=links,
+        devices=[] if measured_only else devices or None,
+        devices_per_node=options["devices_per_node"],
+    )
+    show(recommendation_document(advice), options["output_format"])
+    if figure:
+        from tfdist.cli.figure_flag import write_chart
+        from tfdist.report.figures.recommend_figure import frontier_chart
+
+        write_chart(frontier_chart(advice), figure)

@@ -1,0 +1,62 @@
+"""`tfdist report`: the table, figures and page of stored runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfdist.cli.command_classes import command, option
+from tfdist.cli.completion_values import offer_these
+from tfdist.cli.reporting import report_options, show_report
+from tfdist.cli.shared_flags import FIGURE_FORMATS, UserPath, results_argument, target_option
+from tfdist.cli.streams import show, warn
+from tfdist.util.errors import InputError, suggest
+
+
+@command(
+    "tfdist report results",
+    "tfdist report results paper.csv --instance aws:p3.16xlarge --html report.html",
+)
+@results_argument("DIR|TABLE...")
+@report_options
+@target_option("Report the epochs, time and cost to reach this.")
+@option("--per-epoch", is_flag=True, help="Print each run's curve in place of the report.")
+@option("--figures", type=UserPath(), metavar="DIR", help="Also write figures into this folder.")
+@option(
+    "--figure-format",
+    metavar=",".join(FIGURE_FORMATS),
+    shell_complete=offer_these(*FIGURE_FORMATS),
+    help="The formats of --figures. Default: png.",
+)
+def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -> None:
+    """Show throughput, scaling, accuracy, time and cost of stored runs.
+
+    Each DIR is a folder that train, scale or run wrote with --out. Each TABLE is a CSV or TSV file
+    of results from elsewhere, with the columns devices and images_per_second. All are merged.
+    """
+    from tfdist.report.document import Document, Paragraphs
+    from tfdist.results.reading import in_bulk, read_inputs
+    from tfdist.util.files import check_writable
+
+    formats = _figure_formats(figure_format, options["figures"])
+    if options["figures"]:
+        check_writable(options["figures"], "--figures", is_folder=True)
+    with in_bulk():
+        show_report(read_inputs(paths, warn), figure_formats=formats, **options)
+    plain = not (options["figures"] or options["html"] or options["per_epoch"])
+    if plain and options["output_format"] == "table":
+        hint = Paragraphs(["Add --html FILE or --figures DIR to draw these results."])
+        click.echo()
+        show(Document(blocks=[hint], json={}, csv=[]), "table")
+
+
+def _figure_formats(text: str | None, figures: Path | None) -> tuple[str, ...]:
+    if text is not None and figures is None:
+        raise InputError("--figure-format needs a folder for the figures.", "Add --figures DIR.")
+    formats = dict.fromkeys(part.strip(" .").lower() for part in (text or "png").split(","))
+    for name in formats:
+        if name not in FIGURE_FORMATS:
+            raise InputError(
+                f"there is no figure format named {name!r}.", suggest(name, FIGURE_FORMATS)
+            )
+    return tuple(formats)

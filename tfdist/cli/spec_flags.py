@@ -1,0 +1,103 @@
+"""Flags made from RunSpec's fields, so that an option is declared only there."""
+
+import sys
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, get_args, get_origin
+
+from tfdist.cli import completion_values
+from tfdist.cli.command_classes import Decorator, option, together
+from tfdist.spec.options.declare import Options, UserPath, options_of, validated
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import OPTIONS, RunSpec, flag
+from tfdist.study.study import split_values
+from tfdist.util.errors import InputError
+
+_NAMED_VALUES = {
+    "model": completion_values.MODELS,
+    "dataset": completion_values.DATASETS,
+    "strategy": completion_values.STRATEGIES,
+}
+
+
+def spec_options(without: Collection[str] = ()) -> Decorator:
+    """Add a flag per option. Values stay text: RunSpec validates them, as it does a study's."""
+    return together(*(spec_option(name) for name in OPTIONS if name not in without))
+
+
+def spec_option(name: str, text: str | None = None) -> Decorator:
+    """The flag of one option. `text` is its help in a command where the usual would mislead."""
+    return _flag_of(RunSpec, name, text)
+
+
+def site_options(without: Collection[str] = ()) -> Decorator:
+    return together(*(_flag_of(Site, name) for name in Site.model_fields if name not in without))
+
+
+def take_site(options: dict[str, Any]) -> Site:
+    """Remove the site's flags from `options`, and validate them."""
+    values = {name: options.pop(name, None) for name in Site.model_fields}
+    return validated(Site, {name: value for name, value in _given(values).items() if value != ()})
+
+
+def _flag_of(model: type[Options], name: str, text: str | None = None) -> Decorator:
+    declared, field = options_of(model)[name], model.model_fields[name]
+    shared = {"section": declared.group, "help": text or declared.help + _ending(field.default)}
+    if field.annotation is bool:
+        return option(f"{flag(name)}/--no-{flag(name)[2:]}", name, default=None, **shared)
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    is_path = field.annotation == UserPath | None
+    usual = completion_values.PATHS if is_path else completion_values.offer_these(*choices)
+    return option(
+        flag(name),
+        name,
+        metavar=declared.metavar or "|".join(choices),
+        multiple=field.default == (),
+        shell_complete=_NAMED_VALUES.get(name, usual),
+        **shared,
+    )
+
+
+def _ending(default: Any) -> str:
+    if default is None or default is False:
+        return ""
+    if default == ():
+        return " May be repeated."
+    if default is True:
+        return " Default: on."
+    return f" Default: {default:g}." if isinstance(default, float) else f" Default: {default}."
+
+
+def command_line() -> list[str]:
+    """As records keep it: an --env has its value only if the variable is one that is recorded."""
+    from tfdist.launch.machine import recorded_variables
+
+    words = ["tfdist"]
+    for word in sys.argv[1:]:
+        prefix = "--env=" * word.startswith("--env=")
+        name, _, value = word.removeprefix(prefix).partition("=")
+        hidden = (prefix or words[-1] == "--env") and not recorded_variables({name: value})
+        words.append(prefix + name if hidden else word)
+    return words
+
+
+def single_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were given, for a command that takes no lists."""
+    for name, axis in as_axes(values).items():
+        if len(axis) > 1:
+            raise InputError(
+                f"{flag(name)} has several values, and this command takes one.",
+                "Use tfdist scale for a list of values.",
+            )
+    return _given(values)
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def as_axes(values: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The flags that were given, each as the list that its commas make."""
+    return {
+        name: split_values(name, value) if isinstance(value, str) else [value]
+        for name, value in _given(values).items()
+    }

@@ -1,0 +1,175 @@
+"""The commands that train: one run, a matrix from flags, and a matrix from a study file."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfdist.cli import completion_values
+from tfdist.cli.command_classes import command, option, together
+from tfdist.cli.price_flags import COST, pricing_from
+from tfdist.cli.reporting import REPORT_OPTIONS, report_options, show_report
+from tfdist.cli.shared_flags import out_option, repeats_option, rerun_option
+from tfdist.cli.spec_flags import (
+    as_axes,
+    command_line,
+    single_values,
+    site_options,
+    spec_options,
+    take_site,
+)
+from tfdist.cli.streams import show, warn
+from tfdist.report.console import activity
+from tfdist.study.study import MODES, Study
+
+if TYPE_CHECKING:
+    from tfdist.study.executor import Executor, StudyResult
+
+_COMMON = (
+    *("--model", "--dataset", "--data-dir", "--strategy", "--devices"),
+    *("--batch-size", "--global-batch-size", "--steps", "--epochs", "--out"),
+)
+_COMMON_OF_A_MATRIX = (*_COMMON, "--mode", "--repeats", "--dry-run")
+
+_run_options = together(
+    spec_options(),
+    site_options(),
+    out_option(),
+    rerun_option,
+    report_options,
+    option(
+        "--max-time",
+        metavar="TIME",
+        section=COST,
+        help="Checkpoint and stop after this long, such as 45m or 2h.",
+    ),
+    option(
+        "--max-cost",
+        type=float,
+        metavar="USD",
+        section=COST,
+        help="Checkpoint and stop once this command's runs have cost this much.",
+    ),
+)
+
+_matrix_options = together(
+    option(
+        "--mode",
+        metavar=",".join(MODES),
+        shell_complete=completion_values.offer_these(*MODES),
+        help="strong fixes the global batch, and weak the batch per device. "
+        "Default: as the batch flags imply.",
+    ),
+    repeats_option("3 with --steps, 1 with --epochs"),
+    option(
+        "--dry-run",
+        is_flag=True,
+        help="List the points and what would be skipped, with any Slurm scripts; run nothing.",
+    ),
+    option("--no-figures", is_flag=True, help="Do not draw into figures/ of the results folder."),
+)
+
+
+@command(
+    "tfdist train --model resnet20 --strategy multiworker:ring --devices 2 --steps 20",
+    "tfdist train --model convnet --dataset fashion_mnist --epochs 5 --save-model net.keras",
+    common=_COMMON,
+)
+@_run_options
+def train(**options: Any) -> None:
+    """Train once, and store and show the result.
+
+    Under TF_CONFIG, srun, horovodrun or mpirun it joins that cluster. Otherwise it starts its own
+    workers: here, on --hosts, or through Slurm.
+    """
+    executor, report = _take_executor(options)
+    spec = Study.single(single_values(options), executor.warn)
+    _conclude(executor.train(spec), figures=None, **report)
+
+
+@command(
+    "tfdist scale --model resnet20 --strategy mirrored,multiworker:ring --devices 1,2 "
+    "--mode strong,weak --batch-size 64 --steps 20",
+    "tfdist scale --hosts a:8,b:8 --strategy horovod --devices 1,8,16 --precision fp32,fp16",
+    common=_COMMON_OF_A_MATRIX,
+)
+@_matrix_options
+@_run_options
+def scale(**options: Any) -> None:
+    """Run every combination of the given values, and show how each series scales.
+
+    Any option of a run takes a comma list. Each run is stored as it ends, and the same command
+    again does only what is missing.
+    """
+    _run_matrix(Study(), **options)
+
+
+@command(
+    "tfdist run quickstart",
+    "tfdist run strong-vs-weak --devices 1,2 --steps 20 --out results/short",
+    "tfdist run mine.toml --dry-run",
+    common=_COMMON_OF_A_MATRIX,
+)
+@click.argument("study", metavar="STUDY.toml|NAME", shell_complete=completion_values.STUDIES)
+@_matrix_options
+@_run_options
+def run(study: str, **options: Any) -> None:
+    """Run a study file, or one of those that tfdist studies lists.
+
+    Flags override the study's values, and take comma lists as they do for scale. The defaults
+    below apply only where the study says nothing. The same command again does only what is missing.
+    """
+    from tfdist.study.study_files import load_study
+
+    _run_matrix(load_study(study), **options)
+
+
+def _run_matrix(
+    study: Study, *, repeats: int | None, dry_run: bool, no_figures: bool, **options: Any
+) -> None:
+    from tfdist.report.documents.plan_document import plan_document
+
+    executor, report = _take_executor(options)
+    study = study.overridden(as_axes(options), repeats)
+    if dry_run:
+        plan = executor.dry_run(study)
+        output_format = report["output_format"]
+        show(plan_document(plan, executor.store, executor.rerun), output_format)
+    else:
+        figures = None if no_figures else executor.store.figures
+        _conclude(executor.matrix(study), figures=figures, **report)
+
+
+def _take_executor(options: dict[str, Any]) -> tuple["Executor", dict[str, Any]]:
+    """Remove from `options` all that is not the study's. Also returns the report's options."""
+    from tfdist.report.progress import show_progress
+    from tfdist.results.store import Store
+    from tfdist.study.caps import Caps
+    from tfdist.study.executor import Executor
+
+    report = {name: options.pop(name) for name in REPORT_OPTIONS}
+    executor = Executor(
+        store=Store(options.pop("out")),
+        site=take_site(options),
+        rerun=options.pop("rerun"),
+        caps=Caps.of(options.pop("max_time"), options.pop("max_cost"), pricing_from(report)),
+        command=command_line(),
+        warn=warn,
+        activity=activity,
+        progress=lambda chief: show_progress(quiet=not chief),
+    )
+    return executor, report
+
+
+def _conclude(result: "StudyResult", **report: Any) -> None:
+    if result.queued:
+        text = f"Points still to come: {result.queued}. Run the same command to see how far "
+        click.echo(f"{text}they are, or without --detach to wait for them.", err=True)
+    elif result.is_chief and result.records:
+        show_report(result.records, **report)
+        if any(record.controls for record in result.records):
+            click.echo("To see where the time goes, give this --out to tfdist diagnose.", err=True)
+    if result.stopped:
+        click.echo(f"Stopped: {result.stopped} The same command goes on from here.", err=True)
+    expected = (None, "interrupted") if result.stopped else (None,)
+    if any(record.failure_kind not in expected for record in result.records):
+        click.get_current_context().exit(1)

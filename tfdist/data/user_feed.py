@@ -1,0 +1,95 @@
+"""Feeds of arrays in any structure: the user's own, or generated to fit the user's model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfdist.data.augment import crop_and_flip
+from tfdist.data.feed import Feed, Payload
+from tfdist.data.synthetic import POOL_BYTES, POOL_EXAMPLES
+from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.user_facts import Example, Field
+
+
+def generate_like(example: Example, count: int, split: Split) -> list[NDArray[Any]]:
+    """Noise, the same on every worker. Fractions lie in 0..1, where every stock loss is finite."""
+    generator = np.random.default_rng([2, split == "test"])
+
+    def noise(field: Field) -> NDArray[Any]:
+        shape = (count, *field.shape)
+        values = generator.integers(field.values, size=shape) if field.values else None
+        return (generator.random(shape) if values is None else values).astype(field.dtype)
+
+    return [noise(field) for field in (*example.inputs.fields, *example.labels.fields)]
+
+
+def as_batch(example: Example, tensors: Sequence[tf.Tensor]) -> tuple[Any, Any]:
+    """Inputs and labels as the model and the loss take them. Bytes become numbers of their kind."""
+    count = len(example.inputs.fields)
+    inputs = [tf.cast(t, tf.float32) if t.dtype == tf.uint8 else t for t in tensors[:count]]
+    labels = [tf.cast(t, tf.int64) if t.dtype == tf.uint8 else t for t in tensors[count:]]
+    return example.inputs.pack(inputs), example.labels.pack(labels)
+
+
+class UserFeed(Feed):
+    """The user's arrays, held in host memory. Only a built-in model gets them normalised."""
+
+    def __init__(
+        self, spec: RunSpec, summary: DataSummary, prepared: PreparedData, example: Example
+    ) -> None:
+        super().__init__(spec, summary)
+        self._prepared = prepared
+        self._example = example
+        with tf.device("/device:CPU:0"):
+            self._splits = {
+                split: [tf.constant(array) for array in prepared.load_user_arrays(split)]
+                for split in (SPLITS if spec.epochs else SPLITS[:1])
+            }
+
+    def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
+        indices = self._copied(indices, draws)
+        first, *rest = (tf.gather(tensor, indices) for tensor in self._splits[split])
+        if self.spec.needs_images:
+            first = tf.reshape(first, [-1, *self.summary.shape])
+            if draws is not None and self.spec.augment == "crop-flip":
+                first = crop_and_flip(first, draws)
+        return (first, *rest) if draws is None else (first, *rest, draws)
+
+    def decode(self, split: Split, payload: Payload) -> tuple[Any, Any]:
+        count = len(self._splits[split])
+        inputs, labels = as_batch(self._example, payload[:count])
+        if not self.spec.needs_images:
+            return inputs, labels
+        images = tf.cast(inputs, tf.float32)
+        if not self.spec.has_user_model:
+            images = (images - self._prepared.mean) / self._prepared.std
+        draws = payload[count] if payload[count:] else None
+        return self._cut_out(self._resized(images, draws), draws), labels
+
+
+class GeneratedFeed(Feed):
+    """A small pool on every device, as for synthetic images. Build it in the strategy's scope."""
+
+    def __init__(self, spec: RunSpec, summary: DataSummary, example: Example) -> None:
+        super().__init__(spec, summary)
+        self._example = example
+        each = sum(array.nbytes for array in generate_like(example, 1, "train"))
+        self._size = min(POOL_EXAMPLES, max(2, POOL_BYTES // each))
+        self._pools: Mapping[Split, list[tf.Variable]] = {
+            split: [
+                tf.Variable(array, trainable=False)
+                for array in generate_like(example, self._size, split)
+            ]
+            for split in (SPLITS if spec.epochs else SPLITS[:1])
+        }
+
+    def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
+        return (tf.cast(indices, tf.int64) % self._size,)
+
+    def decode(self, split: Split, payload: Payload) -> tuple[Any, Any]:
+        rows = [tf.gather(pool.value(), payload[0]) for pool in self._pools[split]]
+        return as_batch(self._example, rows)

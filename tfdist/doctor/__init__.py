@@ -1,0 +1,1 @@
+"""This package checks that machines and clusters are fit for a study."""

@@ -1,0 +1,1 @@
+"""This package finds, builds and tests optional libraries, without importing them."""

@@ -1,0 +1,171 @@
+"""Decide what Horovod will be built against, from what this machine has."""
+
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from tfdist.install.horovod.detect import tensorflow_version
+from tfdist.util.errors import InputError
+
+HOROVOD_VERSION = "0.28.1"
+DEFAULT_CUDA_HOME = Path("/usr/local/cuda")
+SYSTEM_PREFIX = Path("/usr")
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Mpi:
+    mpirun: str
+    version: str  # as mpirun words it, with the implementation's name
+
+    @property
+    def is_open_mpi(self) -> bool:
+        return "Open MPI" in self.version or "OpenRTE" in self.version
+
+
+@dataclass(frozen=True)
+class Nccl:
+    version: str
+    header: Path
+    library: Path
+    cuda_version: str
+    cuda_home: Path
+
+
+@dataclass(frozen=True)
+class BuildPlan:
+    """Everything that makes one compiled Horovod differ from another."""
+
+    python: str
+    system: str
+    tensorflow: str
+    mpi: Mpi | None
+    nccl: Nccl | None
+
+    @property
+    def key(self) -> str:
+        """A folder name that changes whenever a cached wheel would no longer fit."""
+        digest = hashlib.sha256(f"{HOROVOD_VERSION} {self!r}".encode()).hexdigest()[:10]
+        parts = [self.python, f"tf{self.tensorflow}"]
+        if self.mpi:
+            parts.append("mpi")
+        if self.nccl:
+            parts += [f"nccl{self.nccl.version}", f"cuda{self.nccl.cuda_version}"]
+        return "-".join([*parts, digest])
+
+
+def plan_build(mpi: bool | None, nccl: bool | None, say: Callable[[str], None]) -> BuildPlan:
+    """For `mpi` and `nccl`, True insists, False leaves it out and None uses it if it is there."""
+
+    def choose(name: str, wanted: bool | None, find: Callable[[], Part]) -> Part | None:
+        if wanted is False:
+            return None
+        try:
+            return find()
+        except InputError as missing:
+            if wanted:
+                raise
+            say(f"{name} is not available: {missing.cause}")
+            return None
+
+    return BuildPlan(
+        python=sys.implementation.cache_tag,
+        system=" ".join([sysconfig.get_platform(), *platform.libc_ver()]),
+        tensorflow=tensorflow_version(),
+        mpi=choose("MPI", mpi, find_mpi),
+        nccl=choose("NCCL", nccl, find_nccl),
+    )
+
+
+def check_compiler() -> None:
+    """Fail now, not minutes into the build, when the tools that pip cannot supply are missing."""
+    fix = "Install g++ 9 or later and make; on Debian or Ubuntu, `apt install build-essential`."
+    compiler = os.environ.get("CXX") or "c++"
+    command = [*shlex.split(compiler), "-std=c++17", "-fsyntax-only", "-x", "c++", "-"]
+    if _output(command, "#include <optional>\n") is None:
+        raise InputError(f"Horovod needs a C++17 compiler, and `{compiler}` is not one.", fix)
+    if not shutil.which("make"):
+        raise InputError("Horovod needs make, which is not on the PATH.", fix)
+
+
+def find_mpi() -> Mpi:
+    fix = (
+        "Install it (on Debian or Ubuntu, `apt install libopenmpi-dev openmpi-bin`), "
+        "load your cluster's MPI module, or use --no-mpi."
+    )
+    mpirun = shutil.which("mpirun")
+    banner = _output([mpirun, "--version"]) if mpirun else None
+    if not mpirun or not banner:
+        raise InputError("there is no working mpirun on the PATH.", fix)
+    # Runtime packages ship the compiler wrapper without the headers.
+    if _output(["mpicxx", "-E", "-x", "c++", "-"], "#include <mpi.h>\n") is None:
+        raise InputError("mpicxx is missing or cannot find mpi.h.", fix)
+    # Open MPI puts its version on the first line and MPICH on the second.
+    return Mpi(mpirun, " ".join(" ".join(banner.splitlines()[:2]).split()))
+
+
+def find_nccl() -> Nccl:
+    cuda_home, cuda_version = _find_cuda()
+    for home in _nccl_homes(cuda_home):
+        header = home / "include" / "nccl.h"
+        patterns = ("lib/libnccl.so.2", "lib64/libnccl.so.2", "lib/*/libnccl.so.2")
+        libraries = [path for pattern in patterns for path in home.glob(pattern)]
+        if header.is_file() and libraries:
+            numbers = re.findall(
+                r"#define\s+NCCL_(?:MAJOR|MINOR|PATCH)\s+(\d+)", header.read_text()
+            )
+            return Nccl(".".join(numbers), header, libraries[0], cuda_version, cuda_home)
+    raise InputError(
+        "nccl.h and libnccl.so.2 were not found.",
+        "Install tfdist's `cuda` extra, set HOROVOD_NCCL_HOME, or use --no-nccl.",
+    )
+
+
+def _find_cuda() -> tuple[Path, str]:
+    if chosen := os.environ.get("HOROVOD_CUDA_HOME"):
+        homes = [Path(chosen)]
+    else:
+        homes = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.getenv(name)]
+        if nvcc := shutil.which("nvcc"):
+            homes.append(Path(nvcc).resolve().parent.parent)
+        homes.append(DEFAULT_CUDA_HOME)
+    for home in homes:
+        if (home / "include" / "cuda_runtime.h").is_file():
+            banner = _output([str(home / "bin" / "nvcc"), "--version"]) or ""
+            if release := re.search(r"release (\d+\.\d+)", banner):
+                return home.absolute(), release[1]
+    raise InputError(
+        f"there is no CUDA toolkit with nvcc in {' or '.join(map(str, homes))}.",
+        "Install the CUDA toolkit, set HOROVOD_CUDA_HOME to its folder, or use --no-nccl.",
+    )
+
+
+def _nccl_homes(cuda_home: Path) -> Iterator[Path]:
+    if chosen := os.environ.get("HOROVOD_NCCL_HOME"):
+        yield Path(chosen).absolute()
+        return
+    # pip's copy comes first: TensorFlow loads that one, and a process can hold only one.
+    yield from (Path(folder, "nvidia", "nccl").absolute() for folder in sys.path)
+    yield cuda_home
+    yield SYSTEM_PREFIX
+
+
+def _output(command: Sequence[str], stdin: str = "") -> str | None:
+    """What `command` prints, or None if it is missing or fails."""
+    try:
+        return subprocess.run(
+            command, input=stdin, capture_output=True, text=True, timeout=60, check=True
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None

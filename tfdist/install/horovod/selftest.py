@@ -1,0 +1,57 @@
+"""Start two real ranks on this machine under each of Horovod's controllers, and check their sum."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tfdist.install.horovod.build_plan import Mpi
+from tfdist.install.horovod.detect import PROBE, HorovodInstall
+from tfdist.util.logged_commands import log_failure, run_logged
+
+RANKS = 2
+EXPECTED_SUM = 3.0  # rank r contributes r + 1
+TIMEOUT_SECONDS = 300
+
+
+def self_test(
+    install: HorovodInstall, mpi: Mpi | None, log: Path, say: Callable[[str], None]
+) -> tuple[str, ...]:
+    """The names of the transports that passed. Raises TfdistError as soon as one does not."""
+    hosts = f"localhost:{RANKS}"
+    launchers = {
+        "gloo": [sys.executable, "-P", "-m", "horovod.runner.launch", "--gloo", "-H", hosts]
+    }
+    if install.mpi and mpi:
+        # Unless told, Open MPI refuses root, and refuses more ranks than cores.
+        permissive = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-H", hosts]
+        launchers["mpi"] = [mpi.mpirun, *(permissive if mpi.is_open_mpi else [])]
+
+    log.write_text("")
+    passed: set[str] = set()
+    for controller, launcher in launchers.items():
+        say(f"Testing {RANKS} ranks under {controller}")
+        passed.update(_run_ranks(controller, launcher, log))
+    return tuple(sorted(passed))
+
+
+def _run_ranks(controller: str, launcher: list[str], log: Path) -> set[str]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("HOROVOD_")}
+    with tempfile.TemporaryDirectory(prefix="tfdist-self-test-") as folder:
+        command = [*launcher, "-np", str(RANKS), *PROBE, "sum", folder]
+        status = run_logged(command, log, env=env, timeout_seconds=TIMEOUT_SECONDS)
+        # Files, because launchers tag and interleave what ranks print.
+        answers = [json.loads(path.read_text()) for path in Path(folder).glob("*.json")]
+
+    right = all(controller in sums and set(sums.values()) == {EXPECTED_SUM} for sums in answers)
+    if status or len(answers) != RANKS or not right:
+        outcome = "did not finish" if status else f"gave {answers} in place of {EXPECTED_SUM} each"
+        raise log_failure(
+            f"Horovod's self-test failed: {RANKS} ranks under {controller} {outcome}.",
+            log,
+            "Run `tfdist setup horovod --rebuild`"
+            + (", or leave MPI out with --no-mpi." if controller == "mpi" else "."),
+        )
+    return set(answers[0])

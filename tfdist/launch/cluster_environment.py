@@ -1,0 +1,144 @@
+"""The cluster environment: this process's place among workers that something else started."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from tfdist.launch.slurm.commands import host_names, per_node
+from tfdist.launch.tf_config import parse_tf_config
+from tfdist.spec.strategies import Family
+from tfdist.util.errors import InputError
+from tfdist.util.network import machines
+
+Origin = Literal["TF_CONFIG", "horovodrun", "mpirun", "srun"]
+
+# Rank, size, local rank and local size, as each launcher names them.
+_RANK_VARIABLES: tuple[tuple[Origin, tuple[str, ...]], ...] = (
+    ("horovodrun", ("HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE")),
+    ("mpirun", tuple(f"OMPI_COMM_WORLD_{n}" for n in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))),
+    ("mpirun", tuple(f"MV2_COMM_WORLD_{n}" for n in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))),
+    ("mpirun", ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")),
+)
+
+# Below Linux's ephemeral ports, in blocks that differ between the jobs and steps of a node.
+_FIRST_PORT, _PORT_BLOCKS, _BLOCK = 15_000, 251, 64
+# Slurm numbers its batch, extern and interactive steps down from 2**32.
+_SPECIAL_STEPS = 2**32 - 256
+_MAX_DIGITS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    origin: Origin
+    rank: int
+    workers: int
+    local_rank: int
+    local_workers: int
+    nodes: int
+    addresses: tuple[str, ...] = ()
+    """Where each worker will listen, by rank. Empty where the launcher brings them together."""
+    gpus: int | None = None
+    """How many each worker was given, where the launcher says so."""
+
+
+def detect_member(
+    environ: Mapping[str, str], family: Family | None = None, port: int | None = None
+) -> Member | None:
+    """This process's place in a cluster, or None outside one.
+
+    Managed services may set both kinds of variables; `family` then says which to believe.
+    """
+    readers = (
+        [_from_ranks, _from_tf_config] if family == "horovod" else [_from_tf_config, _from_ranks]
+    )
+    found = next((member for read in readers if (member := read(environ))), None)
+    return found or _from_srun(environ, port)  # last, since mpirun itself may have used srun
+
+
+def mpi_rank(environ: Mapping[str, str]) -> int:
+    """The rank that mpirun gave this process."""
+    return next(int(environ[names[0]]) for _, names in _RANK_VARIABLES[1:] if names[0] in environ)
+
+
+def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
+    config = parse_tf_config(environ.get("TF_CONFIG", ""))
+    if config is None:
+        return None
+    hosts = machines(config.addresses)
+    own = hosts[config.rank]
+    return Member(
+        origin="TF_CONFIG",
+        rank=config.rank,
+        workers=len(hosts),
+        local_rank=hosts[: config.rank].count(own),
+        local_workers=hosts.count(own),
+        nodes=len(set(hosts)),
+        addresses=config.addresses,
+    )
+
+
+def _from_ranks(environ: Mapping[str, str]) -> Member | None:
+    for origin, names in _RANK_VARIABLES:
+        if not all(name in environ for name in names):
+            continue
+        values = [environ[name].strip() for name in names]
+        numbers = [int(value) if _is_count(value) else -1 for value in values]
+        rank, size, local_rank, local_size = numbers
+        if not (0 <= rank < size and 0 <= local_rank < local_size <= size):
+            given = ", ".join(f"{name}={value}" for name, value in zip(names, values, strict=True))
+            raise InputError(
+                f"the launcher's variables make no sense: {given}.",
+                f"Unset them, or start tfdist with {origin}.",
+            )
+        return Member(
+            origin=origin,
+            rank=rank,
+            workers=size,
+            local_rank=local_rank,
+            local_workers=local_size,
+            nodes=math.ceil(size / local_size),
+        )
+    return None
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and len(text) <= _MAX_DIGITS
+
+
+def _from_srun(environ: Mapping[str, str], port: int | None) -> Member | None:
+    """The step's own variables, since a job's describe the whole allocation."""
+    names = ("JOB_ID", "STEP_ID", "NODEID", "LOCALID", "STEP_NUM_TASKS")
+    values = [environ.get(f"SLURM_{name}", "") for name in names]
+    # `srun --pty bash` may have many tasks, and a shell in only one.
+    if not all(map(_is_count, values)) or "SLURM_PTY_PORT" in environ:
+        return None
+    job, step, node, local_rank, workers = map(int, values)
+    if workers == 1 or step >= _SPECIAL_STEPS:
+        return None
+    hosts = host_names(environ.get("SLURM_STEP_NODELIST", ""))
+    tasks = per_node(environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    if len(hosts) != len(tasks) or node >= len(tasks) or local_rank >= tasks[node]:
+        raise InputError(
+            f"srun's variables make no sense: task {local_rank} of node {node}, "
+            f"with the tasks {tasks} on {', '.join(hosts)}.",
+            "Start tfdist with srun itself, or use --launcher local.",
+        )
+    port = port or _FIRST_PORT + (job * 17 + step) % _PORT_BLOCKS * _BLOCK
+    pairs = zip(hosts, tasks, strict=True)
+    return Member(
+        origin="srun",
+        rank=sum(tasks[:node]) + local_rank,  # SLURM_PROCID would depend on --distribution
+        workers=workers,
+        local_rank=local_rank,
+        local_workers=tasks[node],
+        nodes=len(hosts),
+        addresses=tuple(f"{host}:{port + i}" for host, count in pairs for i in range(count)),
+        gpus=_gpus_per_task(environ),
+    )
+
+
+def _gpus_per_task(environ: Mapping[str, str]) -> int | None:
+    """Slurm passes on what --gpus-per-task was given: 4, a100:4 or a100:2,v100:2."""
+    counts = [part.rpartition(":")[2] for part in environ.get("SLURM_GPUS_PER_TASK", "").split(",")]
+    return sum(map(int, counts)) if all(map(_is_count, counts)) else None

@@ -1,0 +1,163 @@
+"""Take part in a cluster that something else started: TF_CONFIG, srun, horovodrun or mpirun.
+
+This process supervises one worker, which inherits its place in the cluster. So logs, time-outs
+and crashes are handled just as for workers that tfdist starts.
+"""
+
+import os
+from typing import Self
+
+from tfdist.launch.cluster_environment import Member, detect_member
+from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
+from tfdist.launch.machine import Machine
+from tfdist.launch.mpi import uses_mpi
+from tfdist.launch.nodes.assignment import Assignment, Process
+from tfdist.launch.nodes.node import LocalNode
+from tfdist.launch.rendezvous import (
+    Seat,
+    common_variables,
+    gloo_patience,
+    gloo_variables,
+    tf_config_variables,
+)
+from tfdist.launch.supervision.attempt import port_in_use
+from tfdist.launch.supervision.supervisor import Supervisor
+from tfdist.launch.supervision.watch import Watch
+from tfdist.spec.job import Job
+from tfdist.spec.layout import Layout
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import STRATEGIES, Family, StrategyInfo
+from tfdist.util import network
+from tfdist.util.cores import allowed_cpus
+from tfdist.util.errors import InfeasibleError
+from tfdist.util.network import machines, split_address
+from tfdist.worker.events import Failure
+from tfdist.worker.work_order import RANK_VARIABLE
+
+
+class ExternalLauncher(Launcher):
+    member: Member
+
+    def __init__(self, machine: Machine, member: Member, interface: str | None = None) -> None:
+        super().__init__(machine)
+        self.member = member
+        self._interface = interface
+        # A narrowed mask may already be this worker's own share, so it is not divided again.
+        self._bound = len(allowed_cpus()) < (os.cpu_count() or 1)
+
+    @classmethod
+    def applies(cls, site: Site, family: Family | None) -> bool:
+        member = detect_member(os.environ, family)
+        if member is None:
+            return False
+        # A cluster of one has nobody to meet, but a lone rank is already under its launcher.
+        return member.workers > 1 or (family == "horovod" and not member.addresses)
+
+    @classmethod
+    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
+        member = detect_member(os.environ, family, site.port)
+        assert member  # as `applies` found
+        return cls(Machine.with_variables(named_variables(site)), member, site.interface)
+
+    def default_threads(self, local_workers: int) -> int:
+        return super().default_threads(1 if self._bound else self.member.local_workers)
+
+    def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
+        member = self.member
+        self._check_strategy(strategy)
+        one_each = strategy.family == "horovod" or layout.device_type == "cpu"
+        if one_each and layout.devices != member.workers:
+            raise InfeasibleError(
+                f"--devices is {layout.devices}, and {member.origin} has {member.workers} workers "
+                "of one device each.",
+                f"Use --devices {member.workers}, or leave it out.",
+            )
+        if spec.nodes and spec.nodes != member.nodes:
+            raise InfeasibleError(
+                f"--nodes is {spec.nodes}, and {member.origin} spans {member.nodes}.",
+                "Leave --nodes out.",
+            )
+        needed = layout.devices // member.workers * member.local_workers
+        gpus = self.machine.gpu_count
+        if layout.device_type == "gpu" and 0 < gpus < needed and not self.shows_own_gpus(layout):
+            raise InfeasibleError(
+                f"this node's workers need {needed} GPUs, and it has {gpus}.",
+                "Start fewer workers here, or use fewer --devices.",
+            )
+
+    def hosts(self, job: Job) -> list[str]:
+        return list(dict.fromkeys(machines(self.member.addresses))) or super().hosts(job)
+
+    def launch(self, launch: Launch) -> Failure | None:
+        job, member, node = launch.job, self.member, LocalNode(self.machine)
+        peers = self._listeners(job)
+        for address in peers[member.rank : member.rank + 1]:
+            if network.is_taken(port := split_address(address)[1]):
+                fix = "give --port another" if member.origin == "srun" else "change TF_CONFIG"
+                return port_in_use(port, node.name, fix)
+        assignment = Assignment(
+            job=job,
+            local_ranks={member.rank: member.local_rank},
+            local_workers=member.local_workers,
+            folder=launch.folder.path,
+            earlier_seconds=launch.earlier_seconds,
+            pin=not self._bound,
+            own_gpus=self.shows_own_gpus(job.layout),
+        )
+        try:
+            variables = common_variables(job, self.machine.variables) | self.rendezvous_variables(
+                job
+            )
+            process = Process(node.service.open_run(assignment), variables, member.rank)
+            node.service.start([process], inherit_files=True)
+            seat = Seat(node.name, network.LOOPBACK, range(member.rank, member.rank + 1))
+            watch = Watch(job, launch.folder, [(node, seat)])
+            return Supervisor(watch, peers, launch.on_event, launch.should_stop).run()
+        finally:
+            node.close()
+
+    def _listeners(self, job: Job) -> tuple[str, ...]:
+        """The addresses at which workers listen: all, or only Horovod's rendezvous."""
+        if job.family == "multiworker":
+            return self.member.addresses
+        return () if uses_mpi(STRATEGIES[job.strategy], self.machine) else self.member.addresses[:1]
+
+    def rendezvous_variables(self, job: Job) -> dict[str, str]:
+        """What this worker's environment lacks for it to find its peers."""
+        member, listeners = self.member, self._listeners(job)
+        own = {RANK_VARIABLE: str(member.rank)}
+        if job.family == "multiworker":
+            return own | tf_config_variables(listeners, member.rank)
+        if not listeners:  # the launcher has brought the ranks together
+            return own | gloo_patience(job)
+        hosts = machines(member.addresses)
+        other = next((host for host in hosts if host != hosts[member.rank]), "localhost")
+        interface = (
+            self._interface or network.interface_towards(other) or network.locate().interface
+        )
+        return own | gloo_variables(job, hosts, member.rank, split_address(listeners[0]), interface)
+
+    def _check_strategy(self, strategy: StrategyInfo) -> None:
+        member, origin = self.member, self.member.origin
+        families = (
+            ("horovod",) if origin in ("mpirun", "horovodrun") else ("multiworker", "horovod")
+        )
+        if strategy.family not in families:
+            raise InfeasibleError(
+                f"{origin} makes this process one of {member.workers} workers, "
+                f"which {strategy.name} cannot join.",
+                f"Use --strategy {' or '.join(families)}, or run tfdist without {origin}.",
+            )
+        controller = "mpi" if origin == "mpirun" else "gloo"
+        other = strategy.family == "horovod" and strategy.variant in {"gloo", "mpi"} - {controller}
+        if other and origin != "srun":  # which can start MPI ranks too
+            raise InfeasibleError(
+                f"{strategy.name} was asked for, and this launcher runs Horovod over {controller}.",
+                f"Use horovodrun --{strategy.variant}, or --strategy horovod:{controller}.",
+            )
+
+    def shows_own_gpus(self, layout: Layout) -> bool:
+        """Whether each worker was shown only its own GPUs, as Slurm can. The run verifies it."""
+        each = layout.devices // self.member.workers
+        return "CUDA_VISIBLE_DEVICES" in os.environ and self.machine.gpu_count == each

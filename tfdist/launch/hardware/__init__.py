@@ -1,1 +1,0 @@
-"""What a machine has: cores and GPUs."""

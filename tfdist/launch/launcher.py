@@ -1,0 +1,135 @@
+"""The launcher seam: where runs go, whatever their strategy."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Self
+
+from tfdist.data.prepare import find_prepared, prepare_dataset, prepare_user_dataset
+from tfdist.launch.cluster_environment import Member
+from tfdist.launch.machine import Machine
+from tfdist.results.store import RunFolder
+from tfdist.spec import entry_points
+from tfdist.spec.job import Job
+from tfdist.spec.layout import DeviceType, Layout
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.options.site import Site
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import Family, StrategyInfo
+from tfdist.spec.user_facts import UserModel
+from tfdist.usercode.locate import locate
+from tfdist.util.errors import InputError
+from tfdist.util.subprocess_call import call_in_subprocess
+from tfdist.worker.events import Event, Failure
+
+Say = Callable[[str], None]
+
+
+class Target(ABC):
+    """What planning needs to know of the nodes that will do the work."""
+
+    member: Member | None = None
+    """Set when something else started this process as one worker of a cluster."""
+    queued = False
+    """Whether its runs are made later, by jobs that wait in a queue."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        """The first node, which the others are like."""
+
+    @property
+    def is_chief(self) -> bool:
+        """Whether this process writes the records."""
+        return self.member is None or self.member.rank == 0
+
+    def slots(self, device_type: DeviceType) -> Sequence[int]:
+        """The devices that each node holds. Empty for one node that holds any number."""
+        return [self.machine.gpu_count] if device_type == "gpu" and self.machine.gpu_count else []
+
+    def default_threads(self, local_workers: int) -> int:
+        return self.machine.cores.share(local_workers)
+
+    def prepare(self, spec: RunSpec, say: Say, *, look_only: bool) -> PreparedData | None:
+        """Get the dataset ready on every node. With `look_only`, None if that needs work."""
+        if spec.has_user_dataset:
+            code = locate([spec.dataset], spec.code_dir)
+            return (
+                None if look_only else prepare_user_dataset(spec.dataset, spec.data_dir, code, say)
+            )
+        if look_only:
+            return find_prepared(spec.dataset, spec.data_dir)
+        return prepare_dataset(spec.dataset, spec.data_dir, say)
+
+    def try_model(self, probe: ModelProbe) -> UserModel:
+        """Build the user's model where it is to run, and take a step with it."""
+        return try_here(probe)
+
+    @abstractmethod
+    def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
+        """Raise InfeasibleError if these workers cannot be started here."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A request to checkpoint and end."""
+
+    failure: Failure
+    grace_seconds: float = 20.0
+    """A spot VM has 30 s in all."""
+
+
+OnEvent = Callable[[Event], None]
+ShouldStop = Callable[[], Stop | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """One attempt at a job."""
+
+    job: Job
+    folder: RunFolder
+    on_event: OnEvent
+    should_stop: ShouldStop = lambda: None
+    earlier_seconds: float = 0.0
+
+
+class Launcher(Target, AbstractContextManager["Launcher"]):
+    """A target that runs jobs at once. Leaving its `with` block lets go of its nodes."""
+
+    @classmethod
+    def applies(cls, site: Site, family: Family | None) -> bool:
+        """Whether to take this launcher, of those that --launcher leaves to choose from."""
+        return True
+
+    @classmethod
+    @abstractmethod
+    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
+        """A launcher that is connected to its nodes."""
+
+    @abstractmethod
+    def launch(self, launch: Launch) -> Failure | None:
+        """Run the job in fresh processes, none of which outlives the call. None means success."""
+
+    def hosts(self, job: Job) -> list[str]:
+        return [self.machine.environment(job.layout.device_type, horovod=False).hostname]
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
+def named_variables(site: Site) -> dict[str, str]:
+    """What --env and --interface ask for."""
+    variables = {"NCCL_SOCKET_IFNAME": site.interface} if site.interface else {}
+    for name, given, value in (text.partition("=") for text in site.env):
+        if not given and name not in os.environ:
+            raise InputError(f"--env names {name}, which is not set.", f"Write --env {name}=VALUE.")
+        variables[name] = value if given else os.environ[name]
+    return variables
+
+
+def try_here(probe: ModelProbe) -> UserModel:
+    reply = call_in_subprocess(entry_points.TRY_MODEL, probe.model_dump_json())
+    return UserModel.model_validate_json(reply)

@@ -1,0 +1,100 @@
+"""Datasets on one node, and an archive staged to its own disk."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tfdist.data.prepare import find_prepared, prepare_dataset, prepare_user_dataset
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.spec.user_facts import CodeFiles
+from tfdist.util.errors import InputError
+
+# Clusters name their node-local disk in one of these.
+_SCRATCH_VARIABLES = ("SLURM_TMPDIR", "LOCAL_SCRATCH")
+
+
+class NodeData:
+    def __init__(self) -> None:
+        self._staged: Path | None = None
+        self._own: dict[tuple[str, Path | None, str], PreparedData] = {}
+
+    def stage(self, archive: Path, into: Path | None, say: Callable[[str], None]) -> None:
+        """Unpack `archive`, which then stands in for --data-dir until `close`."""
+        named = next(filter(None, map(os.environ.get, _SCRATCH_VARIABLES)), None)
+        try:
+            self._staged = Path(tempfile.mkdtemp(prefix="tfdist-data-", dir=into or named))
+            say(f"Unpacking {archive} into {self._staged}")
+            _unpack(archive, self._staged / "files")
+        except (OSError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"{archive} could not be staged: {error}",
+                "Give --stage-data a tar or zip file that every node can read, "
+                "and --stage-dir a folder with room for it.",
+            ) from None
+
+    def prepare(
+        self,
+        name: str,
+        data_dir: Path | None,
+        home: Path,
+        say: Callable[[str], None],
+        *,
+        look_only: bool,
+        code: CodeFiles | None = None,
+    ) -> PreparedData | None:
+        """`home` is the user's on the controlling machine, which need not be the one here."""
+
+        def prepare(folder: Path | None) -> PreparedData:
+            if code is None:
+                return prepare_dataset(name, folder, say)
+            if (key := (name, folder, code.digest)) not in self._own:  # every run asks again
+                self._own[key] = prepare_user_dataset(name, folder, code, say)
+            return self._own[key]
+
+        if self._staged:
+            with _cache_in(self._staged / "cache"):
+                return prepare(_top_folder(self._staged / "files"))
+        if data_dir and not data_dir.exists() and data_dir.is_relative_to(home):
+            at_home = Path.home() / data_dir.relative_to(home)
+            data_dir = at_home if at_home.exists() else data_dir
+        return find_prepared(name, data_dir) if look_only else prepare(data_dir)
+
+    def close(self) -> None:
+        if self._staged:
+            shutil.rmtree(self._staged, ignore_errors=True)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    folder.mkdir()
+    with archive.open("rb") as file:
+        zipped = file.read(2) == b"PK"
+    if zipped:
+        shutil.unpack_archive(archive, folder, "zip")
+        return
+    # Several times faster than tarfile on a million small files.
+    done = subprocess.run(["tar", "-xf", archive, "-C", folder], capture_output=True, text=True)
+    if done.returncode:
+        raise OSError(done.stderr.strip().partition("\n")[0])
+
+
+def _top_folder(folder: Path) -> Path:
+    """Archives usually hold one folder, with the data in it."""
+    entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__"))]
+    wrapper = len(entries) == 1 and entries[0].is_dir() and entries[0].name != "train"
+    return entries[0] if wrapper else folder
+
+
+@contextmanager
+def _cache_in(folder: Path) -> Iterator[None]:
+    """Prepared arrays belong on the local disk too, or workers would read the shared one."""
+    before = os.environ.get("TFDIST_CACHE", "")
+    os.environ["TFDIST_CACHE"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["TFDIST_CACHE"] = before

@@ -1,0 +1,230 @@
+"""Run on several nodes, each through an agent. Subclasses say only how to reach one."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Self
+
+from tfdist.launch import remote_checks
+from tfdist.launch.hosts import Host
+from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
+from tfdist.launch.machine import recorded_variables
+from tfdist.launch.mpi import uses_mpi
+from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
+from tfdist.launch.nodes.remote_node import RemoteMachine, RemoteNode
+from tfdist.launch.nodes.sending import send_code
+from tfdist.launch.nodes.service import Service
+from tfdist.launch.placement import spread
+from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
+from tfdist.spec.job import Job
+from tfdist.spec.layout import DeviceType, Layout
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.options.site import Site
+from tfdist.spec.prepared_data import PreparedData
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import STRATEGIES, Family, StrategyInfo
+from tfdist.spec.user_facts import UserModel
+from tfdist.usercode.locate import locate
+from tfdist.util.errors import InfeasibleError, InputError, TfdistError
+from tfdist.util.network import LOOPBACK, Place
+from tfdist.worker.events import Failure
+
+# A jump host drops logins at random once ten are under way (sshd's MaxStartups).
+LOGINS_AT_ONCE = 8
+
+
+class RemoteLauncher(Launcher):
+    def __init__(self, site: Site, say: Say) -> None:
+        self.site = site
+        self.all_hosts = self.find_hosts()
+        self._say = say
+        self._nodes: dict[Host, RemoteNode] = {}
+        self._staged: set[Node] = set()
+        self._variables = recorded_variables(os.environ)
+        self._variables.pop("CUDA_VISIBLE_DEVICES", None)  # it numbers this machine's GPUs
+        self._variables |= named_variables(site)
+        self._locate_once = cache(locate)
+        self._check_once = cache(self._check_nodes)
+        self._places = cache(self._reachable_places)
+        try:
+            self.connect(self.all_hosts)
+            self.machines = [RemoteMachine(partial(self._node, host)) for host in self.all_hosts]
+        except BaseException:
+            self.__exit__()
+            raise
+        super().__init__(self.machines[0])
+
+    @classmethod
+    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
+        return cls(site, say)
+
+    @abstractmethod
+    def find_hosts(self) -> list[Host]:
+        """The nodes, in the order in which they fill."""
+
+    @abstractmethod
+    def agent_command(self, host: Host) -> list[str]:
+        """What runs Python with the arguments AGENT on `host`, over standard input and output."""
+
+    def advise(self, host: Host, said: str) -> str:
+        """The fix for an agent that did not start, from what its command printed."""
+        return f"Check that tfdist is installed on {host.name}."
+
+    def mpirun(self, nodes: Sequence[Node], places: Sequence[Place]) -> Mpirun:
+        """Where mpirun is to run for these nodes. Raises InfeasibleError if it could not work."""
+        raise InfeasibleError("this launcher cannot use mpirun.", "Use --strategy horovod:gloo.")
+
+    def connect(self, hosts: Sequence[Host]) -> list[RemoteNode]:
+        """The hosts' nodes, with new connections for those that were lost."""
+        fresh = [host for host in hosts if host not in self._nodes or self._nodes[host].lost]
+        for first in range(0, len(fresh), LOGINS_AT_ONCE):
+            nodes = [self._open(host) for host in fresh[first : first + LOGINS_AT_ONCE]]
+            wait_all(node.submit(Service.set_variables, self._variables) for node in nodes)
+        return [self._nodes[host] for host in hosts]
+
+    def locate(self, hosts: Sequence[Host]) -> list[Place]:
+        pairs = zip(self.connect(hosts), hosts, strict=True)
+        return wait_all(n.submit(Service.locate, h.address, self.site.interface) for n, h in pairs)
+
+    def slots(self, device_type: DeviceType) -> Sequence[int]:
+        gpus = [machine.gpu_count if device_type == "gpu" else 0 for machine in self.machines]
+        return [host.slots or count or 1 for host, count in zip(self.all_hosts, gpus, strict=True)]
+
+    def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
+        if layout.device_type == "gpu" and not self.machine.gpu_count:
+            raise InfeasibleError(
+                f"GPUs were asked for, and {self.all_hosts[0].name} has none.",
+                "Use --device-type cpu, or machines with NVIDIA GPUs.",
+            )
+        if layout.nodes > len(self.all_hosts):
+            slots = sum(self.slots(layout.device_type))
+            raise InfeasibleError(
+                f"{layout.devices} devices need {layout.nodes} nodes, and there are "
+                f"{len(self.all_hosts)}, which hold {slots}.",
+                "Use fewer --devices or --nodes, or more machines.",
+            )
+        shares = self._spread(spec, strategy.family, layout)
+        for host, machine, share in zip(self.all_hosts, self.machines, shares, strict=False):
+            gpus = machine.gpu_count if layout.device_type == "gpu" else 0
+            if share > (limit := min(filter(None, (host.slots, gpus)), default=share)):
+                raise InfeasibleError(
+                    f"{host.name} would get {share} devices, and it holds {limit}.",
+                    "Use fewer --devices or --devices-per-node, or more --nodes.",
+                )
+        self._check_once(layout.nodes, spec.device_type, strategy)
+
+    def prepare(self, spec: RunSpec, say: Say, *, look_only: bool) -> PreparedData | None:
+        self._say = say
+        return self._prepare(self.connect(self.all_hosts), spec, look_only=look_only)[0]
+
+    def try_model(self, probe: ModelProbe) -> UserModel:
+        """On every node, since each has its own installed modules and files."""
+        nodes = self.connect(self.all_hosts)
+        send_code(nodes, probe.code)
+        data = self._prepare(nodes, probe.spec) if probe.data else [None] * len(nodes)
+        first, *others = wait_all(
+            node.submit(Service.try_model, probe.model_copy(update={"data": own}))
+            for node, own in zip(nodes, data, strict=True)
+        )
+        for node, other in zip(nodes[1:], others, strict=True):
+            if other.fingerprint != first.fingerprint:
+                raise InputError(
+                    f"{probe.spec.model} is not the same on {nodes[0].name} and {node.name}.",
+                    "Install the same version of its code on every node.",
+                )
+        return first
+
+    def hosts(self, job: Job) -> list[str]:
+        return [host.name for host in self.all_hosts[: job.layout.nodes]]
+
+    def launch(self, launch: Launch) -> Failure | None:
+        job = launch.job
+        try:
+            nodes = self.connect(self.all_hosts[: job.layout.nodes])
+            places = self._places(len(nodes))
+            data = self._prepare(nodes, job.spec, like=job.prepared) if job.prepared else None
+            if job.user_model:
+                send_code(nodes, job.user_model.code)
+            wants_mpi = uses_mpi(STRATEGIES[job.strategy], self.machine)
+            mpi = self.mpirun(nodes, places) if wants_mpi else None
+        except TfdistError as error:
+            return Failure(
+                kind="host_lost" if isinstance(error, NodeLostError) else "workers_differ",
+                reason=error.reason,
+            )
+        devices = self._spread(job.spec, job.family, job.layout)
+        shares = [
+            NodeShare(node, places[i], devices[i] // job.local_replicas, data[i] if data else None)
+            for i, node in enumerate(nodes)
+        ]
+        return run_attempt(
+            launch, shares, variables=self._variables, first_port=self.site.port, mpi=mpi
+        )
+
+    def __exit__(self, *_: object) -> None:
+        for node in self._nodes.values():
+            node.hang_up()
+        for node in self._nodes.values():
+            with suppress(OSError):
+                node.close()
+
+    def _open(self, host: Host) -> RemoteNode:
+        if host in self._nodes:
+            self._nodes[host].close()
+        command, advise = self.agent_command(host), partial(self.advise, host)
+        self._nodes[host] = RemoteNode(host.name, command, lambda text: self._say(text), advise)
+        return self._nodes[host]
+
+    def _node(self, host: Host) -> Node:
+        return self.connect([host])[0]
+
+    def _spread(self, spec: RunSpec, family: Family, layout: Layout) -> list[int]:
+        kind = layout.device_type
+        return spread(spec, family, kind, layout.devices, layout.nodes, self.slots(kind))
+
+    def _reachable_places(self, count: int) -> list[Place]:
+        if count == 1:
+            return [LOOPBACK]
+        hosts = self.all_hosts[:count]
+        places = self.locate(hosts)
+        if problems := remote_checks.unreachable(self.connect(hosts), places, self.site.port):
+            raise InputError(problems[0], remote_checks.OPEN_PORTS)
+        return places
+
+    def _check_nodes(self, count: int, requested: str, strategy: StrategyInfo) -> None:
+        machines, hosts = self.machines[:count], self.all_hosts[:count]
+        horovod = strategy.family == "horovod"
+        for machine in machines:
+            machine.start_asking(requested, horovod=horovod)
+        remote_checks.check_alike(hosts, machines, requested, horovod=horovod)
+        places = self._places(count)
+        if uses_mpi(strategy, self.machine):
+            self.mpirun(self.connect(hosts), places)
+
+    def _prepare(
+        self,
+        nodes: Sequence[Node],
+        spec: RunSpec,
+        *,
+        look_only: bool = False,
+        like: PreparedData | None = None,
+    ) -> list[PreparedData | None]:
+        if archive := self.site.stage_data:
+            if look_only:
+                return [None]
+            bare = [node for node in nodes if node not in self._staged]
+            wait_all(node.submit(Service.stage, archive, self.site.stage_dir) for node in bare)
+            self._staged.update(bare)
+        home = Path.home()
+        code = self._locate_once((spec.dataset,), spec.code_dir) if spec.has_user_dataset else None
+        if code and not look_only:
+            send_code(nodes, code)
+        data = wait_all(
+            node.submit(Service.prepare, spec.dataset, spec.data_dir, home, look_only, code)
+            for node in nodes
+        )
+        remote_checks.check_same_data(nodes, data, like)
+        return data

@@ -1,0 +1,128 @@
+"""Build or load the user's model, and make it fit to be replicated."""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.random import seed_generator
+
+from tfdist.models.custom_layers import replica_offset
+from tfdist.spec.code_names import is_keras_file
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.user_facts import Structure
+from tfdist.usercode.importer import UserCode
+from tfdist.util.errors import InputError
+
+_WANTS = {"classes": "The dataset's labels are not classes, so give that argument a default."}
+_LOAD_IT_YOURSELF = (
+    "If it has layers, lambdas or a loss of your own, give --model a function that imports them "
+    "and returns keras.saving.load_model(...)."
+)
+# Far from the steps by which a generator's state moves, so that no replica repeats another's draws.
+_REPLICA_STRIDE = 1_000_003
+
+
+def create(
+    user: UserCode, spec: RunSpec, inputs: Structure | None, classes: int | None, seed: int
+) -> keras.Model:
+    """It starts as it would in a script that calls `keras.utils.set_random_seed(seed)` first."""
+    if is_keras_file(spec.model):
+        return _load(user, spec)
+    if isinstance(user.get(spec.model), keras.Model):
+        raise InputError(f"{spec.model} is a model.", "Name a function that builds and returns it.")
+    keras.utils.set_random_seed(seed)
+    shape = inputs.map(lambda field: field.shape) if inputs else None
+    model = user.call(spec.model, {"input_shape": shape, "classes": classes}, _WANTS)
+    if not isinstance(model, keras.Model):
+        raise InputError(
+            f"{spec.model} returned {type(model).__name__}, not a Keras model.",
+            "End it with `return model`, where that is a keras.Model of Keras 3.",
+        )
+    return model
+
+
+def _load(user: UserCode, spec: RunSpec) -> keras.Model:
+    if not zipfile.is_zipfile(user.model_file):
+        raise InputError(
+            f"{spec.model} is cut short, or is not in Keras 3's format.",
+            "Save it again with Keras 3's model.save().",
+        )
+    with user.blamed(f"loading {spec.model}", _LOAD_IT_YOURSELF):
+        # Not compiled, which would bring the optimizer's state onto every device.
+        model = keras.saving.load_model(user.model_file, compile=False, safe_mode=True)
+        with zipfile.ZipFile(user.model_file) as archive:
+            compiled = json.loads(archive.read("config.json")).get("compile_config") or {}
+        if compiled.get("loss") and not spec.loss:
+            wanted = {name: compiled.get(name) for name in ("loss", "loss_weights")}
+            model.compile(optimizer=None, **keras.saving.deserialize_keras_object(wanted))
+    return model
+
+
+def finish_building(model: keras.Model, inputs: Structure) -> None:
+    """A subclassed model makes its weights only when it is first called."""
+    if not isinstance(model, keras.Function):
+        kinds = {"uint8": "float32"}
+        model(inputs.map(lambda f: tf.zeros((2, *f.shape), kinds.get(f.dtype, f.dtype))))
+
+
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    return list(model._flatten_layers())
+
+
+def policy_of(model: keras.Model) -> str:
+    """What its layers compute in, whatever was asked for."""
+    # Not the containers, which take the global policy even when they are loaded from a file.
+    names = {layer.dtype_policy.name for layer in all_layers(model) if layer._trainable_variables}
+    return max((name for name in names if name.startswith("mixed_")), default="float32")
+
+
+def separate_draws(model: keras.Model, rank: int, seed: int) -> None:
+    """Give each replica its own dropout masks and noise, from state that all of them share."""
+    # Unseeded keras.random calls use this one. As a part of the model, checkpoints hold it too.
+    unseeded = keras.random.SeedGenerator(seed, name="unseeded")
+    # Keras keeps one per thread, and tf.distribute traces each replica in a thread of its own.
+    seed_generator.global_seed_generator = lambda: unseeded
+    model._seed_generators.append(unseeded)
+    generators = {id(g): g for layer in all_layers(model) for g in layer._seed_generators}
+    for generator in generators.values():
+        generator.next = _by_replica(generator.next, rank)
+    tf.random.set_seed(seed + rank * _REPLICA_STRIDE)
+
+
+def _by_replica(draw: Callable[..., tf.Tensor], rank: int) -> Callable[..., tf.Tensor]:
+    def own_draw(*arguments: Any, **options: Any) -> tf.Tensor:
+        seed = draw(*arguments, **options)
+        return seed + replica_offset(rank, seed.dtype) * _REPLICA_STRIDE
+
+    return own_draw
+
+
+def obstacles(model: keras.Model) -> Iterator[tuple[str, str]]:
+    """What tfdist's step would silently train otherwise than Keras does, each with its fix."""
+    for method in ("train_step", "compute_loss"):
+        if not getattr(type(model), method).__module__.startswith("keras."):
+            yield (
+                f"it has its own {method}, which tfdist's step would not call",
+                "Put the loss in compile(), --loss or add_loss().",
+            )
+    if not model.trainable_variables:
+        yield "it has no trainable weights", "Unfreeze some of its layers."
+    for weight in model.trainable_variables:
+        if weight.constraint:
+            yield f"{weight.path} has a constraint, which is not applied", "Leave it out."
+        if weight.dtype != "float32":
+            yield (
+                f"{weight.path} is {weight.dtype}",
+                "Keep weights in float32. --precision fp16 and bf16 compute in half precision.",
+            )
+    for layer in all_layers(model):
+        if getattr(layer, "stateful", False):
+            yield f"{layer.name} is stateful, and batches are shuffled", "Use stateful=False."
+        if getattr(layer, "synchronized", False):
+            yield (
+                f"{layer.name} is synchronized, which would do nothing under Horovod",
+                "Use synchronized=False.",
+            )

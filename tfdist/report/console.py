@@ -1,0 +1,42 @@
+"""Write progress to standard error, for the command line and the Python API alike."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from tfdist.util.wording import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@contextmanager
+def activity() -> Iterator[Callable[[str], None]]:
+    """Yield a function that prints a step. A terminal also gets a spinner and the time taken."""
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    console = progress_console()
+    columns = (SpinnerColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_interactive
+    ) as progress:
+        progress.add_task("", total=None)
+        yield lambda line: console.print(printable_lines(line))
+
+
+def printable_lines(text: str) -> str:
+    """A worker's log or a file's name may hold codes that a terminal would obey."""
+    return "\n".join(printable(click.unstyle(line)) for line in text.split("\n"))
+
+
+def progress_console() -> "Console":
+    from rich.console import Console
+
+    # Not left to rich, which draws a spinner into a log file if FORCE_COLOR is set.
+    on_terminal = sys.stderr.isatty()
+    return Console(
+        stderr=True, force_terminal=on_terminal, markup=False, highlight=False, soft_wrap=True
+    )

@@ -1,0 +1,1 @@
+"""Each file here builds the Document that one command prints."""

@@ -1,0 +1,163 @@
+"""What `tfdist recommend` prints."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfdist.analysis.grouping import grouped
+from tfdist.analysis.ranking import why_undecided
+from tfdist.analysis.recommend.choice import Goal, Recommendation
+from tfdist.analysis.recommend.setups import SetUp, Work
+from tfdist.analysis.statistics import estimate_keys
+from tfdist.report import columns, numbers
+from tfdist.report.assumptions import billing, epoch_size
+from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.tables import Column, Interval, Row, number
+from tfdist.util.wording import counted, listed
+
+_BASIS_NOTE = (
+    "Measured: this training was run. Projected: its speed was measured, and multiplied out. "
+    "Predicted: this size was never run. Intervals are 80% if predicted, and else 95% over repeats."
+)
+_COLUMNS = [
+    *columns.SIZE,
+    columns.GLOBAL_BATCH,
+    number("seconds", "Time", numbers.duration),
+    number("cost_usd", "Cost", numbers.dollars),
+    Interval("cost_usd", "Interval", numbers.dollars),
+    Column("basis", "Basis"),
+    Column("verdict", "Verdict"),
+]
+
+
+def work_words(work: Work) -> str:
+    if work.target_accuracy:
+        return f"training to {numbers.target(work.target_accuracy)} accuracy"
+    return counted(work.epochs or 0, "epoch")
+
+
+def goal_words(goal: Goal) -> str:
+    """Such as " within 2.00 h and $50.00". Empty with no limit."""
+    limits = [
+        show(limit)
+        for show, limit in (
+            (numbers.duration, goal.deadline_seconds),
+            (numbers.dollars, goal.budget_usd),
+        )
+        if limit
+    ]
+    return f" within {' and '.join(limits)}" if limits else ""
+
+
+def recommendation_document(advice: Recommendation) -> Document:
+    frontier = set(map(id, advice.frontier))
+    rows = [_row(setup, advice.goal, id(setup) in frontier) for setup in advice.setups]
+    whole = {
+        "aim": advice.goal.aim,
+        "deadline_seconds": advice.goal.deadline_seconds,
+        "budget_usd": advice.goal.budget_usd,
+        "recommended": rows[0] if advice.best else None,
+        "runner_up": rows[1] if advice.runner_up else None,
+        "clear": advice.clear,
+        "options": rows,
+        "left_out": advice.left_out,
+    }
+    return Document(blocks=_blocks(advice, rows), json=whole, csv=rows)
+
+
+def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Block]:
+    places = ["recommended", "runner-up"][: len(advice.fitting)]
+    rows = [
+        {
+            **row,
+            "series": f"{row['series']}, {setup.pricing.title}",
+            "verdict": places[index] if index < len(places) else _verdict(row, advice.goal),
+        }
+        for index, (row, setup) in enumerate(zip(plain_rows, advice.setups, strict=True))
+    ]
+    rows.sort(key=lambda row: (row["series"], row["devices"]))
+    yield Table(f"Time and cost of {work_words(advice.work)}", rows, _COLUMNS)
+    yield Items("Notes", list(dict.fromkeys(_notes(advice))))
+    yield Paragraphs(list(_conclusion(advice)))
+    lead = advice.setups[0]
+    yield Items("Before you rent it", list(_warnings(lead, advice.goal)))
+    if lead.command:
+        yield Paragraphs(["To run it:"])
+        yield Code([lead.command])
+
+
+def _row(setup: SetUp, goal: Goal, on_frontier: bool) -> dict[str, Any]:
+    point, pricing = setup.point, setup.pricing
+    return {
+        **{key: getattr(point, key) for key in ("series", "strategy", "mode", "devices", "nodes")},
+        "global_batch_size": point.global_batch_size,
+        "device_model": point.device_model,
+        "instance": pricing.instance.name if pricing.instance else None,
+        "usd_per_hour": pricing.usd_per_hour(point.devices, point.nodes),
+        "basis": setup.basis,
+        "epochs": setup.epochs,
+        **estimate_keys("images_per_second", point.images_per_second),
+        **estimate_keys("seconds", setup.seconds),
+        **estimate_keys("cost_usd", setup.cost_usd),
+        "fits": goal.excess(setup) <= 1,
+        "on_frontier": on_frontier,
+        "command": setup.command,
+        "warnings": list(_warnings(setup, goal)),
+    }
+
+
+def _verdict(row: Row, goal: Goal) -> str:
+    if row["fits"]:
+        return "on the frontier" if row["on_frontier"] else ""
+    late = goal.deadline_seconds and row["seconds"] > goal.deadline_seconds
+    return "too slow" if late else "over budget"
+
+
+def _warnings(setup: SetUp, goal: Goal) -> Iterator[str]:
+    yield from setup.warnings
+    if goal.excess(setup) <= 1 < goal.excess(setup, at_worst=True):
+        yield f"The far end of its interval is not{goal_words(goal)}."
+    if setup.command and setup.point.nodes > 1:
+        yield f"It needs {setup.point.nodes} nodes: add --hosts, or run it through Slurm."
+
+
+def _notes(advice: Recommendation) -> Iterator[str]:
+    yield _BASIS_NOTE
+    yield "Time counts start-up and validation where the runs measured them."
+    if advice.work.epochs:
+        yield from epoch_size([setup.point for setup in advice.setups], advice.work.examples)
+    for setup in advice.setups:
+        yield from billing(setup.point, setup.pricing, predicted=setup.basis == "predicted")
+    # A rival that was measured badly may have lost for that alone.
+    doubts = [
+        (note.text, setup.point.name)
+        for setup in advice.setups[1:]
+        for note in setup.point.notes
+        if setup.basis != "predicted" and note.kind in ("noisy", "fallback")
+    ]
+    for text, alike in grouped(doubts, lambda doubt: doubt[0]).items():
+        yield f"{listed(dict.fromkeys(name for _, name in alike))}: {text}"
+    yield from (f"Left out: {line}" for line in advice.left_out)
+
+
+def _conclusion(advice: Recommendation) -> Iterator[str]:
+    goal, best = advice.goal, advice.best
+    if not best:
+        yield f"No set-up finishes{goal_words(goal)}. The nearest: {_described(advice.setups[0])}"
+        return
+    yield f"{goal.aim.capitalize()}{goal_words(goal)}: {_described(best)}"
+    if advice.runner_up:
+        yield f"Runner-up: {_described(advice.runner_up)}"
+    if advice.clear is False:
+        why = why_undecided(map(goal.score, advice.fitting[:2]))
+        runnable = all(setup.command for setup in advice.fitting[:2])
+        then = " To decide, benchmark both with several --repeats." * runnable
+        yield f"These two cannot be told apart, since {why}.{then}"
+    ran = next((setup for setup in advice.fitting if setup.basis != "predicted"), None)
+    if best.basis == "predicted" and ran and ran is not advice.runner_up:
+        yield f"The best of the sizes that were run: {_described(ran)}"
+
+
+def _described(setup: SetUp) -> str:
+    time = numbers.with_interval(setup.seconds, numbers.duration)
+    cost = numbers.with_interval(setup.cost_usd, numbers.dollars)
+    return f"{setup.name}. {setup.basis.capitalize()}: {time} and {cost}."

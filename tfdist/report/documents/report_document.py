@@ -1,0 +1,173 @@
+"""What `tfdist report` prints: speed, accuracy, time and cost, or else the curves."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfdist.analysis import equal_work
+from tfdist.analysis.point import Note, Point
+from tfdist.analysis.summary import Summary
+from tfdist.report import columns, numbers
+from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.findings.strategy_findings import fastest_strategy
+from tfdist.report.notes import marks, sort_notes
+from tfdist.report.tables import Column, Interval, Row, number
+from tfdist.util.wording import capitalised, counted, size_name
+
+_SPEED = [
+    *columns.SIZE,
+    columns.GLOBAL_BATCH,
+    number("speed", "Images/s", str),
+    Interval("images_per_second", "95%\ninterval", numbers.significant),
+    number("augmented_speed", "Augmented\nimages/s", numbers.significant),
+    columns.STEP_TIME,
+    number("speedup", "Speed-up", numbers.significant),
+    Interval("speedup", "95%\ninterval", numbers.significant),
+    number("efficiency", "Efficiency", numbers.percent),
+    columns.COLLECTIVE,
+    columns.FOOTNOTES,
+]
+_ACCURACY = [
+    *columns.SIZE,
+    columns.GLOBAL_BATCH,
+    number("epochs_run", "Epochs\nrun"),
+    number("accuracy", "Accuracy", str),
+    number("best_val_accuracy", "Best", numbers.accuracy),
+    number("val_top5_accuracy", "Top-5", numbers.accuracy),
+    number("target_accuracy", "Target", numbers.target),
+    number("reached", "Reached", str),
+    number("epochs_to_target", "Epochs to\ntarget"),
+    number("wall_seconds_to_target", "Wall time\nto target", numbers.duration),
+    number("cost_usd_to_target", "Cost to\ntarget", numbers.dollars),
+]
+_UNIT_COSTS = [
+    *columns.SIZE,
+    Column("billed_machines", "Machines\nbilled", numeric=True, usual=1),
+    number("usd_per_hour", "Per\nhour", numbers.dollars),
+    number("idle_gpu_share", "Paid for\nidle GPUs", numbers.percent),
+    number("price_usd_per_gpu_hour", "Per\nGPU-hour", numbers.dollars),
+    number("price_usd_per_useful_gpu_hour", "Per useful\nGPU-hour", numbers.dollars),
+    number("cost_usd_per_million_images", "Per million\nimages", numbers.dollars),
+    number("cost_usd_per_epoch", "Per\nepoch", numbers.dollars),
+    number("projected_cost_usd_per_epoch", "Per epoch,\nprojected", numbers.dollars),
+]
+_CURVE = [
+    number("epoch", "Epoch"),
+    number("wall_seconds", "Wall\ntime", numbers.duration),
+    number("learning_rate", "Learning\nrate", "{:.3g}".format),
+    number("train_loss", "Training\nloss", "{:.4g}".format),
+    number("val_loss", "Validation\nloss", "{:.4g}".format),
+    number("train_error", "Training\nerror", numbers.accuracy),
+    number("val_error", "Validation\nerror", numbers.accuracy),
+    number("train_top5_error", "Training\ntop-5 error", numbers.accuracy),
+    number("val_top5_error", "Validation\ntop-5 error", numbers.accuracy),
+]
+
+
+def report_document(summary: Summary) -> Document:
+    rows = summary.rows()
+    blocks = _report(summary, rows)
+    return Document(blocks=blocks, json={"points": rows}, csv=rows, columns=columns.SIZE)
+
+
+def epochs_document(summary: Summary) -> Document:
+    rows = summary.epoch_rows()
+    return Document(blocks=_curves(rows), json={"epochs": rows}, csv=rows, columns=_CURVE)
+
+
+def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
+    if not summary.points:
+        hint = " tfdist allreduce DIR shows the all-reduce benchmarks." * bool(summary.benchmarks)
+        yield Paragraphs([f"There are no runs to report.{hint}"])
+        return
+    general, footnotes = sort_notes(summary.points)
+    rows = [
+        {**row, **_cells(point, footnotes)}
+        for point, row in zip(summary.points, plain_rows, strict=True)
+    ]
+    yield Paragraphs(_preamble(summary))
+    yield Table("Speed", rows, _SPEED)
+    yield Items("", [note.text for note in footnotes], numbered=True)
+    if learned := [row for row in rows if row["epochs_run"]]:
+        yield Table("Validation accuracy", learned, _ACCURACY)
+    measured = [row for row in rows if row["status"] == "ok"]
+    if timed := [row for row in measured if not row["outside"]]:
+        yield Table(_time_title(summary), timed, _time_columns(summary))
+    if measured and summary.pricing:
+        yield Table(f"Unit costs {summary.pricing.title}", measured, _UNIT_COSTS)
+    yield Items("Fastest strategy", list(fastest_strategy(summary)))
+    yield Items("Notes", list(_closing_notes(summary, general)))
+
+
+def _curves(rows: Sequence[Row]) -> Iterator[Block]:
+    def name(row: Row) -> str:
+        text = f"{row['series']}, {size_name(row['devices'], row['nodes'])}, repeat {row['repeat']}"
+        return f"{text}, diverged" if row["diverged"] else text
+
+    if rows:
+        yield Table("Epochs", [{**row, "series": name(row)} for row in rows], _CURVE)
+    else:
+        yield Paragraphs(["No run has finished an epoch. Only runs with --epochs have curves."])
+
+
+def _cells(point: Point, footnotes: dict[Note, int]) -> dict[str, Any]:
+    """What the tables show besides the keys of the JSON output."""
+    speed, accuracy = point.images_per_second, point.val_accuracy
+    unmeasured = None if point.status == "ok" else point.status
+    if point.failure_kind == "diverged":
+        unmeasured = "diverged"
+    augmented = point.augmented_images_per_second if point.augment_copies != 1 else None
+    return {
+        "speed": numbers.significant(speed.value) if speed else unmeasured,
+        "augmented_speed": augmented and augmented.value,
+        "accuracy": numbers.accuracy(accuracy.value) if accuracy else unmeasured,
+        "reached": _reached(point),
+        "footnotes": marks(footnotes[note] for note in point.notes if note in footnotes),
+    }
+
+
+def _reached(point: Point) -> str | None:
+    if point.target_reached is None:
+        return None
+    if point.target_reached or not point.target_repeats:
+        return "yes" if point.target_reached else "never"
+    return f"{point.target_repeats} of {point.repeats + point.diverged_repeats}"
+
+
+def _preamble(summary: Summary) -> list[str]:
+    whose = " of the tfdist runs" if any(point.outside for point in summary.points) else ""
+    # The trainer's revision only keeps unlike runs apart, and means nothing to a reader.
+    versions = [text for text in summary.common_versions if not text.startswith("tfdist_trainer")]
+    parts = {f"Settings{whose}": summary.common_settings, "Versions": versions}
+    return [f"{title}: {', '.join(items)}" for title, items in parts.items() if items]
+
+
+def _time_title(summary: Summary) -> str:
+    pricing = summary.pricing
+    title = f"Time and cost per run {pricing.title}" if pricing else "Time per run"
+    if pricing.bills_wall_time:
+        title += ", billed for wall time"
+    if any(point.projected_epochs for point in summary.points):
+        title += f", and projected to {counted(summary.project_epochs, 'epoch')}"
+    return title
+
+
+def _time_columns(summary: Summary) -> list[Column]:
+    """With no price, the hours of the devices stand in for cost."""
+    key, name, show = equal_work.spending(summary)
+    return [
+        *columns.SIZE,
+        columns.REPEATS,
+        number("wall_seconds", "Wall\ntime", numbers.duration),
+        number("train_seconds", "Training\ntime", numbers.duration),
+        number(key, capitalised(name), show),
+        number("projected_train_seconds", "Projected\ntime", numbers.duration),
+        number(f"projected_{key}", f"Projected\n{name}", show),
+    ]
+
+
+def _closing_notes(summary: Summary, general: Sequence[Note]) -> Iterator[str]:
+    yield from (note.text for note in general if equal_work.needs_saying(note, summary))
+    if spent := summary.spent_usd:
+        yield f"All these runs together, from launch to exit, come to {numbers.dollars(spent)}."
+    if not summary.pricing and any(point.status == "ok" for point in summary.points):
+        yield "Add --instance NAME or --price-per-gpu-hour USD to see cost."

@@ -1,0 +1,87 @@
+"""What `tfdist tune` prints: its trials, and what it found."""
+
+from typing import Any
+
+from tfdist.report import numbers
+from tfdist.report.document import Block, Document, Paragraphs, Table
+from tfdist.report.tables import Column, Interval, number
+from tfdist.study.tune import Stage, Trial, TuneResult, fastest
+from tfdist.util.wording import counted
+
+STAGES: dict[Stage, str] = {
+    "layout": "Processes and threads",
+    "batch": "Batch size",
+    "fusion": "Fusion threshold",
+}
+
+_COLUMNS = [
+    Column("stage", "Stage"),
+    number("processes", "Processes"),
+    number("threads", "Threads"),
+    number("inter_op_threads", "Inter-op"),
+    number("batch_size", "Batch"),
+    number("fusion_threshold_mb", "Fusion\nMB"),
+    number("images_per_second", "Images/s", numbers.significant),
+    Interval("images_per_second", "95%\ninterval", numbers.significant),
+    Column("remark", "Remark"),
+]
+
+
+def tune_document(result: TuneResult) -> Document:
+    """JSON and CSV leave the findings out."""
+    rows = [_row(trial, result) for trial in result.trials]
+    blocks: list[Block] = [Table("", rows, _COLUMNS, by_series=False), Paragraphs(findings(result))]
+    return Document(blocks=blocks, json={"trials": rows}, csv=rows)
+
+
+def findings(result: TuneResult) -> list[str]:
+    best, small = result.best, result.smallest_batch
+    lines = [
+        f"Best measured: {describe(best)}, at {numbers.significant(best.speed.value)} images/s.",
+        f"Smallest batch within 5% of the best: {small.spec.batch_size:,} per device, "
+        f"at {numbers.significant(small.speed.value)} images/s.",
+        f"No larger batch was tried: {result.batch_limit}.",
+    ]
+    if best.speed.low is None:
+        return [*lines, "One repeat gives no interval, so any of these gaps may be noise."]
+    for stage, title in STAGES.items():
+        trials = [trial for trial in result.stage(stage) if trial.speed.value]
+        if not trials:
+            continue
+        winner = fastest(trials)
+        close = sum(not winner.speed.surely_above(trial.speed) for trial in trials) - 1
+        if close:
+            lines.append(f"{title}: the best cannot be told apart from {counted(close, 'other')}.")
+    return lines
+
+
+def describe(trial: Trial) -> str:
+    spec, workers = trial.spec, trial.point.workers or 1
+    processes = counted(workers, "process", "processes")
+    text = (
+        f"{processes} of {counted(spec.threads or 1, 'thread')}, {spec.inter_op_threads} inter-op, "
+        f"batch {spec.batch_size:,} per device"
+    )
+    fusion = spec.fusion_threshold_mb
+    return text if fusion is None else f"{text}, fusion threshold {fusion:g} MB"
+
+
+def _row(trial: Trial, result: TuneResult) -> dict[str, Any]:
+    point = trial.point.row()
+    remarks = {
+        "best": trial is result.best,
+        "smallest within 5%": trial is result.smallest_batch,
+        "shared cores": point["shared_cores"],
+        point["failure_kind"] or point["status"]: point["status"] != "ok",
+    }
+    return {
+        "stage": trial.stage,
+        "processes": point["workers"],
+        "inter_op_threads": trial.spec.inter_op_threads,
+        "fusion_threshold_mb": trial.spec.fusion_threshold_mb,
+        "best": trial is result.best,
+        "smallest_batch_within_5_percent": trial is result.smallest_batch,
+        "remark": ", ".join(text for text, applies in remarks.items() if applies) or None,
+        **point,
+        "threads": trial.spec.threads,
+    }

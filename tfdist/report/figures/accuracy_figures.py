@@ -1,0 +1,232 @@
+"""Error against epoch and wall time, and the best accuracy against the global batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from tfdist.analysis import equal_work
+from tfdist.analysis.curves import EpochValues
+from tfdist.analysis.equal_work import trained
+from tfdist.analysis.grouping import grouped
+from tfdist.analysis.point import Point
+from tfdist.analysis.statistics import Estimate
+from tfdist.analysis.summary import Summary
+from tfdist.report import numbers
+from tfdist.report.figures import axes as draw
+from tfdist.report.figures.chart import Chart, Key, Panel, in_parts
+from tfdist.report.notes import note_lines
+from tfdist.report.series_names import by_recipe, point_names
+from tfdist.util.wording import joined
+
+LINES_IN_ONE_PANEL = 7
+MARKERS_ON_A_CURVE = 6
+WHISKER_ROOM = 5
+"""In points of accuracy. A longer whisker is cut, or it would flatten everything else."""
+
+_DIVERGED = Key("diverged", marker="x")
+_TARGET_DASHES = (5.0, 3.0)
+_ABOUT_SPEED = (
+    *("projected", "cpu_hours", "price", "price_mismatch", "outside"),
+    *("baseline", "superlinear", "threads"),
+)
+
+
+@dataclass(frozen=True)
+class _Plot:
+    x: Callable[[EpochValues], float]
+    x_label: str
+    error: Callable[[EpochValues], float | None] = lambda epoch: epoch.val_error
+    y_label: str = "Validation error (%)"
+    shows_target: bool = True
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """What the panels of one task share, so that they can be compared by eye."""
+
+    targets: dict[Key, float]
+    extent: Sequence[Estimate]
+    right: float
+
+
+def error_by_epoch_chart(summary: Summary) -> Chart:
+    return _curves(summary, "Validation error by epoch", _Plot(lambda e: e.epoch, "Epoch"))
+
+
+def error_by_time_chart(summary: Summary) -> Chart:
+    ends = (curve.epochs[-1].wall_seconds for point in summary.points for curve in point.curves)
+    unit, length = numbers.time_unit(max(ends, default=0))
+    plot = _Plot(lambda epoch: epoch.wall_seconds / length, f"Wall time ({unit})")
+    return _curves(summary, "Validation error by wall time", plot)
+
+
+def training_error_chart(summary: Summary) -> Chart:
+    plot = _Plot(lambda e: e.epoch, "Epoch", lambda e: e.train_error, "Training error (%)", False)
+    return _curves(summary, "Training error by epoch", plot)
+
+
+def best_accuracy_chart(summary: Summary) -> Chart:
+    panels = []
+    for title, points in _by_task(summary):
+        if len(points) < 2:
+            continue
+        named = by_recipe(points)
+        for heading, names in in_parts(title, list(named), LINES_IN_ONE_PANEL):
+            lines = {
+                Key.nth(index, name or points[0].method, dashes=()): named[name]
+                for index, name in enumerate(names)
+            }
+            shown = [point for line in lines.values() for point in line]
+            keys = [*lines, *_targets(shown), *[_DIVERGED] * any(point.diverged for point in shown)]
+            panels.append(Panel(heading, partial(_draw_best, lines), keys))
+    points = trained(summary.points)
+    notes = ["Each run counts with its best epoch."]
+    if any(p.best_val_accuracy and p.best_val_accuracy.low is not None for p in points):
+        notes.append("Whiskers are 95% intervals over repeats.")
+    if any(point.diverged for point in points):
+        notes.append("A cross on the lower edge is a run that diverged.")
+    return Chart("Best accuracy by global batch", panels, notes, _caveats(summary))
+
+
+def _by_task(summary: Summary) -> list[tuple[str, list[Point]]]:
+    points = trained(summary.points)
+    tasks = equal_work.one_of_each_task(points)
+    return [
+        (equal_work.task_name(alike[0], tasks), alike)
+        for alike in grouped(points, equal_work.task).values()
+    ]
+
+
+def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
+    panels = []
+    for task, points in _by_task(summary):
+        errors = (plot.error(e) for p in points for curve in p.curves for e in curve.epochs)
+        scale = [100 * error for error in errors if error is not None]
+        if not scale:
+            continue
+        targets = _targets(points) if plot.shows_target else {}
+        scale += [100 * (1 - target) for target in targets.values()]
+        extent = [Estimate(min(scale)), Estimate(max(scale))]
+        ends = (plot.x(curve.epochs[-1]) for point in points for curve in point.curves)
+        frame = _Frame(targets, extent, 1.04 * max(ends))
+        for heading, shown in _arrange(task, points):
+            lines = {
+                Key.nth(index, name, dashes=()): point
+                for index, (name, point) in enumerate(zip(point_names(shown), shown, strict=True))
+            }
+            keys = [_flagged(key, point) for key, point in lines.items()]
+            keys += [*targets, *[_DIVERGED] * any(point.diverged for point in shown)]
+            panels.append(Panel(heading, partial(_draw_curves, lines, plot, frame), keys))
+    points = trained(summary.points)
+    notes = ["Each repeat has its own line."] * any(point.curves[1:] for point in points)
+    if any(point.diverged for point in points):
+        notes.append(
+            "A cross is the last epoch before a run diverged. On the upper edge, it finished none."
+        )
+    return Chart(title, panels, notes, _caveats(summary))
+
+
+def _arrange(task: str, points: list[Point]) -> Iterator[tuple[str, Sequence[Point]]]:
+    """Everything in one panel, or where that would crowd it a panel for each recipe."""
+    groups = by_recipe(points)
+    if len(points) <= LINES_IN_ONE_PANEL or len(points) < 2 * len(groups):
+        groups = {"": [point for group in groups.values() for point in group]}
+    for name, group in groups.items():
+        yield from in_parts(joined(task, name), group, LINES_IN_ONE_PANEL)
+
+
+def _flagged(key: Key, point: Point) -> Key:
+    if not point.diverged:
+        return key
+    how = "some repeats diverged" if point.repeats else "diverged"
+    return replace(key, label=f"{key.label} ({how})")
+
+
+def _targets(points: Sequence[Point]) -> dict[Key, float]:
+    targets = sorted({point.target_accuracy for point in points if point.target_accuracy})
+    return {
+        Key(f"target: {numbers.target(target)} accuracy", dashes=_TARGET_DASHES): target
+        for target in targets
+    }
+
+
+def _draw_target(axes: Axes, key: Key, y: float) -> None:
+    axes.axhline(y, **key.properties(), linewidth=1, zorder=1.5, label="_target")
+
+
+def _draw_curves(lines: dict[Key, Point], plot: _Plot, frame: _Frame, axes: Axes) -> None:
+    paths: list[draw.Line] = []
+    without_epochs = []
+    for key, point in lines.items():
+        cross = replace(_DIVERGED, colour=key.colour)
+        for curve in point.curves:
+            errors = ((plot.x(epoch), plot.error(epoch)) for epoch in curve.epochs)
+            if not (path := [(x, 100 * error) for x, error in errors if error is not None]):
+                continue
+            paths.append((key, path))
+            # Counted from the end, where the curves are read.
+            marked = path[:: -max(len(path) // MARKERS_ON_A_CURVE, 1)][curve.diverged :]
+            draw.draw_marks(axes, key, [(x, Estimate(y)) for x, y in marked], markersize=4)
+            if curve.diverged:
+                end = [(path[-1][0], Estimate(path[-1][1]))]
+                draw.draw_marks(axes, cross, end, markersize=9, markeredgewidth=2)
+        if point.diverged and not any(curve.diverged for curve in point.curves):
+            without_epochs.append(cross)
+    draw.draw_lines(axes, paths)
+    for key, target in frame.targets.items():
+        _draw_target(axes, key, 100 * (1 - target))
+    for index, cross in enumerate(without_epochs, start=1):
+        draw.draw_at_edge(axes, cross, [0.03 * index * frame.right], edge=1)
+    axes.set(xlim=(0, frame.right), xlabel=plot.x_label, ylabel=plot.y_label)
+    axes.xaxis.set_major_locator(
+        MaxNLocator(7, steps=[1, 2, 5, 10], integer=plot.x_label == "Epoch")
+    )
+    draw.value_axis(axes, frame.extent, may_be_log=True)
+
+
+def _draw_best(lines: dict[Key, list[Point]], axes: Axes) -> None:
+    points = [point for line in lines.values() for point in line]
+    batches = {_batch(point) for point in points}
+    paths: list[draw.Line] = []
+    heights = []
+    for (key, line), shift in zip(
+        lines.items(), draw.side_by_side(len(lines), batches), strict=True
+    ):
+        marks = [
+            (_batch(point) * shift, point.best_val_accuracy.times(100))
+            for point in sorted(line, key=_batch)
+            if point.best_val_accuracy and point.status == "ok"
+        ]
+        draw.draw_marks(axes, key, marks)
+        paths.append((key, [(x, best.value) for x, best in marks]))
+        for _, best in marks:
+            ends = (best.low or best.value, best.high or best.value)
+            heights += [
+                min(max(end, best.value - WHISKER_ROOM), best.value + WHISKER_ROOM) for end in ends
+            ]
+        if len(batches) == 1 and len(marks) == 1:
+            x, best = marks[0]
+            draw.label_point(axes, x, best.value, f"{best.value:.1f}")
+        places = [_batch(point) * shift for point in line if point.diverged]
+        draw.draw_at_edge(axes, replace(_DIVERGED, colour=key.colour), places)
+    draw.draw_lines(axes, paths)
+    for key, target in _targets(points).items():
+        _draw_target(axes, key, 100 * target)
+        heights.append(100 * target)
+    draw.log2_axis(axes, batches, "Global batch (examples)", most_ticks=8)
+    # Not from zero: a single point of accuracy matters here.
+    low, high = min(heights, default=0), max(heights, default=100)
+    margin = max(0.15 * (high - low), 1)
+    axes.set_ylim(max(low - margin, 0), min(high + margin, 100))
+    axes.set_ylabel("Best validation accuracy (%)")
+
+
+def _batch(point: Point) -> int:
+    return point.global_batch_size or 1
+
+
+def _caveats(summary: Summary) -> list[str]:
+    return note_lines([point for point in summary.points if point.epochs], _ABOUT_SPEED)

@@ -1,0 +1,124 @@
+"""Where scaling efficiency falls under 80%."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tfdist.analysis.grouping import grouped
+from tfdist.analysis.point import Point
+from tfdist.analysis.statistics import Estimate
+from tfdist.analysis.summary import Summary
+from tfdist.report.findings.phrases import sentence
+from tfdist.report.series_names import scope, sizes
+from tfdist.util.wording import counted, listed
+
+ENOUGH = 0.8
+_ROUNDING = 1e-9
+"""So that exactly 80%, as a table gives it, is not under 80%."""
+_FALLS = "falls under 80%"
+
+
+class _Outcome(NamedTuple):
+    """What happens to one series, where, and the point that shows it."""
+
+    what: str
+    where: str
+    point: Point
+
+
+def efficiency(summary: Summary) -> Iterator[str]:
+    own = [point for point in summary.points if point.efficiency and not point.outside]
+    for title, points in grouped(own, scope).items():
+        all_series = grouped(points, lambda point: point.series).values()
+        outcomes = list(filter(None, map(_outcome, all_series)))
+        if not outcomes:
+            continue
+        outcomes.sort(key=lambda outcome: (outcome.what != _FALLS, outcome.point.devices))
+        clauses = [
+            f"{what} {_places(alike)}."
+            for what, alike in grouped(outcomes, lambda outcome: outcome.what).items()
+        ]
+        text = f"efficiency {' It '.join(clauses)}"
+        if any(_efficiency(outcome.point).low is None for outcome in outcomes):
+            text += " One repeat gives no interval, so this may be noise."
+        yield sentence(title, text)
+    if shared := [point for point in own if point.shared_cores]:
+        names = ", ".join(dict.fromkeys(point.strategy for point in shared))
+        yield (
+            f"Under {names} at {sizes(shared)}, the devices shared cores. Those runs show "
+            "overhead, not speed-up, so their efficiency is not judged."
+        )
+
+
+def outside(summary: Summary) -> Iterator[str]:
+    points = [point for point in summary.points if point.outside]
+    if not points:
+        return
+    all_series = grouped(points, lambda point: point.series)
+    scaled = [[point for point in series if point.efficiency] for series in all_series.values()]
+    scaled = [series for series in scaled if series]
+    under = [next(filter(_given_under, series), None) for series in scaled]
+    fallen = sorted(filter(None, under), key=lambda p: (p.devices, _efficiency(p).value))
+    subject = counted(len(all_series), "series comes", "series come")
+    text = (
+        f"{subject} from outside tables. "
+        "Such figures were not measured here, and are not ranked against any others."
+    )
+    if fallen:
+        names = listed(f"{p.series} at {sizes([p])} ({_amount(p)})" for p in fallen)
+        text += f" As given, efficiency falls under 80% in {len(fallen):,} series: {names}."
+    elif scaled:
+        lowest = min((p for series in scaled for p in series), key=lambda p: _efficiency(p).value)
+        text += f" As given, efficiency never falls under 80%: the lowest is {_percent(lowest)}."
+    yield text
+
+
+def _outcome(series: Sequence[Point]) -> _Outcome | None:
+    baseline, *larger = series
+    judged = [point for point in larger if not point.shared_cores]
+    if baseline.shared_cores or not judged:
+        return None
+    doubtful = next((point for point in judged if _may_be_under(point)), None)
+    if doubtful is None:
+        return _Outcome("stays at 80% or more", f"up to {sizes(judged[-1:])}", judged[-1])
+    under = next(filter(_under, judged), None)
+    if under is None:
+        return _Outcome("cannot be told from 80%", f"at {sizes([doubtful])}", doubtful)
+    earlier = "" if under is doubtful else f" (perhaps at {doubtful.devices:,})"
+    return _Outcome(_FALLS, f"at {sizes([under])}{earlier}", under)
+
+
+def _places(outcomes: Sequence[_Outcome]) -> str:
+    return "; ".join(
+        f"{where} for {listed(f'{o.point.method} ({_amount(o.point)})' for o in alike)}"
+        for where, alike in grouped(outcomes, lambda outcome: outcome.where).items()
+    )
+
+
+def _efficiency(point: Point) -> Estimate:
+    assert point.efficiency
+    return point.efficiency
+
+
+def _under(point: Point) -> bool:
+    estimate = _efficiency(point)
+    return (estimate.high or estimate.value) < ENOUGH - _ROUNDING
+
+
+def _given_under(point: Point) -> bool:
+    return _efficiency(point).value < ENOUGH - _ROUNDING
+
+
+def _may_be_under(point: Point) -> bool:
+    estimate = _efficiency(point)
+    return (estimate.low or estimate.value) < ENOUGH - _ROUNDING
+
+
+def _amount(point: Point) -> str:
+    baseline = point.baseline_devices or 1
+    return _percent(point) + f" relative to {counted(baseline, 'device')}" * (baseline > 1)
+
+
+def _percent(point: Point) -> str:
+    value = _efficiency(point).value
+    # 79.8% must not read "under 80% (80%)".
+    return f"{min(value, 0.799):.1%}" if 0.79 < value < ENOUGH - _ROUNDING else f"{value:.0%}"

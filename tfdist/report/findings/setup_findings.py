@@ -1,0 +1,66 @@
+"""The fastest and the cheapest set-up, among those that did the same work."""
+
+from collections.abc import Iterator, Sequence
+
+from tfdist.analysis import equal_work
+from tfdist.analysis.grouping import grouped
+from tfdist.analysis.point import Point
+from tfdist.analysis.summary import Summary
+from tfdist.report import numbers
+from tfdist.report.findings.contest import Contest
+from tfdist.report.findings.phrases import sentence
+from tfdist.util.wording import counted, joined
+
+
+def fastest(summary: Summary) -> Iterator[str]:
+    contest = Contest(equal_work.time, numbers.duration, "takes", "the least time")
+    for title, points in _equal_work(summary):
+        yield sentence(title, contest.verdict(points))
+
+
+def cheapest(summary: Summary) -> Iterator[str]:
+    unit = equal_work.hours_name(summary.points)
+    contest = Contest(equal_work.cost, numbers.dollars, "costs", "the least")
+    if not summary.pricing:
+        contest = Contest(equal_work.gpu_hours, numbers.significant, "uses", "the fewest")
+    for title, points in _equal_work(summary):
+        # An hour of one device model is not an hour of another, and one price cannot fit both.
+        models = grouped(points, lambda point: point.device_model)
+        for model, alike in models.items():
+            parts = (
+                title,
+                f"on {model}" * (len(models) > 1),
+                summary.pricing.title or f"in {unit}",
+            )
+            verdict = contest.verdict(alike) + _idle(alike) + unlike(alike)
+            yield sentence(joined(*parts), verdict)
+
+
+def _idle(points: Sequence[Point]) -> str:
+    """On one kind of VM the set-up that fills it wins, whatever a smaller VM would cost."""
+    idle = any(point.idle_gpu_share for point in points)
+    return " Idle GPUs are billed, so fewer devices may cost less on a smaller machine." * idle
+
+
+def unlike(points: Sequence[Point]) -> str:
+    mismatch = any(note.kind == "price_mismatch" for point in points for note in point.notes)
+    return " That instance is not the hardware that was measured." * mismatch
+
+
+def _equal_work(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
+    """Where anything can be compared, a set-up with no rival is left to the table."""
+    timed = [p for p in summary.points if p.status == "ok" and not p.outside and equal_work.time(p)]
+    tasks = equal_work.one_of_each_task(timed)
+    copies = len({point.augment_copies for point in timed}) > 1
+    groups = list(grouped(timed, equal_work.work).values())
+    for points in groups:
+        if len(points) == 1 and len(groups) > 1:
+            continue
+        first = points[0]
+        epochs = counted(first.epochs or first.projected_epochs or 0, "epoch")
+        parts = (
+            f"For {epochs}" if first.epochs else f"Projected to {epochs}",
+            equal_work.task_name(first, tasks),
+            f"M = {first.augment_copies}" * copies,
+        )
+        yield joined(*parts), points

@@ -1,0 +1,140 @@
+"""The sortable tables: speed, time and cost, and accuracy."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tfdist.analysis import equal_work
+from tfdist.analysis.equal_work import trained
+from tfdist.analysis.point import Note, Point
+from tfdist.analysis.summary import Summary
+from tfdist.report import columns, numbers
+from tfdist.report.document import Table
+from tfdist.report.html import blocks
+from tfdist.report.html.blocks import Block
+from tfdist.report.html.note_numbers import numbered_notes
+from tfdist.report.tables import Column, number
+from tfdist.util.wording import capitalised, counted
+
+# These notes hold for whole columns, which say so themselves.
+_OF_COLUMNS = ("projected", "price", "cpu_hours")
+
+# The result comes first in each table, since a phone shows only its first columns.
+_SPEED = [
+    *columns.SIZE,
+    number("images_per_second", "Images/s", numbers.significant),
+    Column("footnotes", "Warnings"),
+    Column("standing", "Status"),
+    columns.GLOBAL_BATCH,
+]
+_AUGMENTED = number("augmented_images_per_second", "Augmented images/s", numbers.significant)
+_SCALING = [
+    columns.STEP_TIME,
+    number("speedup", "Speed-up", numbers.significant),
+    number("efficiency", "Efficiency", numbers.percent),
+    Column("baseline_devices", "Baseline devices", numeric=True, usual=1),
+    columns.COLLECTIVE,
+    number("repeats", "Repeats"),
+]
+
+
+def results_section(summary: Summary) -> list[Block]:
+    return list(_results(summary)) if summary.points else []
+
+
+def _results(summary: Summary) -> Iterator[Block]:
+    points, numbered = summary.points, numbered_notes(summary)
+
+    def table(title: str, shown: Sequence[Point], columns: Sequence[Column]) -> Block:
+        return blocks.table(Table(title, [_row(point, numbered) for point in shown], columns))
+
+    if any(point.repeats > 1 for point in points):
+        yield blocks.paragraph("A range under a value is its 95% interval over repeats.")
+    copies = any((point.augment_copies or 1) > 1 for point in points)
+    yield table("Speed", points, [*_SPEED, *[_AUGMENTED] * copies, *_SCALING])
+    if timed := [p for p in points if p.train_seconds or p.cost_usd_per_million_images]:
+        title = f"Time and cost {summary.pricing.title}" if summary.pricing else "Time"
+        yield table(title, timed, _time_columns(summary))
+        if notes := _time_notes(summary):
+            yield blocks.paragraph(" ".join(notes))
+    if learned := trained(points):
+        yield table("Accuracy", learned, _accuracy_columns(summary))
+
+
+def _time_columns(summary: Summary) -> list[Column]:
+    key, name, show = equal_work.spending(summary)
+    projected = f"projected to {counted(summary.project_epochs, 'epoch')}"
+    return [
+        *columns.SIZE,
+        number("projected_train_seconds", f"Time, {projected}", numbers.duration),
+        number(f"projected_{key}", f"{capitalised(name)}, {projected}", show),
+        number("train_seconds", "Training time", numbers.duration),
+        number(key, f"{capitalised(name)} of run", show),
+        number("wall_seconds", "Wall time", numbers.duration),
+        Column("length", "Length of run"),
+        number("cost_usd_per_epoch", "Per epoch", numbers.dollars),
+        number("cost_usd_per_million_images", "Per million images", numbers.dollars),
+        number("price_usd_per_gpu_hour", "Per GPU-hour", numbers.dollars),
+        number("price_usd_per_useful_gpu_hour", "Per useful GPU-hour", numbers.dollars),
+        number("idle_gpu_share", "Paid for idle GPUs", numbers.percent),
+    ]
+
+
+def _time_notes(summary: Summary) -> list[str]:
+    notes = list(summary.price_lines)
+    if any(point.projected_train_seconds for point in summary.points):
+        notes.append("Equal steps need not be equal work, so compare the projected columns.")
+    return notes
+
+
+def _accuracy_columns(summary: Summary) -> list[Column]:
+    return [
+        *columns.SIZE,
+        number("val_accuracy", "Final top-1", numbers.accuracy),
+        number("val_top5_accuracy", "Final top-5", numbers.accuracy),
+        number("best_val_accuracy", "Best top-1", numbers.accuracy),
+        Column("outcome", "Outcome"),
+        columns.GLOBAL_BATCH,
+        number("epochs_run", "Epochs run"),
+        number("epochs_to_target", "Epochs to target"),
+        number("wall_seconds_to_target", "Wall time to target", numbers.duration),
+        number("cost_usd_to_target", f"Cost to target, {summary.pricing.title}", numbers.dollars),
+    ]
+
+
+def _row(point: Point, numbered: Mapping[Note, int]) -> dict[str, Any]:
+    own = sorted(numbered[note] for note in point.notes if note.kind not in _OF_COLUMNS)
+    return point.row() | {
+        "standing": _status(point),
+        "footnotes": own or None,
+        "baseline_devices": point.baseline_devices if point.speedup else None,
+        "repeats": point.repeats if point.run_ids else None,
+        "length": _length(point),
+        "outcome": _outcome(point),
+    }
+
+
+def _status(point: Point) -> str | None:
+    if point.outside:
+        return "outside table"
+    if point.status == "ok":
+        return "shared cores" if point.shared_cores else "fastest" if point.fastest else None
+    kind = (point.failure_kind or "").replace("_", " ")
+    return f"{point.status}: {kind}" if kind else point.status
+
+
+def _length(point: Point) -> str:
+    if point.epochs:
+        epochs = point.epochs_run or point.epochs
+        return f"{numbers.short(epochs)} {'epoch' if epochs == 1 else 'epochs'}"
+    return "outside table" if point.outside else counted(point.steps or 0, "step")
+
+
+def _outcome(point: Point) -> str | None:
+    if point.diverged:
+        return "some repeats diverged" if point.repeats else "diverged"
+    if not point.target_accuracy:
+        return None
+    goal = numbers.target(point.target_accuracy)
+    if point.target_reached:
+        return f"reached {goal}"
+    return f"only some repeats reached {goal}" if point.target_repeats else f"missed {goal}"

@@ -1,0 +1,82 @@
+"""Name points and series by what tells them from the others that are shown with them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from tfdist.analysis.grouping import grouped
+from tfdist.analysis.point import Point
+from tfdist.util.wording import counted, joined, listed, size_name
+
+# How a series' label words the options that only set its batch.
+_BATCH_WORDS = ("global batch ", "batch ", "accumulat")
+
+
+def sizes(points: Iterable[Point]) -> str:
+    """As in "2, 4 and 8 devices". Nodes are named only where they tell two sizes apart."""
+    layouts = sorted({(point.devices, point.nodes) for point in points})
+    counts = [devices for devices, _ in layouts]
+    names = [f"{count:,}" for count in counts[:-1]] + [counted(counts[-1], "device")]
+    if len(set(counts)) < len(counts):
+        names = [size_name(*layout) for layout in layouts]
+    return listed(names, most=12)
+
+
+def places(points: Iterable[Point]) -> str:
+    """As in "horovod, weak at 2 and 4 devices", for each series."""
+    by_series = grouped(points, lambda point: point.series)
+    return listed(f"{series} at {sizes(alike)}" for series, alike in by_series.items())
+
+
+def scope(point: Point) -> str:
+    """What rival methods have in common."""
+    return joined(f"{point.mode.capitalize()} scaling", point.context)
+
+
+def shared_context(points: Sequence[Point]) -> set[str]:
+    """The parts of their labels that do not tell `points` apart. Nothing for a lone series."""
+    if len({point.series for point in points}) < 2:
+        return set()
+    return set.intersection(*(set(point.context.split(", ")) for point in points))
+
+
+def own_context(point: Point, shared: Collection[str]) -> str:
+    return joined(*(part for part in point.context.split(", ") if part not in shared))
+
+
+def by_recipe(points: Sequence[Point]) -> dict[str, list[Point]]:
+    """The name of a lone recipe is empty."""
+    names = _recipe_names(points)
+    groups: dict[str, list[Point]] = {}
+    for name, point in zip(names, points, strict=True):
+        unnamed = "default recipe" if any(names) else ""
+        groups.setdefault(name or unnamed, []).append(point)
+    return groups
+
+
+def _recipe_names(points: Sequence[Point]) -> list[str]:
+    """What tells each point from the others, its batch and its size aside. It may be nothing."""
+    parts = [
+        [point.method, point.mode, *(w for w in point.context.split(", ") if not _is_batch(w))]
+        for point in points
+    ]
+    common = set.intersection(*map(set, parts)) | {""}
+    return [", ".join(word for word in own if word not in common) for own in parts]
+
+
+def point_names(points: Sequence[Point]) -> list[str]:
+    """A different name for each point, as short as the others allow."""
+    batches = len({point.global_batch_size for point in points}) > 1
+    sizes = len({(point.devices, point.nodes) for point in points}) > 1
+    names = []
+    for point, recipe in zip(points, _recipe_names(points), strict=True):
+        batch = f"global batch {point.global_batch_size:,}" if batches else ""
+        size = size_name(point.devices, point.nodes) if sizes else ""
+        names.append(joined(recipe, batch, size))
+    count = Counter(names)
+    return [
+        name if name and count[name] == 1 else p.name for name, p in zip(names, points, strict=True)
+    ]
+
+
+def _is_batch(words: str) -> bool:
+    return words.startswith(_BATCH_WORDS)

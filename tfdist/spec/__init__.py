@@ -1,0 +1,1 @@
+"""This package holds every declaration, and imports none of the code that acts on them."""

@@ -1,0 +1,47 @@
+"""How options name the user's code. Only text is looked at, so a record opens anywhere."""
+
+import re
+
+from tfdist.util.errors import InputError
+
+_FUNCTION = re.compile(r"(?!tfds:)(?!\d)\w+(\.\w+)*:(?!\d)\w+(\.\w+)*", re.IGNORECASE)
+_FUNCTION_IN_FILE = re.compile(r"(.+\.py):((?!\d)\w+(?:\.\w+)*)")
+_LONGEST_SLUG = 40
+
+
+def is_function(name: str) -> bool:
+    return bool(_FUNCTION.fullmatch(name)) and not file_and_function(name)
+
+
+def file_and_function(name: str) -> tuple[str, str] | None:
+    """The two parts of FILE.py:function, which options turn into module:function."""
+    match = _FUNCTION_IN_FILE.fullmatch(name.strip())
+    return (match[1], match[2]) if match else None
+
+
+def is_keras_file(name: str) -> bool:
+    return name.endswith(".keras") and not is_function(name)
+
+
+def is_users(name: str) -> bool:
+    return is_function(name) or is_keras_file(name)
+
+
+def refuse_near_miss(flag: str, name: str) -> None:
+    """Explain the usual wrong ways to write pkg.module:function."""
+    path, colon, _ = name.partition(":")
+    if name.lower().startswith("tfds:") or is_keras_file(name):
+        return
+    if path.endswith(".py") or (colon and not is_function(name)):
+        file = path if path.endswith(".py") else "FILE.py"
+        raise InputError(
+            f"{flag} cannot be {name!r}: it takes a module as Python imports it, or its file, "
+            "and a function.",
+            f"Write {file}:FUNCTION, or pkg.module:function.",
+        )
+
+
+def slug(name: str) -> str:
+    """Safe in a folder's name, and in a Slurm job's."""
+    last = name.rpartition("/")[2].removesuffix(".keras")
+    return re.sub(r"\W+", "_", last, flags=re.ASCII)[-_LONGEST_SLUG:]

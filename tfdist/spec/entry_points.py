@@ -1,0 +1,29 @@
+"""Name the code that tfdist runs in other processes.
+
+An import cannot reach it, since it would load TensorFlow or the user's code into the caller. Every
+module path that tfdist holds as text is here or in a registry of this package, and a test resolves
+them all.
+"""
+
+# These are programs, which `python_arguments` starts.
+WORKER = "tfdist.worker.process"
+AGENT = "tfdist.launch.nodes.agent"
+MPI_SHIM = "tfdist.launch.nodes.mpi_shim"
+GPU_PROBE = "tfdist.distribute.gpu_probe"
+HOROVOD_PROBE = "tfdist.distribute.horovod_probe"
+TFDS_EXPORT = "tfdist.data.sources.tfds_export"
+BATCH_JOB = "tfdist.study.queue.batch_job"
+"""Scripts that wait in users' queues name this module, so it can never move."""
+
+# These are functions from JSON to JSON, which `call_in_subprocess` calls.
+TRY_MODEL = "tfdist.training.try_model:answer"
+DISSECT_MODEL = "tfdist.models.dissect:answer"
+DISSECT_USER_MODEL = "tfdist.training.dissect_user_model:answer"
+READ_USER_DATASET = "tfdist.data.user_dataset:answer"
+DRAW_PREVIEW = "tfdist.data.preview:answer"
+
+
+def python_arguments(program: str) -> tuple[str, ...]:
+    """Return the arguments with which Python runs `program`."""
+    # -P keeps the user's current folder, which may hold a random.py, off the import path.
+    return ("-P", "-m", program)

@@ -1,0 +1,55 @@
+"""FILE.py:function, which is another way to write module:function with --code-dir."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfdist.spec.code_names import file_and_function
+from tfdist.spec.options.declare import flag
+from tfdist.util.errors import InputError
+from tfdist.util.files import expand_home
+
+CODE_OPTIONS = ("model", "loss", "dataset")
+"""The options that can name the user's code."""
+
+
+def spell_out_files(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` with a module for each file, and the files' folder as code_dir."""
+    spelled = dict(values)
+    given = values.get("code_dir")
+    code_dir = expand_home(given).absolute() if isinstance(given, str | Path) else None
+    folder, chosen_by = code_dir, "--code-dir"
+    for name in CODE_OPTIONS:
+        if not (parts := file_and_function(str(values.get(name)))):
+            continue
+        file, function = parts
+        path = _find(file, code_dir)
+        if folder is None:
+            folder, chosen_by = path.parent, flag(name)
+            spelled["code_dir"] = given or folder
+        elif folder.resolve() != path.parent.resolve():
+            raise InputError(
+                f"{flag(name)} is in {path.parent}, and other code is in {folder} ({chosen_by}). "
+                "A run takes its code from one folder.",
+                "Move the files together, or write each as pkg.module:function, "
+                "with a --code-dir that holds them all.",
+            )
+        spelled[name] = f"{path.stem}:{function}"
+    return spelled
+
+
+def _find(file: str, code_dir: Path | None) -> Path:
+    roots = filter(None, (code_dir, Path.cwd()))
+    places = list(dict.fromkeys(root / expand_home(file) for root in roots))
+    path = next(filter(Path.is_file, places), None)
+    if path is None:
+        raise InputError(
+            f"there is no file {' or '.join(map(str, places))}.",
+            "Name the one that holds the function.",
+        )
+    if not path.stem.isidentifier():
+        raise InputError(
+            f"Python cannot import a file named {path.name}.",
+            "Rename it, with only letters, digits and _ before .py, and no digit first.",
+        )
+    return path

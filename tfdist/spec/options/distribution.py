@@ -1,0 +1,104 @@
+"""How the replicas are spread, and how they sum their gradients."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from tfdist.spec.options.declare import Amount, Choice, Devices, Option, Options
+from tfdist.spec.strategies import STRATEGY_NAMES, canonical_strategy
+
+
+class DistributionOptions(Options):
+    strategy: Annotated[
+        str,
+        AfterValidator(canonical_strategy),
+        Option("Distribution", "NAME", f"One of {', '.join(STRATEGY_NAMES)}.", affects="speed"),
+    ] = "auto"
+    devices: Annotated[
+        Devices | None,
+        Option("Distribution", "N", "Replicas over all nodes. Default: 1, or the cluster.", "size"),
+    ] = None
+    nodes: Annotated[Devices | None, Option("Distribution", "N", "Machines.", "size")] = None
+    devices_per_node: Annotated[
+        Devices | None,
+        Option("Distribution", "N", "Replicas on each machine. Default: its GPUs.", "size"),
+    ] = None
+    device_type: Annotated[
+        Literal["auto", "gpu", "cpu"],
+        Choice,
+        Option(
+            "Distribution",
+            "",
+            "auto takes GPUs, and refuses if TensorFlow cannot use them.",
+            affects="speed",
+        ),
+    ] = "auto"
+    threads: Annotated[
+        Devices | None,
+        Option(
+            "Distribution",
+            "N",
+            "Threads per worker process. Default: an equal share.",
+            affects="speed",
+        ),
+    ] = None
+    inter_op_threads: Annotated[
+        Devices | None,
+        Option(
+            "Distribution",
+            "N",
+            "Ops that a worker may run at once. Default: by its replicas.",
+            affects="speed",
+        ),
+    ] = None
+
+    num_packs: Annotated[
+        Amount | None,
+        Option(
+            "All-reduce",
+            "N",
+            "mirrored:nccl and mirrored:hierarchical: send gradients as N packs, or 0 for singly. "
+            "Default: 1 with XLA, and 0 without.",
+            affects="speed",
+        ),
+    ] = None
+    bytes_per_pack: Annotated[
+        Amount | None,
+        Option(
+            "All-reduce",
+            "BYTES",
+            "mirrored and multiworker: pack size, or 0 for one pack. "
+            "Default: one pack with XLA, and up to four without.",
+            affects="speed",
+        ),
+    ] = None
+    workers_per_node: Annotated[
+        Devices | None,
+        Option(
+            "All-reduce",
+            "N",
+            "multiworker on GPUs: processes on each node. Default: 1.",
+            affects="speed",
+        ),
+    ] = None
+    compression: Annotated[
+        Literal["none", "fp16"], Choice, Option("All-reduce", "", "horovod: gradients on the wire.")
+    ] = "none"
+    fusion_threshold_mb: Annotated[
+        Annotated[float, Field(ge=0, le=2047)] | None,
+        Option(
+            "All-reduce",
+            "MB",
+            "horovod: fusion buffer, or 0 for none. Default: Horovod's.",
+            affects="speed",
+        ),
+    ] = None
+    cycle_time_ms: Annotated[
+        Annotated[float, Field(ge=0, le=10_000)] | None,
+        Option(
+            "All-reduce",
+            "MS",
+            "horovod: fusion cycle. Default: Horovod's, or 5 on CPUs.",
+            affects="speed",
+        ),
+    ] = None

@@ -1,0 +1,130 @@
+"""RunSpec: every option of a run, each declared once in `options/`.
+
+The flag, the TOML key, validation, a run's identity and its series all follow from its field.
+A default is part of the stored format: runs are identified by the options that differ from it,
+so a new option needs a default that behaves as before, and no default may ever change.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from tfdist.spec.models import MODELS
+from tfdist.spec.options.declare import UserPath, all_options_of, flag, options_of, validated
+from tfdist.spec.options.distribution import DistributionOptions
+from tfdist.spec.options.extra_measurements import DiagnosisOptions
+from tfdist.spec.options.faults import FaultOptions
+from tfdist.spec.options.length import LengthOptions, Mode
+from tfdist.spec.options.recipe import RecipeOptions
+from tfdist.spec.options.workload import SYNTHETIC, WorkloadOptions
+from tfdist.spec.strategies import STRATEGY_OPTIONS, options_obeyed
+from tfdist.util.errors import InputError
+
+__all__ = [
+    "BENCHMARK_REPEATS",
+    "OPTIONS",
+    "OUTPUT_OPTIONS",
+    "PATH_OPTIONS",
+    "SYNTHETIC",
+    "Mode",
+    "RunSpec",
+    "flag",
+    "make_spec",
+    "parse_accuracy",
+]
+
+BENCHMARK_REPEATS = 3
+OUTPUT_OPTIONS = ("save_weights", "save_model")
+"""Files that the chief writes wherever the user says."""
+
+
+# Pydantic lists the fields of the last base first.
+class RunSpec(
+    FaultOptions,
+    DiagnosisOptions,
+    RecipeOptions,
+    LengthOptions,
+    DistributionOptions,
+    WorkloadOptions,
+):
+    """Everything that the user asked of one run. None means "choose for me"."""
+
+    @model_validator(mode="after")
+    def _check_validation(self) -> Self:
+        needs = {
+            "--target-accuracy": self.target_accuracy,
+            "--lr-decay plateau": self.lr_decay.startswith("plateau"),
+        }
+        for option, given in needs.items():
+            if given and not self.epochs:
+                raise InputError(
+                    f"{option} needs validation, and only a run of whole epochs has that.",
+                    "Give --epochs, the most that the run may take.",
+                )
+        return self
+
+    @property
+    def outputs(self) -> dict[str, Path]:
+        return {name: path for name in OUTPUT_OPTIONS if (path := getattr(self, name))}
+
+    @property
+    def default_repeats(self) -> int:
+        """In a matrix. A full run costs too much to be repeated unasked."""
+        return BENCHMARK_REPEATS if self.steps else 1
+
+    def settings(self) -> dict[str, Any]:
+        """The options that define this run's series, leaving out those at their default."""
+        settings = {
+            name: value
+            for name, default in _SETTING_DEFAULTS.items()
+            if (value := getattr(self, name)) != default
+        }
+        if not self.stop_at_target:  # then only reports read it, and the training is the same
+            settings.pop("target_accuracy", None)
+        return settings
+
+    def idle_options(self) -> set[str]:
+        """The options that would do nothing, given the others."""
+        synthetic = self.dataset == SYNTHETIC
+        does_nothing = {
+            "data_dir": synthetic,
+            "input_shape": not synthetic,
+            "classes": not synthetic,
+            "dataset_size": not synthetic,
+            "base_batch_size": self.lr_scaling == "none",
+            "nesterov": self.optimizer == "adam",
+            "lars_trust": self.optimizer != "lars",
+            "weight_decay_on": not self.weight_decay,
+            "zero_gamma": not (self.model in MODELS and MODELS[self.model].residual),
+            "bn_momentum": self.has_user_model,
+            "stop_at_target": self.target_accuracy is None,
+        }
+        of_other_strategies = STRATEGY_OPTIONS - options_obeyed(self.strategy)
+        return {name for name, idle in does_nothing.items() if idle} | of_other_strategies
+
+    def changed(self, **changes: Any) -> "RunSpec":
+        """A copy that is validated, as `model_copy`'s is not."""
+        return make_spec(self.model_dump() | changes)
+
+
+OPTIONS = options_of(RunSpec)
+PATH_OPTIONS = tuple(
+    name for name, field in RunSpec.model_fields.items() if field.annotation == UserPath | None
+)
+_SETTING_DEFAULTS = {
+    name: RunSpec.model_fields[name].default
+    for name, option in all_options_of(RunSpec).items()
+    if option.role == "setting"
+}
+
+
+def make_spec(values: Mapping[str, Any]) -> RunSpec:
+    """Validate `values`, turning any complaint into an InputError that names the option."""
+    return validated(RunSpec, values)
+
+
+def parse_accuracy(value: float | str | None) -> float | None:
+    """A report's --target-accuracy, spelled and checked as a run's is."""
+    return make_spec({"epochs": 1, "target_accuracy": value}).target_accuracy

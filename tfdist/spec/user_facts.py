@@ -1,0 +1,113 @@
+"""What planning learns of the user's model and data, and tells the workers."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from tfdist.util import digests
+
+MODEL_FILE = "model.keras"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Field(_Frozen):
+    """One array of an example."""
+
+    name: str = ""
+    shape: tuple[int, ...]
+    dtype: str
+    values: int = 0
+    """In generated data, whole numbers below this. With 0, fractions."""
+
+
+class Structure(_Frozen):
+    """An example's inputs, or its labels."""
+
+    kind: Literal["one", "list", "dict"] = "one"
+    fields: tuple[Field, ...]
+
+    @classmethod
+    def one(cls, shape: Sequence[int], dtype: str, values: int = 0) -> Self:
+        return cls(fields=(Field(shape=tuple(shape), dtype=dtype, values=values),))
+
+    def pack(self, parts: Sequence[Any]) -> Any:
+        """One part for each field, arranged as the user's model takes them."""
+        if self.kind == "dict":
+            return {field.name: part for field, part in zip(self.fields, parts, strict=True)}
+        return list(parts) if self.kind == "list" else parts[0]
+
+    def map(self, function: Callable[[Field], Any]) -> Any:
+        return self.pack([function(field) for field in self.fields])
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """If it could be an image. A plain grid is one with a single channel."""
+        shape = self.fields[0].shape
+        return (*shape, 1)[:3] if self.kind == "one" and len(shape) in (2, 3) else None
+
+    def __str__(self) -> str:
+        return ", ".join(f"{f.name} {f.dtype} {f.shape}".strip() for f in self.fields)
+
+
+class Example(_Frozen):
+    inputs: Structure
+    labels: Structure
+
+
+class Scoring(_Frozen):
+    """How to read a classifier's output."""
+
+    width: int
+    """1 for a binary classifier with a single unit."""
+    probabilities: bool
+
+
+class CodeFile(_Frozen):
+    path: Path
+    digest: str
+    imported: bool
+    """It is False for the rest of a package, which comes along in case it is imported by name."""
+
+
+class CodeFiles(_Frozen):
+    """These are the user's local files that a run needs."""
+
+    roots: tuple[Path, ...]
+    files: dict[str, CodeFile]
+    """The keys are paths below a root, or MODEL_FILE for a .keras file."""
+
+    @property
+    def digest(self) -> str:
+        """Return a hash of the content of the imported files, wherever they lie."""
+        return digest_of({name: file.digest for name, file in self.files.items() if file.imported})
+
+
+def digest_of(facts: Any) -> str:
+    return digests.digest(facts, 12)
+
+
+class UserModel(_Frozen):
+    """A model or a loss of the user's, as a trial on the data found it."""
+
+    code: CodeFiles
+    modules: dict[str, str]
+    fingerprint: str
+    given_inputs: Structure | None
+    given_classes: int | None
+    """These two are what the model function is called with."""
+    example: Example
+    generated: bool
+    """Synthetic data is to be made after `example`, since images and classes would not fit."""
+    scoring: Scoring | None
+    probabilities: bool
+    """Whether it ends in a softmax or a sigmoid."""
+    has_loss: bool
+    """If not, the loss is cross-entropy."""
+    policy: str
+    compiles: bool
+    """Whether every layer allows XLA."""

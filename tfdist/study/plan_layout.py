@@ -1,0 +1,72 @@
+"""From a RunSpec to a layout: how many devices, workers and nodes, and what batch each gets."""
+
+import math
+from collections.abc import Sequence
+
+from tfdist.launch.cluster_environment import Member
+from tfdist.launch.launcher import Target
+from tfdist.launch.placement import fill_nodes, spread
+from tfdist.spec.layout import DeviceType, Layout
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.strategies import StrategyInfo, resolve_strategy
+
+
+def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
+    """The strategy and layout that `spec` asks for. Whether they can run is judged elsewhere."""
+    device_type = target.machine.device_type(spec.device_type)
+    member = target.member
+    if member:
+        strategy = resolve_strategy(spec.strategy, clustered=member.workers > 1)
+        nodes, workers, busiest = member.nodes, member.workers, member.local_workers
+        devices = _asked_devices(spec) or workers
+        if device_type == "gpu" and strategy.family != "horovod" and not _asked_devices(spec):
+            devices *= _gpus_of_each(member, target.machine.gpu_count)
+    else:
+        slots = target.slots(device_type)
+        devices, nodes = fill_nodes(spec, slots)
+        strategy = resolve_strategy(spec.strategy, clustered=nodes > 1)
+        workers = _count_workers(spec, strategy, device_type, devices, nodes)
+        fullest = max(spread(spec, strategy.family, device_type, devices, nodes, slots))
+        busiest = math.ceil(fullest * workers / devices)
+    global_batch = spec.global_batch_size or (spec.batch_size or 0) * devices
+    return strategy, Layout(
+        device_type=device_type,
+        devices=devices,
+        nodes=nodes,
+        workers=workers,
+        threads=spec.threads or target.default_threads(busiest),
+        batch_size=None if global_batch % devices else global_batch // devices,
+        global_batch_size=global_batch,
+    )
+
+
+def _gpus_of_each(member: Member, visible: int) -> int:
+    """A worker that was given its own GPUs may see no others, so those are not divided again."""
+    return max(1, min(member.gpus, visible) if member.gpus else visible // member.local_workers)
+
+
+def _asked_devices(spec: RunSpec) -> int | None:
+    if spec.devices is None and spec.nodes and spec.devices_per_node:
+        return spec.nodes * spec.devices_per_node
+    return spec.devices
+
+
+def _count_workers(
+    spec: RunSpec, strategy: StrategyInfo, device_type: DeviceType, devices: int, nodes: int
+) -> int:
+    if strategy.family == "mirrored":
+        return 1
+    # TensorFlow gives a multi-worker process without GPUs exactly one replica.
+    if strategy.family == "horovod" or device_type == "cpu":
+        return devices
+    return min(devices, nodes * (spec.workers_per_node or 1))
+
+
+def busiest_cpu_node(specs: Sequence[RunSpec], target: Target) -> int:
+    """The most CPU workers that any of these points puts on one node."""
+    counts, slots = [1], target.slots("cpu")
+    for spec in specs:
+        strategy, layout = lay_out(spec, target)
+        if layout.device_type == "cpu" and strategy.family != "mirrored":
+            counts += spread(spec, strategy.family, "cpu", layout.devices, layout.nodes, slots)
+    return max(counts)

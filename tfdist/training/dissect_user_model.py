@@ -1,0 +1,161 @@
+"""Count the layers of the user's model by watching one example go through it.
+
+It may be nested or subclassed, or call a layer twice, so there may be no graph to walk. It is
+built with the arguments that a run would give it.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from tfdist.models import user_model
+from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
+from tfdist.spec.code_names import is_function
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.run_spec import make_spec
+from tfdist.spec.user_facts import Structure
+from tfdist.training.probe_data import DEFAULT_SHAPE, model_arguments
+from tfdist.usercode.importer import UserCode
+from tfdist.usercode.locate import locate
+from tfdist.util.errors import InputError
+
+_RECURRENT = (layers.SimpleRNN, layers.LSTM, layers.GRU)
+_TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
+_DIRECT = (
+    *(layers.Dense, layers.Conv1D, layers.Conv2D, layers.Conv3D),
+    *(layers.DepthwiseConv1D, layers.DepthwiseConv2D),
+    *(layers.SeparableConv1D, layers.SeparableConv2D),
+)
+
+Shape = tuple[int, ...]
+
+
+def answer(request: str) -> str:
+    """For `tfdist inspect`."""
+    return dissect_user_model(Subject.model_validate_json(request)).model_dump_json()
+
+
+def dissect_user_model(subject: Subject) -> Anatomy:
+    name, code = subject.name, locate([subject.name], subject.code_dir)
+    user, spec = UserCode(code), make_spec({"model": name, "classes": subject.classes})
+    if subject.classes and not (is_function(name) and user.takes(name, "classes")):
+        raise InputError(f"{name} takes no number of classes.", "Leave out --classes.")
+    given, classes = model_arguments(ModelProbe(spec=spec, code=code, data=subject.data), user)
+    if subject.input_shape:
+        given = Structure.one(subject.input_shape, "float32")
+    model = user_model.create(user, spec, given, classes, spec.seed)
+    example = _example(model, subject, given)
+    shapes = [_shape_of(tensor) for tensor in keras.tree.flatten(example)]
+    fix = "Give --input-shape, the shape of one example, or the --dataset that it trains on."
+    with user.blamed(f"calling {name} on {', '.join(map(str, shapes))}", fix):
+        facts = _watch(model, example)
+    found = {"input_shape": shapes[0] if len(shapes) == 1 else None, "classes": classes}
+    return Anatomy(subject=subject.model_copy(update=found), input_shapes=shapes, layers=facts)
+
+
+def _example(model: keras.Model, subject: Subject, given: Structure | None) -> Any:
+    """A batch of one, of zeros, arranged as the model takes it."""
+    name, shape, tensors = subject.name, subject.input_shape, getattr(model, "inputs", None)
+    if subject.data or not tensors:
+        inputs = given or Structure.one(DEFAULT_SHAPE, "float32")
+        # A run turns bytes into fractions.
+        return inputs.map(lambda f: tf.zeros((1, *f.shape), f.dtype.replace("uint8", "float32")))
+    if shape and len(tensors) > 1:
+        raise InputError(f"{name} has {len(tensors)} inputs.", "Leave out --input-shape.")
+
+    def zeros(tensor: keras.KerasTensor) -> tf.Tensor:
+        if None in (sides := shape or tensor.shape[1:]):
+            raise InputError(
+                f"{name} takes examples of shape {sides}, and its counts depend on their size.",
+                "Give --input-shape, or the --dataset that it trains on.",
+            )
+        return tf.zeros((1, *sides), tensor.dtype)
+
+    return keras.tree.map_structure(zeros, getattr(model, "_inputs_struct", tensors[0]))
+
+
+def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
+    """A row for each call of a layer. Every weight is counted once, where it is first used."""
+    model(example, training=False)  # builds it, which may call layers too
+    uncounted = {id(weight): weight for weight in model.weights}
+    facts: list[LayerFacts] = []
+
+    def watched(layer: layers.Layer, call: Callable[..., Any]) -> Callable[..., Any]:
+        def record(*arguments: Any, **named: Any) -> Any:
+            outputs = call(*arguments, **named)
+            weights = [uncounted.pop(id(w)) for w in layer.weights if id(w) in uncounted]
+            facts.append(_row(layer, weights, _tensors((arguments, named)), _tensors(outputs)))
+            return outputs
+
+        return record
+
+    for layer in {id(layer): layer for layer in _smallest_layers(model)}.values():
+        layer.call = watched(layer, layer.call)
+    model(example, training=False)
+    if uncounted:  # those that a layer holds beside its inner layers
+        rest = _row(model, list(uncounted.values()), [], [])
+        facts.insert(0, rest.model_copy(update={"name": "other weights"}))
+    return facts
+
+
+def _smallest_layers(layer: layers.Layer) -> Iterator[layers.Layer]:
+    inner = layer._flatten_layers(include_self=False, recursive=False)
+    # These two call their inner layer once for each step.
+    if not inner or isinstance(layer, layers.RNN | layers.TimeDistributed):
+        yield layer
+        return
+    for one in inner:
+        yield from _smallest_layers(one)
+
+
+def _row(
+    layer: layers.Layer,
+    weights: Sequence[keras.Variable],
+    inputs: Sequence[tf.Tensor],
+    outputs: Sequence[tf.Tensor],
+) -> LayerFacts:
+    shapes = list(map(_shape_of, outputs))
+    return LayerFacts(
+        name=layer.name,
+        type=type(layer).__name__,
+        output_shape=shapes[0] if shapes else (),
+        activations=0 if isinstance(layer, layers.Flatten) else sum(map(_size, outputs)),
+        parameters=sum(map(_size, weights)),
+        trainable_parameters=sum(_size(weight) for weight in weights if weight.trainable),
+        parameters_without_biases=sum(_size(weight) for weight in weights if weight.name != "bias"),
+        macs=_macs(layer, inputs[0], outputs[0]) if inputs and outputs else 0,
+        receptive_field=None,
+    )
+
+
+def _macs(layer: layers.Layer, taken: tf.Tensor, given: tf.Tensor) -> int:
+    """The weights of its kernels, times the positions at which each is used."""
+    layer = layer.layer if isinstance(layer, layers.TimeDistributed) else layer
+    channels = 1 if getattr(layer, "data_format", None) == "channels_first" else -1
+    if isinstance(layer, _DIRECT):
+        positions = _size(given) // given.shape[channels]
+    elif isinstance(layer, _TRANSPOSED + _RECURRENT):
+        positions = _size(taken) // taken.shape[channels]
+    elif isinstance(layer, layers.EinsumDense):
+        kernel_axes, _, output_axes = layer.equation.partition(",")[2].partition("->")
+        sides = zip(kernel_axes, layer.kernel.shape, strict=True)
+        positions = _size(given) // math.prod(side for axis, side in sides if axis in output_axes)
+    else:
+        return 0
+    return int(positions * sum(_size(w) for w in layer.weights if w.name.endswith("kernel")))
+
+
+def _tensors(values: Any) -> list[tf.Tensor]:
+    return [value for value in keras.tree.flatten(values) if tf.is_tensor(value)]
+
+
+def _shape_of(tensor: tf.Tensor) -> Shape:
+    return tuple(tensor.shape[1:])
+
+
+def _size(tensor: tf.Tensor | keras.Variable) -> int:
+    return int(math.prod(tensor.shape))

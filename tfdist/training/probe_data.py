@@ -1,0 +1,102 @@
+"""The inputs and labels on which the user's model is tried: their form, and one batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfdist.data.user_feed import as_batch, generate_like
+from tfdist.models import user_model
+from tfdist.spec.code_names import is_function
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.user_facts import Example, Field, Structure
+from tfdist.training.user_loss import UserLoss, loss_name
+from tfdist.usercode.importer import UserCode
+from tfdist.util.errors import InputError
+
+# Unlike most widths, so that labels of the wrong shape do not broadcast by luck.
+BATCH = 7
+DEFAULT_SHAPE = (32, 32, 3)
+DEFAULT_CLASSES = 10
+
+
+def model_arguments(probe: ModelProbe, user: UserCode) -> tuple[Structure | None, int | None]:
+    """On synthetic data, a function keeps its own defaults unless flags say otherwise."""
+    spec, data = probe.spec, probe.data
+
+    def needs(name: str) -> bool:
+        parameter = user.takes(spec.model, name) if is_function(spec.model) else None
+        return parameter is not None and parameter.default is parameter.empty
+
+    if data and data.example and not spec.needs_images:
+        return data.example.inputs, data.classes or None
+    if data:
+        return Structure.one(spec.resized(data.shape), "float32"), data.classes or None
+    shape, classes = probe.usual or (DEFAULT_SHAPE, DEFAULT_CLASSES)
+    told = bool(probe.usual or spec.input_shape or spec.image_size) or needs("input_shape")
+    inputs = Structure.one(spec.resized(spec.input_shape or shape), "float32") if told else None
+    return inputs, spec.classes or (classes if probe.usual or needs("classes") else None)
+
+
+def inputs_of(model: keras.Model, given: Structure | None, name: str) -> Structure:
+    """What to generate for it."""
+    if not (tensors := getattr(model, "inputs", None)):
+        return given or Structure.one(DEFAULT_SHAPE, "float32")
+    if given and len(tensors) == 1 and len(tensors[0].shape) == 4:
+        return given
+    tables = [e for e in user_model.all_layers(model) if isinstance(e, keras.layers.Embedding)]
+    structure = getattr(model, "_inputs_struct", None)
+    named = structure if isinstance(structure, Mapping) else None
+
+    def field(key: str, tensor: keras.KerasTensor) -> Field:
+        if None in tensor.shape[1:] or tensor.dtype == "string":
+            raise InputError(
+                f"{name} takes {tensor.dtype} of shape {tensor.shape}, which cannot be generated.",
+                "Give --input-shape for images, or else --dataset pkg.module:function.",
+            )
+        fed = [e for e in tables if any(tensor in n.input_tensors for n in e._inbound_nodes)]
+        if fed or not keras.backend.is_float_dtype(tensor.dtype):
+            values = min((table.input_dim for table in fed or tables), default=2)
+            return Field(name=key, shape=tensor.shape[1:], dtype="int64", values=values)
+        return Field(name=key, shape=tensor.shape[1:], dtype="float32")
+
+    pairs = named.items() if named else [("", tensor) for tensor in tensors]
+    fields = tuple(field(*pair) for pair in pairs)
+    return Structure(kind="dict" if named else "list" if fields[1:] else "one", fields=fields)
+
+
+def labels_of(probe: ModelProbe) -> Structure:
+    data = probe.data
+    if data and data.example:
+        return data.example.labels
+    return Structure.one((), "int64", data.classes if data else 2)
+
+
+def labels_for(outputs: Any, loss: UserLoss | None, classes: int | None) -> Structure:
+    """What to generate for these outputs."""
+    fields = []
+    for own, _, _, output in (loss or UserLoss(None, None, ())).terms(None, outputs):
+        shape, name = tuple(output.shape[1:]), loss_name(own) if own else "sparse"
+        if shape == (1,) and own and "binary" in name:
+            fields.append(Field(shape=(), dtype="int64", values=2))
+        elif shape and "sparse" in name and (shape[-1] > 1 or classes):
+            fields.append(Field(shape=shape[:-1], dtype="int64", values=classes or shape[-1]))
+        else:
+            fields.append(Field(shape=shape, dtype="float32"))
+    return Structure(kind="list" if fields[1:] else "one", fields=tuple(fields))
+
+
+def sample_batch(probe: ModelProbe, example: Example) -> tuple[Any, Any]:
+    """Of the user's data, the rows with the extreme ids, which a table too small would refuse."""
+    data, arrays = probe.data, generate_like(example, BATCH, "train")
+    if data and data.example:
+        own = data.load_user_arrays("train")
+        whole = [array.reshape(len(array), -1) for array in own if array.dtype == np.int64]
+        rows = [row for a in whole for row in (a.max(axis=1).argmax(), a.min(axis=1).argmin())]
+        rows += [index % data.train_size for index in range(BATCH - len(rows))]
+        images, arrays = arrays[0], [array[rows] for array in own]
+        if probe.spec.needs_images:
+            arrays[0] = np.resize(images, (len(rows), *images.shape[1:]))
+    return as_batch(example, [tf.constant(array) for array in arrays])

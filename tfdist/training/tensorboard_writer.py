@@ -1,0 +1,74 @@
+"""TensorBoard event files. TensorFlow's own summary calls would need TensorBoard installed."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfdist.results.record import Epoch, Window
+from tfdist.worker.events import EventWriter, Notice
+
+_PREFIX = "events.out.tfevents."
+
+
+class Board:
+    """Give it every window and epoch from the run's start, since it replaces earlier attempts'.
+
+    Those may go on past the checkpoint, or lie on another host.
+    """
+
+    def __init__(self, folder: Path, events: EventWriter, global_batch_size: int) -> None:
+        self._folder = folder
+        self._events = events
+        self._batch = global_batch_size
+        self._step = 0
+        self._writer: Any = None
+        self._failed = False
+
+    def add(self, result: Window | Epoch) -> None:
+        if isinstance(result, Epoch):
+            self._write(result.epoch, _epoch_scalars(result))
+            return
+        self._step += result.steps
+        speed = None if result.warmup else self._batch * result.steps / result.seconds
+        self._write(self._step, {"step/loss": result.loss, "step/images_per_second": speed})
+
+    def _write(self, step: int, scalars: dict[str, float | None]) -> None:
+        if self._failed:
+            return
+        event = tf.compat.v1.Event(wall_time=time.time(), step=step)
+        for tag, value in scalars.items():
+            if value is not None:
+                event.summary.value.add(tag=tag, simple_value=value)
+        try:
+            self._writer = self._writer or self._open()
+            self._writer.write(event.SerializeToString())
+            self._writer.flush()
+        except (OSError, tf.errors.OpError) as error:
+            self._failed = True
+            reason = error.strerror if isinstance(error, OSError) else error.message
+            self._events.send(Notice(text=f"TensorBoard's file is no longer written: {reason}."))
+
+    def _open(self) -> Any:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for earlier in self._folder.glob(f"{_PREFIX}*.tfdist"):
+            earlier.unlink()
+        writer = tf.io.TFRecordWriter(str(self._folder / f"{_PREFIX}{time.time():.0f}.tfdist"))
+        version = tf.compat.v1.Event(wall_time=time.time(), file_version="brain.Event:2")
+        writer.write(version.SerializeToString())
+        return writer
+
+
+def _epoch_scalars(epoch: Epoch) -> dict[str, float | None]:
+    top5 = epoch.val_top5_correct
+    return {
+        "train/loss": epoch.train_loss,
+        "train/accuracy": epoch.train_accuracy,
+        "train/top5_accuracy": epoch.train_top5_accuracy,
+        "validation/loss": epoch.val_loss,
+        "validation/accuracy": epoch.val_accuracy,
+        "validation/top5_accuracy": None if top5 is None else top5 / epoch.val_examples,
+        "epoch/learning_rate": epoch.learning_rate,
+        "epoch/wall_seconds": epoch.wall_seconds,
+    }

@@ -1,0 +1,154 @@
+"""Try the user's model and loss on a few examples, so that mistakes show before workers start."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfdist.models import user_model
+from tfdist.models.build import build_model
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.options.recipe import POLICIES
+from tfdist.spec.user_facts import Example, Scoring, Structure, UserModel, digest_of
+from tfdist.training.objective import UserObjective, penalty
+from tfdist.training.probe_data import (
+    inputs_of,
+    labels_for,
+    labels_of,
+    model_arguments,
+    sample_batch,
+)
+from tfdist.training.user_loss import UserLoss, find_loss, loss_name
+from tfdist.usercode.importer import UserCode
+from tfdist.util.errors import InputError
+
+_GIVE_A_LOSS = "Compile it with a loss, or give --loss a name such as mse, or pkg.module:function."
+
+
+def answer(request: str) -> str:
+    return try_out(ModelProbe.model_validate_json(request)).model_dump_json()
+
+
+def try_out(probe: ModelProbe) -> UserModel:
+    spec, data, user = probe.spec, probe.data, UserCode(probe.code)
+    keras.mixed_precision.set_global_policy(POLICIES[spec.precision])
+    given, classes = model_arguments(probe, user)
+    if spec.has_user_model:
+        model = user_model.create(user, spec, given, classes, spec.seed)
+    else:
+        assert given
+        model = build_model(spec.model, given.fields[0].shape, classes or 1)
+    inputs = given if data and given else inputs_of(model, given, spec.model)
+    example = Example(inputs=inputs, labels=labels_of(probe))
+    fits = f"Make the model and its loss fit inputs of {inputs}"
+    with user.blamed(f"calling {spec.model}", f"{fits}."):
+        user_model.finish_building(model, inputs)
+        batch, _ = sample_batch(probe, example)
+        outputs = model(batch, training=False)
+        probabilities = _gives_probabilities(model, batch, outputs)
+    for cause, fix in user_model.obstacles(model):
+        raise InputError(f"{spec.model} cannot be trained: {cause}.", fix)
+    with user.blamed("the loss"):
+        loss = find_loss(model, spec.loss, user, logits=not probabilities)
+    if data is None:
+        example = Example(inputs=inputs, labels=labels_for(outputs, loss, classes))
+        classes = example.labels.fields[0].values if example.labels.kind == "one" else 0
+    scoring = _scoring(spec.model, example.labels, classes or 0, outputs, loss, probabilities)
+    objective = UserObjective(loss=loss, scoring=scoring)
+    with user.blamed(f"training {spec.model}", f"{fits} and labels of {example.labels}."):
+        _take_a_step(probe, model, objective, *sample_batch(probe, example))
+    if spec.save_model:
+        with user.blamed(f"saving {spec.model}", "Give it a get_config(), or use --save-weights."):
+            keras.saving.serialize_keras_object(model)
+    layers, modules = user_model.all_layers(model), user.modules()
+    # The shapes catch some of what a function reads from elsewhere, such as a width in a file.
+    shapes = [[type(layer).__name__ for layer in layers], [tuple(w.shape) for w in model.weights]]
+    image = inputs.kind == "one" and len(inputs.fields[0].shape) == 3
+    plain = image and not inputs.fields[0].values and not example.labels.fields[0].shape
+    return UserModel(
+        code=probe.code,
+        modules=modules,
+        fingerprint=digest_of([probe.code.digest, modules, shapes]),
+        given_inputs=given,
+        given_classes=model_arguments(probe, user)[1],
+        example=example,
+        generated=data is None and not (plain and scoring),
+        scoring=scoring,
+        probabilities=probabilities,
+        has_loss=loss is not None,
+        policy=user_model.policy_of(model),
+        compiles=all(layer.supports_jit for layer in layers),
+    )
+
+
+def _gives_probabilities(model: keras.Model, batch: Any, outputs: Any) -> bool:
+    if not tf.is_tensor(outputs):
+        return False
+    values = tf.cast(outputs, tf.float32).numpy()
+    several = values.ndim > 1 and values.shape[-1] > 1
+    if several and values.min() >= 0 and np.allclose(values.sum(axis=-1), 1, atol=0.02):
+        return True
+    # A sigmoid's values cannot tell, so look at the operation that makes them.
+    last = tf.function(model, autograph=False).get_concrete_function(batch).outputs[0].op
+    while last.type in ("Identity", "Cast", "Reshape", "Squeeze"):
+        last = last.inputs[0].op
+    return bool(last.type == "Sigmoid")
+
+
+def _scoring(
+    name: str,
+    labels: Structure,
+    classes: int,
+    outputs: Any,
+    loss: UserLoss | None,
+    probabilities: bool,
+) -> Scoring | None:
+    """None for a model that is not a classifier."""
+    shape = labels.fields[0].shape
+    flat = tf.is_tensor(outputs) and outputs.shape.rank == 2 and len(shape) < 2
+    width = outputs.shape[1] if flat and classes else 0
+    kind = loss_name(loss.objects[0]) if loss else ""
+    binary = width == 1 and classes == 2 and shape in ((), (1,))
+    if binary and (not loss or "binary" in kind):
+        told = loss and loss.objects[0].get_config().get("from_logits") is False
+        return Scoring(width=1, probabilities=probabilities or bool(told))
+    if 1 < width < classes and (not loss or "categorical" in kind):
+        raise InputError(
+            f"{name} has {width} outputs, and the data has {classes} classes.",
+            "Give its last layer a unit for each. A model function can take `classes`.",
+        )
+    if width >= max(classes, 2):
+        return Scoring(width=width, probabilities=probabilities)
+    if not loss:
+        raise InputError(
+            f"{name} has no loss, and is not a classifier of labels like {labels}.", _GIVE_A_LOSS
+        )
+    return None
+
+
+def _take_a_step(
+    probe: ModelProbe, model: keras.Model, objective: UserObjective, inputs: Any, labels: Any
+) -> None:
+    def measure(inputs: Any, labels: Any, training: bool) -> tf.Tensor:
+        outputs = model(inputs, training=training)
+        objective.scores(labels, outputs)
+        return tf.reduce_mean(objective.losses(labels, outputs, training=training)) + penalty(model)
+
+    def gradients(inputs: Any, labels: Any) -> list[tf.Tensor | None]:
+        with tf.GradientTape() as tape:
+            loss = measure(inputs, labels, True)
+        return list(tape.gradient(loss, [weight.value for weight in model.trainable_variables]))
+
+    measure(inputs, labels, True)  # eagerly, where an error comes with the user's line
+    traced = tf.function(gradients, autograph=False).get_concrete_function(inputs, labels)
+    if all(gradient is None for gradient in traced.structured_outputs):
+        raise InputError(
+            f"the loss has no gradient for any weight of {probe.spec.model}.",
+            "Compute it from the model's output, without argmax or rounding.",
+        )
+    if probe.spec.epochs:  # validation ends on a smaller batch
+        any_batch = tf.nest.map_structure(
+            lambda t: tf.TensorSpec((None, *t.shape[1:]), t.dtype), (inputs, labels)
+        )
+        tf.function(measure, autograph=False).get_concrete_function(*any_batch, False)

@@ -1,0 +1,116 @@
+"""The user's loss: the compiled model's, or the one that --loss names."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.losses import loss as keras_loss
+from keras.src.losses.losses import LossFunctionWrapper
+
+from tfdist.spec.code_names import is_function
+from tfdist.usercode.importer import UserCode
+from tfdist.util.errors import InputError, suggest
+
+
+def stop_scaling_by_replicas() -> None:
+    """Keras divides each loss by the replica count under tf.distribute, and not under Horovod.
+
+    That also reaches losses that the user's own functions and layers call, so it is turned off.
+    """
+    keras_loss.scale_loss_for_distribution = lambda value: value
+
+
+class UserLoss:
+    """The mean over one batch, as Keras computes it, summed over the model's outputs."""
+
+    def __init__(self, losses: Any, weights: Any, output_names: Sequence[str]) -> None:
+        self._losses = keras.tree.map_structure(_as_object, losses)
+        self._weights = weights
+        self._names = list(output_names)
+
+    def __call__(self, labels: Any, outputs: Any) -> tf.Tensor:
+        terms = [
+            weight * tf.cast(tf.reduce_mean(loss(label, output)), tf.float32)
+            for loss, weight, label, output in self.terms(labels, outputs)
+            if loss is not None
+        ]
+        return tf.add_n(terms)
+
+    @property
+    def objects(self) -> list[keras.Loss]:
+        return [loss for loss in keras.tree.flatten(self._losses) if loss is not None]
+
+    def terms(self, labels: Any, outputs: Any) -> list[tuple[Any, float, Any, tf.Tensor]]:
+        """Each output, after its loss, its weight and its labels."""
+        named = isinstance(outputs, Mapping)
+        tensors = [outputs[key] for key in sorted(outputs)] if named else tf.nest.flatten(outputs)
+        names = sorted(outputs) if named else self._names or [""] * len(tensors)
+        weights = [
+            1.0 if w is None else w for w in _by_output(self._weights, names, "loss weights")
+        ]
+        losses = _by_output(self._losses, names, "losses")
+        return list(zip(losses, weights, _by_output(labels, names, "labels"), tensors, strict=True))
+
+
+def find_loss(
+    model: keras.Model, name: str | None, user: UserCode, *, logits: bool
+) -> UserLoss | None:
+    """`logits` is whether the output is, which a cross-entropy given by its name has to be told."""
+    names = getattr(model, "output_names", None) or ()
+    if name:
+        return UserLoss(user.get(name) if is_function(name) else _named(name, logits), None, names)
+    if compiled := getattr(model, "_compile_loss", None):
+        return UserLoss(model.loss, compiled._user_loss_weights, names)
+    return None
+
+
+def loss_name(loss: keras.Loss) -> str:
+    return str(getattr(getattr(loss, "fn", None), "__name__", type(loss).__name__)).lower()
+
+
+def _named(name: str, logits: bool) -> Any:
+    known = {key.lower(): key for key in dir(keras.losses) if not key.startswith("_")}
+    try:
+        loss = keras.losses.get(known.get(name.lower(), name))
+    except ValueError:
+        raise InputError(f"Keras has no loss named {name!r}.", suggest(name, known)) from None
+    if isinstance(loss, keras.Loss):
+        told = "from_logits" in loss.get_config()
+        return type(loss)(from_logits=logits) if told else loss
+    told = "from_logits" in inspect.signature(loss).parameters
+    return LossFunctionWrapper(loss, from_logits=logits) if told else loss
+
+
+def _as_object(loss: str | Callable[..., Any] | None) -> keras.Loss | None:
+    if loss is None:
+        return None
+    found = keras.losses.get(loss) if isinstance(loss, str) else loss
+    found = found() if inspect.isclass(found) else found
+    if not isinstance(found, keras.Loss):
+        return LossFunctionWrapper(found)
+    if found.reduction in ("sum", "none", None):
+        raise InputError(
+            f"the loss {found.name} has reduction={found.reduction!r}, so its size would change "
+            "with the batch on each device.",
+            "Use the default reduction, which is the mean.",
+        )
+    return found
+
+
+def _by_output(values: Any, names: Sequence[str], what: str) -> list[Any]:
+    if isinstance(values, Mapping):
+        if values.keys() <= set(names):
+            return [values.get(name) for name in names]
+        given = ", ".join(values)
+    elif isinstance(values, list | tuple):
+        if len(values) == len(names):
+            return list(values)
+        given = f"{len(values)} in number"
+    else:
+        return [values] * len(names)
+    raise InputError(
+        f"the {what} are {given}, and the model has {len(names)} outputs: {', '.join(names)}.",
+        "Give one for each output, in order or by its name.",
+    )

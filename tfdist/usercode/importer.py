@@ -1,0 +1,132 @@
+"""Import and call the user's code. Only workers and processes set aside for it may do so."""
+
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import Any
+
+from tfdist.spec.user_facts import MODEL_FILE, CodeFiles
+from tfdist.usercode.cached_copy import copy_folder, file_digest, import_folders
+from tfdist.util.errors import InputError, TfdistError, suggest
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_LONGEST_MESSAGE = 900
+
+
+class UserCode:
+    """Also an import hook: the user's modules come first, and nothing else in their folder does."""
+
+    def __init__(self, code: CodeFiles) -> None:
+        self.model_file = copy_folder(code) / MODEL_FILE
+        self._roots = code.roots
+        self._folders = [str(folder) for folder in import_folders(code)]
+        self._local = {
+            name.partition("/")[0].removesuffix(".py") for name in code.files if name != MODEL_FILE
+        }
+        self._packages = set(self._local)
+        sys.dont_write_bytecode = True  # it would go stale after an edit within the same second
+        sys.meta_path.insert(0, self)
+        sys.path += self._folders
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, self._folders) if name in self._local else None
+
+    def get(self, reference: str) -> Any:
+        """What "pkg.module:name" names."""
+        name, _, attribute = reference.partition(":")
+        top = name.partition(".")[0]
+        if top in sys.stdlib_module_names:
+            raise InputError(f"{top} is a module of Python's own.", "Give yours another name.")
+        self._packages.add(top)
+        with self.blamed(f"importing {name}"):
+            try:
+                module = import_module(name)
+            except ModuleNotFoundError as error:
+                if not f"{name}.".startswith(f"{error.name}."):
+                    raise
+                raise InputError(
+                    f"there is no module {name} in {' or '.join(map(str, self._roots))}, "
+                    "and none is installed.",
+                    "Run from the folder that holds it, or name that folder with --code-dir.",
+                ) from None
+        try:
+            return reduce(getattr, attribute.split("."), module)
+        except AttributeError:
+            own = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == name]
+            fix = suggest(attribute, own) if own else "It defines no function at all."
+            raise InputError(f"{name} has no function {attribute}.", fix) from None
+
+    def call(self, reference: str, known: Mapping[str, Any], wants: Mapping[str, str]) -> Any:
+        """Call it with those of `known` that it takes. `wants` has fixes for missing ones."""
+        function = self.get(reference)
+        if not callable(function):
+            raise InputError(
+                f"{reference} is a {type(function).__name__}, not a function.",
+                "Name a function that returns it.",
+            )
+        arguments = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if known.get(name) is not None:
+                arguments[name] = known[name]
+            elif parameter.default is parameter.empty and "VAR_" not in parameter.kind.name:
+                fix = f"Give it a default. tfdist passes only {' and '.join(known)}."
+                raise InputError(f"{reference} needs the argument {name}.", wants.get(name, fix))
+        with self.blamed(reference):
+            return function(**arguments)
+
+    def takes(self, reference: str, name: str) -> inspect.Parameter | None:
+        function = self.get(reference)
+        return inspect.signature(function).parameters.get(name) if callable(function) else None
+
+    def modules(self) -> dict[str, str]:
+        """The digest of each of the user's modules that has been imported, installed ones too."""
+        return {
+            name: file_digest(Path(file))
+            for name, module in list(sys.modules.items())
+            if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+            and self._is_users(name, file)
+        }
+
+    @contextmanager
+    def blamed(self, doing: str, fix: str = "") -> Iterator[None]:
+        """Turn whatever is raised into an InputError that shows the user's own line."""
+        try:
+            yield
+        except (TfdistError, MemoryError):
+            raise
+        except (Exception, SystemExit) as error:
+            if type(error).__name__ == "ResourceExhaustedError":
+                raise
+            text = error.msg if isinstance(error, SyntaxError) else str(error)
+            text = re.sub(r"\n\s*", "\n  ", _COLOURS.sub("", text).strip())[:_LONGEST_MESSAGE]
+            cause = f"{doing} raised {type(error).__name__}: {text}{self._line(error)}"
+            raise InputError(cause, fix) from error
+
+    def _line(self, error: BaseException) -> str:
+        if isinstance(error, SyntaxError) and error.text:
+            return f"\n  {error.filename}, line {error.lineno}:\n    {error.text.strip()}"
+        frames = traceback.walk_tb(error.__traceback__)
+        own = [
+            (frame, line)
+            for frame, line in frames
+            if self._is_users(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
+        ]
+        if not own:
+            return ""
+        (last,) = traceback.StackSummary.extract(own[-1:])
+        return f"\n  {last.filename}, line {last.lineno}, in {last.name}:\n    {last.line}"
+
+    def _is_users(self, module: str, file: str) -> bool:
+        top = module.partition(".")[0]
+        if top in ("tfdist", "keras", "tensorflow", "__main__"):
+            return False  # the record has their versions
+        # By its top-level name, since a virtual environment may lie in the user's folder too.
+        starts = tuple(f"{folder}/{top}{end}" for folder in self._folders for end in ("/", ".py"))
+        return top in self._packages or file.startswith(starts)

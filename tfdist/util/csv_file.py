@@ -1,0 +1,72 @@
+"""The rows of a CSV or TSV file as people save it, whatever its columns mean."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tfdist.util.errors import InputError
+from tfdist.util.text_files import read_text
+
+OPENING_ROWS = 100
+"""Titles may stand above the header, which is looked for in this many rows."""
+MAX_LINE = 2**20
+INVISIBLE = "\u200b\u200e\u200f"
+"""What text that is copied from a web page brings along."""
+
+_LINE = re.compile(r".*\n|.+")
+_END = "\0"  # which no text holds
+
+
+@dataclass(frozen=True)
+class CsvRow:
+    number: int
+    """As a spreadsheet counts it."""
+    cells: list[str]
+    """Without the space around them."""
+
+
+class CsvFile:
+    def __init__(self, path: Path, kind: str, max_bytes: int) -> None:
+        self.path = path
+        self._text = read_text(path, kind, max_bytes)
+
+    def opening(self, delimiter: str) -> list[CsvRow]:
+        """The first rows, as far as `delimiter` can read them, to judge whether it is the one."""
+        rows: list[CsvRow] = []
+        with suppress(InputError):  # if it is the one, `rows` raises this again
+            rows.extend(self.rows(delimiter, last=OPENING_ROWS))
+        return rows
+
+    def rows(self, delimiter: str, last: int | None = None) -> Iterator[CsvRow]:
+        """Those that are not blank."""
+        reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True)
+        for number in range(1, last + 1) if last else count(1):
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                raise self.unclosed_quote(number, f"cannot be read: {error}") from None
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                raise self.unclosed_quote(number, "runs on to the end of the file")
+            if any(cells := [cell.strip().strip(INVISIBLE).strip() for cell in cells]):
+                yield CsvRow(number, cells)
+
+    def unclosed_quote(self, number: int, problem: str) -> InputError:
+        return InputError(
+            f"{self.path}, row {number} {problem}.", "Look for a quote that is never closed."
+        )
+
+    def _lines(self) -> Iterator[str]:
+        for line in _LINE.finditer(self._text):
+            if line.end() - line.start() > MAX_LINE:
+                raise InputError(
+                    f"{self.path} has a line of over {MAX_LINE:,} characters.",
+                    "Check that it is the right file.",
+                )
+            yield line[0]
+        yield _END  # a quote that is never closed takes this into its cell

@@ -1,0 +1,66 @@
+"""End processes by their ids, with all that they started, and be ended in good order."""
+
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+_POLL_SECONDS = 0.05
+# A process that holds a GPU can take this long to let go of it.
+_DYING_SECONDS = 15.0
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def end_trees(roots: Iterable[psutil.Process], grace_seconds: float = 0.0) -> None:
+    """Kill `roots` and their descendants, after a SIGTERM if there is any grace.
+
+    Launchers put their ranks in new sessions, where a signal to the group would miss them.
+    """
+    tree = []
+    for root in roots:
+        with suppress(psutil.NoSuchProcess):
+            tree += [root, *root.children(recursive=True)]
+    if grace_seconds:
+        _signal_and_wait(tree, "terminate", grace_seconds)
+    _signal_and_wait(tree, "kill", _DYING_SECONDS)
+
+
+def _signal_and_wait(processes: list[psutil.Process], action: str, seconds: float) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            getattr(process, action)()
+    deadline = time.monotonic() + seconds
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+
+
+def interrupt_on_termination() -> None:
+    """Make SIGTERM and SIGHUP end a study as Ctrl-C does: workers stop, and results are kept."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, signal.default_int_handler)
+
+
+_LONGEST_LAP_SECONDS = 3.0
+
+
+class Stopwatch:
+    """Read it often. A long gap between readings, as when Slurm suspends a job, counts little."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+        self._seconds = 0.0
+
+    def seconds(self) -> float:
+        now = time.monotonic()
+        self._seconds += min(now - self._last, _LONGEST_LAP_SECONDS)
+        self._last = now
+        return self._seconds

@@ -1,0 +1,56 @@
+"""Call a function that needs TensorFlow, or runs the user's code, in a process of its own.
+
+That keeps TensorFlow's messages off the terminal, and its hands off GPUs that a run may be using.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pkgutil import resolve_name
+
+from tfdist.util.errors import InputError, TfdistError
+
+_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "NO_GCE_CHECK": "true",
+    "KERAS_BACKEND": "tensorflow",
+}
+_TAIL_LINES = 8
+
+
+def call_in_subprocess(function: str, request: str) -> str:
+    """What "module:function" returns for `request`. Its TfdistErrors are raised here."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, function],
+        input=request,
+        env=os.environ | _ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        ending = "".join(f"\n  | {line}" for line in done.stderr.splitlines()[-_TAIL_LINES:])
+        raise TfdistError(
+            f"a process that tfdist started ended with status {done.returncode}.{ending}"
+        )
+    reply = json.loads(done.stdout.splitlines()[-1])
+    if "answer" not in reply:
+        kind = InputError if reply["bad_input"] else TfdistError
+        raise kind(reply["cause"], reply["fix"])
+    return str(reply["answer"])
+
+
+def _main(function: str) -> None:
+    reply: dict[str, object]
+    try:
+        reply = {"answer": resolve_name(function)(sys.stdin.read())}
+    except TfdistError as error:
+        reply = {"cause": error.cause, "fix": error.fix, "bad_input": isinstance(error, InputError)}
+    print("\n" + json.dumps(reply), flush=True)
+    os._exit(0)  # tf.data's threads may still be calling Python
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1])

@@ -1,0 +1,130 @@
+"""A worker process: `python -m tfdist.worker.process JOB.json`."""
+
+import ctypes
+import itertools
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tfdist.launch.cluster_environment import mpi_rank
+from tfdist.util.cores import pin
+from tfdist.util.lean_imports import lean_imports
+from tfdist.util.processes import is_alive
+from tfdist.worker.events import EventWriter, Joined, Phase, Pulse, RunFailedError, Started
+from tfdist.worker.failures import explain
+from tfdist.worker.resource_usage import Sampler
+from tfdist.worker.run_context import RunContext
+from tfdist.worker.work_order import RANK_VARIABLE, WorkOrder
+
+PULSE_SECONDS = 0.5
+_PR_SET_PDEATHSIG = 1
+_FOUND_BY_ALL = ("workers_differ", "diverged", "preempted")
+
+
+def main(order_file: str) -> int:
+    order = WorkOrder.model_validate_json(Path(order_file).read_bytes())
+    job = order.job
+    rank = _own_rank()
+    local_rank = order.local_ranks[rank]
+    _log_to(order.folder.worker_log(rank))
+    events = EventWriter(order.events_file(rank))
+    _keep_in_touch(order, rank, events)
+    with suppress(OSError):  # if memory runs out, Linux should end this and nothing of the user's
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if cpus := order.cpus.get(local_rank):
+        pin(cpus)
+    events.send(Started(pid=os.getpid()))
+    sampler = Sampler([gpu.uuid for gpu in order.gpus_of(local_rank)])
+    sampler.start()
+    try:
+        _work(order, local_rank, events, sampler)
+    except Exception as error:
+        with suppress(OSError):
+            traceback.print_exc()
+            events.send(sampler.usage(rank))
+        events.send(explain(error, job))
+        return 1
+    return 0
+
+
+def _own_rank() -> int:
+    return int(os.environ[RANK_VARIABLE]) if RANK_VARIABLE in os.environ else mpi_rank(os.environ)
+
+
+def _work(order: WorkOrder, local_rank: int, events: EventWriter, sampler: Sampler) -> None:
+    # Imported only now, because threads inherit the CPU affinity that they start with.
+    with lean_imports():
+        import tensorflow as tf
+
+        from tfdist.training.allreduce_benchmark import CollectiveBenchmark
+        from tfdist.training.startup import start_tensorflow
+        from tfdist.training.trainer import Trainer
+        from tfdist.worker.self_checks import check_gpus, check_same_job
+
+    job = order.job
+    events.send(Phase(name="launch", seconds=time.time() - order.launched))
+    first_gpu = order.first_gpu(local_rank)
+    with events.phase("cluster"):
+        strategy = start_tensorflow(job, first_gpu)
+    attempt = RunContext(order.folder, order.launched, order.earlier_seconds)
+    attempt.listen()
+    events.send(Joined())
+    try:
+        check_same_job(strategy, job)
+        if job.layout.device_type == "gpu":
+            check_gpus(strategy, order.gpus_of(local_rank))
+        work = CollectiveBenchmark if job.spec.allreduce_bytes else Trainer
+        work(job, strategy, events).run(attempt, sampler)
+    except RunFailedError as error:
+        # The first to leave would break the exchange from which a slower peer learns the same.
+        if error.kind in _FOUND_BY_ALL:
+            with suppress(tf.errors.OpError):
+                strategy.barrier()
+        raise
+    # The results are out, so a peer that leaves a moment early spoils nothing.
+    with suppress(tf.errors.OpError):
+        strategy.close()
+
+
+def _log_to(path: Path) -> None:
+    """Redirect the descriptors, since TensorFlow's C++ code does not write through Python."""
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    print(f"--- tfdist worker {os.getpid()} started {time.strftime('%F %T %z')}", flush=True)
+
+
+def _keep_in_touch(order: WorkOrder, rank: int, events: EventWriter) -> None:
+    """Show the supervisor that this process lives, and end it when the supervisor is gone."""
+    supervisor = psutil.Process(order.supervisor_pid)
+
+    def beat() -> None:
+        for count in itertools.count(1):
+            if not is_alive(supervisor):
+                shutil.rmtree(order.scratch, ignore_errors=True)
+                os._exit(1)
+            pulse = Pulse(beat=count, ticks=events.ticks, waiting_for=events.waiting_for)
+            with suppress(OSError):
+                pulse.write(order.pulse_file(rank))
+            time.sleep(PULSE_SECONDS)
+
+    threading.Thread(target=beat, name="pulse", daemon=True).start()
+    if sys.platform == "linux" and os.getppid() == order.supervisor_pid:
+        # A frozen process runs no thread, so the kernel is asked to do the same.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    status = main(sys.argv[1])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # A normal exit would wait on collectives whose peers are gone.
+    os._exit(status)

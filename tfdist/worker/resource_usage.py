@@ -1,0 +1,190 @@
+"""Samples a worker's CPU, memory and GPUs in a thread, into a table of bounded size."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import psutil
+import pynvml
+
+from tfdist.results.diagnostics import Usage, WorkerUsage
+from tfdist.util.cores import allowed_cpus
+
+if TYPE_CHECKING:
+    from tfdist.distribute.strategy import Strategy
+
+SAMPLE_SECONDS = 1.0
+# When there are this many intervals, neighbours merge, so days take no more room than a minute.
+MAX_INTERVALS = 64
+MAX_WORKERS = 8
+SEND_EVERY_SECONDS = 30.0
+
+_GPU_READINGS: dict[str, Callable[[Any], float]] = {
+    "gpu_percent": lambda gpu: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu,
+    "gpu_memory_mib": lambda gpu: pynvml.nvmlDeviceGetMemoryInfo(gpu).used / 2**20,
+    "gpu_watts": lambda gpu: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
+}
+COLUMNS = ("cpu_cores", "memory_mib", *_GPU_READINGS)
+
+Result = TypeVar("Result")
+Row = list[float]
+"""A value for each of COLUMNS, which is NaN where it could not be read."""
+
+
+class Trace:
+    """Rows at a steady pace, merged into fewer than MAX_INTERVALS equal intervals."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.samples_per_row = 1
+        self._open: list[tuple[int, Row]] = []
+        """The interval under way, as runs of 2^k samples, longest first."""
+
+    def add(self, row: Row) -> None:
+        samples = 1
+        while self._open and self._open[-1][0] == samples:
+            samples, row = 2 * samples, _merged(self._open.pop()[1], row)
+        if samples < self.samples_per_row:
+            self._open.append((samples, row))
+            return
+        self.rows.append(row)
+        if len(self.rows) == MAX_INTERVALS:
+            self.rows = list(map(_merged, self.rows[::2], self.rows[1::2]))
+            self.samples_per_row *= 2
+
+
+class Sampler:
+    def __init__(self, gpu_uuids: Sequence[str] = ()) -> None:
+        self._uuids = gpu_uuids
+        self._trace = Trace()
+        self._lock = threading.Lock()
+        self._own_seconds = 0.0
+
+    def start(self) -> None:
+        threading.Thread(target=self._sample_forever, name="sampler", daemon=True).start()
+
+    def usage(self, rank: int) -> Usage:
+        """This worker's alone."""
+        return Usage(workers=[_unpacked(rank, self._packed())], sampler_seconds=self._own_seconds)
+
+    def alongside(
+        self, report: Callable[[Result], None], send: Callable[[Usage], None], rank: int
+    ) -> Callable[[Result], None]:
+        """`report`, which now and then sends the usage too, so that a killed run keeps it.
+
+        The sampler's own thread must not send it: any event counts as a sign that nothing hangs.
+        """
+        sent = time.monotonic()
+
+        def both(result: Result) -> None:
+            nonlocal sent
+            report(result)
+            pause = max(SEND_EVERY_SECONDS, self._trace.samples_per_row * SAMPLE_SECONDS)
+            if time.monotonic() - sent > pause:
+                sent = time.monotonic()
+                send(self.usage(rank))
+
+        return both
+
+    def gathered(self, strategy: "Strategy") -> Usage:
+        """Of up to MAX_WORKERS workers, evenly spread. Every worker must call it."""
+        table = strategy.gather(self._packed())
+        ranks = range(0, strategy.workers, math.ceil(strategy.workers / MAX_WORKERS))
+        workers = [_unpacked(rank, table[rank].tolist()) for rank in ranks]
+        return Usage(workers=workers, sampler_seconds=self._own_seconds)
+
+    def _packed(self) -> list[float]:
+        """Of the same length on every worker."""
+        with self._lock:
+            rows, samples = list(self._trace.rows), self._trace.samples_per_row
+        padding = [math.nan] * len(COLUMNS) * (MAX_INTERVALS - len(rows))
+        return [samples * SAMPLE_SECONDS, *(value for row in rows for value in row), *padding]
+
+    def _sample_forever(self) -> None:
+        process, gpus = psutil.Process(), open_gpus(self._uuids)
+        due = then = time.monotonic()
+        used = time.process_time()
+        while True:
+            due += SAMPLE_SECONDS
+            time.sleep(max(0.0, due - time.monotonic()))
+            now, used_now = time.monotonic(), time.process_time()
+            row = [(used_now - used) / (now - then), process.memory_info().rss / 2**20]
+            row += read_gpus(gpus)
+            then, used = now, used_now
+            # A long call into C++ can keep this thread out. The sample then stands for all of it.
+            missed = int((now - due) / SAMPLE_SECONDS)
+            due += missed * SAMPLE_SECONDS
+            with self._lock:
+                for _ in range(1 + missed):
+                    self._trace.add(row)
+            self._own_seconds = time.thread_time()
+
+
+def open_gpus(uuids: Sequence[str]) -> list[Any]:
+    """By UUID, since NVML's numbers take no notice of CUDA_VISIBLE_DEVICES."""
+    with suppress(pynvml.NVMLError):
+        if uuids:
+            pynvml.nvmlInit()
+            return list(map(pynvml.nvmlDeviceGetHandleByUUID, uuids))
+    return []
+
+
+def read_gpus(gpus: Sequence[Any]) -> Row:
+    row = []
+    for name, read in _GPU_READINGS.items():
+        try:
+            row.append(_combined(name, list(map(read, gpus))))
+        except pynvml.NVMLError:  # MIG slices have no utilisation, and some cards no power meter
+            row.append(math.nan)
+    return row
+
+
+def _combined(column: str, values: Sequence[float]) -> float:
+    known = [value for value in values if not math.isnan(value)]
+    if not known:
+        return math.nan
+    return max(known) if column.endswith("_mib") else sum(known) / len(known)
+
+
+def _merged(first: Row, second: Row) -> Row:
+    return [_combined(name, pair) for name, *pair in zip(COLUMNS, first, second, strict=True)]
+
+
+def _unpacked(rank: int, packed: Sequence[float]) -> WorkerUsage:
+    columns: dict[str, Any] = {}
+    for index, name in enumerate(COLUMNS):
+        columns[name] = []
+        # A GPU that stops answering ends its line, and does not shift it.
+        for value in packed[1 + index :: len(COLUMNS)]:
+            if math.isnan(value):
+                break
+            columns[name].append(round(value, 2 if name == "cpu_cores" else None))
+    return WorkerUsage(rank=rank, interval_seconds=packed[0], **columns)
+
+
+# The kernel counts CPU time in ticks of 10 ms, which says little about a shorter run.
+MIN_LOAD_SECONDS = 1.0
+
+
+class OtherLoad:
+    """How much of this worker's CPUs other processes have taken since it was made."""
+
+    def __init__(self) -> None:
+        self._cpus = allowed_cpus()
+        self._start = self._sample()
+
+    def share(self) -> float:
+        seconds, others = self._sample() - self._start
+        if seconds < MIN_LOAD_SECONDS:
+            return 0.0
+        return float(np.clip(others / (seconds * len(self._cpus)), 0, 1))
+
+    def _sample(self) -> Any:
+        times = psutil.cpu_times(percpu=True)
+        own = [times[cpu] for cpu in self._cpus if cpu < len(times)]
+        busy = sum(cpu.user + cpu.nice + cpu.system for cpu in own)
+        return np.array([time.perf_counter(), busy - time.process_time()])

@@ -1,0 +1,100 @@
+"""Timing windows: runs of steps that end when every device of every worker has finished."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfdist.distribute.strategy import Strategy
+from tfdist.results.record import Epoch, Window
+from tfdist.training.replicas import LOWER_THE_RATE
+from tfdist.training.step import TrainStep
+from tfdist.worker.events import RunFailedError
+from tfdist.worker.pausing import Checkpoints
+from tfdist.worker.schedule import Schedule
+
+# Long enough that meeting the other workers (a few milliseconds) costs under 1%, and short enough
+# for live progress and for the 30 s of notice that a spot VM gives.
+LOOK_SECONDS = 2.0
+# Windows grow with the run, so that a record of days of training stays small.
+WINDOW_SHARE_OF_RUN = 0.01
+
+Report = Callable[[Window | Epoch], None]
+
+
+class TimedSteps:
+    """Takes steps in windows, and reports each. Between windows it lets `checkpoints` pause."""
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        step: TrainStep,
+        batches: Any,
+        *,
+        schedule: Schedule,
+        checkpoints: Checkpoints,
+        tick: Callable[[], None],
+        report: Report,
+    ) -> None:
+        self._strategy = strategy
+        self._step = step
+        self._batches = batches
+        self._schedule = schedule
+        self._tick = tick
+        self._report = report
+        self._checkpoints = checkpoints
+        self._progress = checkpoints.progress
+        self._seconds = sum(window.seconds for window in self._progress.windows)
+        self._totals: Any = 0.0
+
+    def run_to(self, last: int, *, warmup: bool) -> None:
+        """Train until `last` steps have been taken in all."""
+        while self._progress.step < last:
+            # Every worker sizes the window from the same gathered times, so they all agree.
+            seconds = max(LOOK_SECONDS, WINDOW_SHARE_OF_RUN * self._seconds)
+            self._window(min(last, self._progress.step + self._steps_in(seconds)), warmup)
+
+    def _steps_in(self, seconds: float) -> int:
+        if not self._progress.windows:
+            return 1
+        latest = self._progress.windows[-1]
+        return math.ceil(seconds * latest.steps / latest.seconds)
+
+    def _take_steps(self, last: int) -> int:
+        """Go on to `last`, or until a pause is wanted. Returns the number of steps taken."""
+        first, between_looks = self._progress.step, self._steps_in(LOOK_SECONDS)
+        for taken in range(last - first):
+            if taken and taken % between_looks == 0 and self._checkpoints.wanted():
+                return taken
+            self._step.set_rate(self._schedule.rate(first + taken))
+            self._step(self._batches)
+            self._tick()
+        return last - first
+
+    def _window(self, last: int, warmup: bool) -> None:
+        self._checkpoints.pause()
+        start = time.perf_counter()
+        steps = self._take_steps(last)
+        own_totals = self._step.finish()
+        table = self._strategy.gather([time.perf_counter() - start, *own_totals])
+
+        totals = table[:, 1:].sum(axis=0)
+        added, self._totals = totals - self._totals, totals
+        finite = math.isfinite(added[0])
+        window = Window(
+            warmup=warmup,
+            steps=steps,
+            worker_seconds=table[:, 0].tolist(),
+            loss=added[0] / steps if finite else None,
+        )
+        progress = self._progress
+        progress.step += steps
+        progress.windows.append(window)
+        progress.epoch_totals = np.add(progress.epoch_totals or 0.0, added).tolist()
+        self._seconds += window.seconds
+        self._report(window)
+        if not finite:
+            cause = f"the loss was no longer finite by step {progress.step}."
+            raise RunFailedError("diverged", cause, LOWER_THE_RATE)
