@@ -104,7 +104,7 @@ def prepare(flags: argparse.Namespace) -> Machine:
                 "Install the CPU build of torch 2.13.0, or name its Python with --torch-python.",
             )
     if "workers" in flags.only:
-        machine.horovod()
+        machine.library("horovod")
     if {"overheads", "footprint"} & set(flags.only):
         prepare_dataset("fashion_mnist", flags.data_dir, lambda line: print(line, file=sys.stderr))
     return machine
@@ -124,7 +124,9 @@ def main() -> int:
     arguments.add_argument("--data-dir", type=Path, help="Fashion-MNIST; default: download it")
     arguments.add_argument("--torch-python", default=sys.executable, help="a Python with PyTorch")
     flags = arguments.parse_args()
-    environment = prepare(flags).environment("cpu", horovod="workers" in flags.only)
+    environment = prepare(flags).environment(
+        "cpu", libraries=("horovod",) * ("workers" in flags.only)
+    )
     with tempfile.TemporaryDirectory() as scratch:
         field = Field(flags.torch_python, flags.data_dir, Path(scratch))
         rounds = {g: [play(field, g, number) for number in range(flags.rounds)] for g in flags.only}

@@ -27,7 +27,7 @@ def in_workers(function, strategy, devices, **options):
     launcher = local.LocalLauncher(Machine())
     small = {"model": "convnet", "input_shape": (12, 12, 1), "dataset_size": 200}
     spec = make_spec(
-        small | {"strategy": STRATEGIES[strategy].family, "devices": devices} | options
+        small | {"strategy": STRATEGIES[strategy].topology.name, "devices": devices} | options
     )
     job = plan_run(spec, launcher, print).job.model_copy(update={"strategy": strategy})
     with tempfile.TemporaryDirectory() as scratch:

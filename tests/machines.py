@@ -1,15 +1,15 @@
 """Machines that are not this one. Only the absent hardware is made up."""
 
-from tfdist.install.horovod.detect import HorovodInstall
 from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.study.plan import plan_study
 from tfdist.study.study import Study
 from tfdist.util.cores import Cores
 from tfdist.util.errors import InfeasibleError
 from tfdist.util.gpus import Gpu, GpuInventory
 
-FULL_HOROVOD = HorovodInstall(version="0.28.1", gloo=True, mpi=True, nccl=True)
+FULL_HOROVOD = LibraryBuild(version="0.28.1", gloo=True, mpi=True, nccl=True)
 
 
 def gpus(count, name="Tesla V100", capability=(7, 0)):
@@ -20,7 +20,7 @@ def gpus(count, name="Tesla V100", capability=(7, 0)):
 def machine(cores=8, gpu_count=0, horovod=FULL_HOROVOD):
     made = Machine(Cores((tuple((cpu,) for cpu in range(cores)),)), gpus(gpu_count))
     vars(made)["_gpu_problem"] = None
-    vars(made)["_horovod"] = horovod or InfeasibleError("Horovod is not installed.", "Set it up.")
+    made._builds["horovod"] = horovod or InfeasibleError("Horovod is not installed.", "Set it up.")
     return made
 
 

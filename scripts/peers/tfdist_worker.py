@@ -29,7 +29,7 @@ def main() -> None:
     flags = arguments.parse_args()
     jobs = [Job.model_validate_json(path.read_bytes()) for path in flags.jobs]
     if jobs[0].layout.threads == 1:
-        member = detect_member(os.environ, jobs[0].family)
+        member = detect_member(os.environ, jobs[0].topology)
         take_core(flags.core + (member.local_rank if member else 0))
 
     from tfdist.training.startup import start_tensorflow
@@ -43,17 +43,16 @@ def main() -> None:
     steps = []
     for job in jobs:
         trainer = Trainer(job, strategy, events)
-        batches = trainer.batches()
-        trainer.step.trace(batches)
-        steps.append(partial(trainer.step, batches))
+        trainer.step.trace(trainer.batches())
+        trainer.rehearse(0)
+        steps.append(partial(trainer.take_step, trainer.schedule.target))
     if flags.timed:
         # A window for every step, which is more bookkeeping than a run ever does.
         attempt = RunContext(RunFolder(flags.jobs[0].parent), time.time())
-        checkpoints = Checkpoints(job, strategy, events, attempt, variables={}, averaged=dict)
+        checkpoints = Checkpoints(job, strategy, events, attempt, trainer.state())
         timed = TimedSteps(
             strategy,
-            trainer.step,
-            batches,
+            trainer,
             schedule=trainer.schedule,
             checkpoints=checkpoints,
             tick=events.tick,

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfdist.data.stream import Shard
 from tfdist.data.synthetic import SyntheticFeed
 from tfdist.results.checkpoint import Progress
+from tfdist.spec.loops.builtin_loop import can_overlap
 from tfdist.spec.run_spec import RunSpec
 from tfdist.training import replicas
 from tfdist.training.gradients import Gradients
@@ -21,6 +22,7 @@ from tfdist.training.optimizer import MomentumSGD
 from tfdist.training.step import TrainStep
 from tfdist.training.trainer import Trainer
 from tfdist.worker.events import RunFailedError
+from tfdist.worker.self_checks import check_agreement, check_replica_count
 from tfdist.worker.timing import TimedSteps
 
 
@@ -49,10 +51,12 @@ def trace_multiworker(job, strategy, events):
 def _trace_as(job, strategy, events, variant, options):
     """Another variant of the strategy's family. Tracing runs no collective, so they can coexist."""
     spec = job.spec.model_copy(update=options)
-    tuning = replace(job.tuning, xla=spec.xla == "on")
+    tuning = job.tuning.model_copy(
+        update={"settings": job.tuning.settings | {"xla": spec.xla == "on"}}
+    )
     job = job.model_copy(update={"spec": spec, "tuning": tuning})
     other = type(strategy)(
-        replace(strategy.setup, variant=variant, spec=spec, overlap=job.can_overlap)
+        replace(strategy.setup, variant=variant, spec=spec, overlap=can_overlap(job))
     )
     with mock.patch.object(other, "broadcast"):
         return trace(job, other, events)
@@ -141,7 +145,8 @@ def _step_for(strategy, model, loss_scale=None):
 
 def count(job, strategy, events):
     try:
-        return replicas.count_replicas(strategy, job.layout.devices)
+        check_replica_count(strategy, job.layout.devices)
+        return strategy.count_replicas()
     except RunFailedError as error:
         return [error.kind, error.cause]
 
@@ -222,11 +227,11 @@ def _statistics(strategy):
 
 def _disagreement(strategy):
     model = _normaliser(strategy)
-    replicas.check_agreement(strategy, model)
+    check_agreement(strategy, replicas.trainable_copies(strategy, model))
     if strategy.rank == strategy.workers - 1:
         strategy.local(model.layers[0].gamma.value)[-1].assign([1.001, 0.999])
     try:
-        replicas.check_agreement(strategy, model)
+        check_agreement(strategy, replicas.trainable_copies(strategy, model))
     except RunFailedError as error:
         return error.kind
     return None
@@ -238,5 +243,5 @@ def _slow_last_worker(strategy):
     step.finish.side_effect = lambda: time.sleep(pause) or [1.0]
     checkpoints = mock.Mock(progress=Progress(run=""), pause=strategy.barrier)
     unused = dict.fromkeys(["schedule", "tick", "report"], mock.Mock())
-    TimedSteps(strategy, step, None, checkpoints=checkpoints, **unused).run_to(1, warmup=False)
+    TimedSteps(strategy, step, checkpoints=checkpoints, **unused).run_to(1, warmup=False)
     return checkpoints.progress.windows[0].model_dump()

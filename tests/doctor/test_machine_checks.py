@@ -6,7 +6,7 @@ import pynvml
 
 from tests.machines import gpus, machine
 from tfdist.doctor import machine_checks
-from tfdist.install.horovod.detect import HorovodInstall
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.util.errors import InputError
 
 
@@ -28,7 +28,7 @@ def test_the_doctor_counts_links_and_warns_of_what_slows_nccl(monkeypatch):
         nvmlDeviceGetP2PStatus=peer_status,
         nvmlDeviceGetTopologyCommonAncestor=lambda *_: pynvml.NVML_TOPOLOGY_SYSTEM,
     ):
-        found = by_name(machine(gpu_count=3, horovod=HorovodInstall("0.28.1", True, False, False)))
+        found = by_name(machine(gpu_count=3, horovod=LibraryBuild("0.28.1", True, False, False)))
     assert found["GPUs"].finding == "3 × Tesla V100, driver 550.1"
     assert found["topology"].finding.endswith("1 over NVLink, 2 over host memory, across sockets")
     assert "--shm-size" in found["shared memory"].fix

@@ -7,13 +7,14 @@ import pytest
 from tests.install import horovod_fakes
 from tests.install.horovod_fakes import package, write_files
 from tfdist.install.horovod import detect as horovod_install
-from tfdist.install.horovod.detect import HorovodInstall, find_horovod
+from tfdist.install.horovod.detect import find_horovod
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.util.errors import InfeasibleError
 
 site = horovod_fakes.site
 
 FIND = "from tfdist.install.horovod.detect import find_horovod; print(find_horovod())"
-GLOO_ONLY = HorovodInstall("0.27.0", gloo=True, mpi=False, nccl=False)
+GLOO_ONLY = LibraryBuild("0.27.0", gloo=True, mpi=False, nccl=False)
 
 
 def imports(site):

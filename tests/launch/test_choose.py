@@ -14,6 +14,7 @@ from tfdist.launch.remote_launcher import RemoteLauncher
 from tfdist.spec.launchers import COMMON_OPTIONS, LAUNCHERS, LauncherInfo
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import make_spec
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.study.plan import plan_run
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InputError
@@ -37,17 +38,20 @@ LONE_RANK = {
         ({}, {"launcher": "slurm"}, None, "sbatch"),
         (ALLOCATION, {"launcher": "slurm"}, None, "srun"),
         (ALLOCATION, {}, None, "local"),  # with no srun on PATH
-        (ALLOCATION | TF_CONFIG, {"launcher": "slurm"}, None, "outside"),
-        (TF_CONFIG, {}, None, "outside"),
+        (ALLOCATION | TF_CONFIG, {"launcher": "slurm"}, None, "external"),
+        (TF_CONFIG, {}, None, "external"),
         (TF_CONFIG, {"launcher": "local"}, None, "local"),
         (TF_CONFIG, {"hosts": "a"}, None, "ssh"),
-        (LONE_RANK, {}, "horovod", "outside"),
+        (LONE_RANK, {}, "horovod", "external"),
         (LONE_RANK, {}, "mirrored", "local"),
     ],
 )
 def test_the_choice(variables, options, family, expected, monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", variables | {"PATH": str(tmp_path)})
-    assert selection.find_launcher(Site(**options), family).name == expected
+    assert (
+        selection.find_launcher(Site(**options), family and STRATEGIES[family].topology).name
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -91,7 +95,7 @@ def test_a_new_launcher_plans_a_run_and_is_sent_code(monkeypatch, tmp_path):
     (tmp_path / "empty.py").touch()
     spec = make_spec({"strategy": "multiworker", "devices": 2, "device_type": "cpu"})
 
-    with selection.choose_launcher(None, Site(stage_dir=tmp_path / "there"), print) as launcher:
+    with selection.open_launcher(Site(stage_dir=tmp_path / "there"), print) as launcher:
         job = plan_run(spec, launcher, print).job
         assert (job.layout.workers, launcher.hosts(job)) == (2, ["child"])
         send_code(launcher.connect(launcher.all_hosts), locate(["mine:build"], tmp_path))

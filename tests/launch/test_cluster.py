@@ -5,7 +5,8 @@ import pytest
 from tfdist.launch.cluster_environment import detect_member
 from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.process_group import full_environment
-from tfdist.launch.rendezvous import tf_config_variables
+from tfdist.spec.families.topology import Rendezvous
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.util.errors import InputError
 
 TWO = {"worker": ["a:1", "b:1"]}
@@ -16,7 +17,7 @@ def config(cluster=TWO, kind="worker", index=0, **extra):
 
 
 def place(environ, family=None):
-    member = detect_member(environ, family)
+    member = detect_member(environ, family and STRATEGIES[family].topology)
     return member.rank, member.workers, member.local_rank, member.local_workers, member.nodes
 
 
@@ -72,7 +73,9 @@ def test_tensorflow_gets_a_plain_cluster_exempt_from_the_proxy(monkeypatch):
     member = detect_member({"TF_CONFIG": text})
     monkeypatch.setenv("no_proxy", "corp")
     monkeypatch.delenv("no_grpc_proxy", raising=False)
-    variables = full_environment(Process([], tf_config_variables(member.addresses, member.rank)))
+    peers = Rendezvous(rank=member.rank, hosts=(), addresses=member.addresses, interface=str)
+    given = STRATEGIES["multiworker"].topology.rendezvous_variables(None, peers)
+    variables = full_environment(Process([], given))
     assert json.loads(variables["TF_CONFIG"]) == {
         "cluster": {"worker": ["a:1", "[fd00::2]:2"]},
         "task": {"type": "worker", "index": 1},

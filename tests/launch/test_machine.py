@@ -43,7 +43,7 @@ def test_auto_takes_working_gpus_and_otherwise_cpus(monkeypatch):
     monkeypatch.setattr(gpu_problems, "ask_tensorflow", lambda _: (2, ""))
     here = Machine(inventory=gpus(2))
     assert here.device_type("auto") == "gpu"
-    assert here.environment("gpu", horovod=False).device_model == "Tesla V100"
+    assert here.environment("gpu").device_model == "Tesla V100"
     assert Machine(inventory=GpuInventory()).device_type("auto") == "cpu"
 
 

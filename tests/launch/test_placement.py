@@ -11,13 +11,14 @@ from tests.components import require
 from tests.machines import plan
 from tfdist.launch.mpi import MpiHost, find_mpi, mpirun
 from tfdist.launch.placement import fill_nodes, spread
-from tfdist.launch.rendezvous import gloo_variables
+from tfdist.spec.families.topology import Rendezvous
 from tfdist.spec.run_spec import make_spec
+from tfdist.spec.strategies import STRATEGIES
 
 
 def packed(slots, family="horovod", **options):
     spec = make_spec(options)
-    return spread(spec, family, "gpu", *fill_nodes(spec, slots), slots)
+    return spread(spec, STRATEGIES[family].topology, "gpu", *fill_nodes(spec, slots), slots)
 
 
 def test_nodes_fill_in_order():
@@ -44,9 +45,10 @@ def test_gloo_ranks_are_those_that_horovodrun_would_give():
     require_horovod()
     from horovod.runner.common.util import hosts
 
-    job, names = plan()[0].job, ["a", "a", "a", "b", "c", "c"]
+    job, names = plan(strategy="horovod")[0].job, ["a", "a", "a", "b", "c", "c"]
     for slot in hosts.get_host_assignments(hosts.parse_hosts("a:3,b:1,c:2"), 6):
-        variables = gloo_variables(job, names, slot.rank, ("a", 1), "eth0")
+        peers = Rendezvous(rank=slot.rank, hosts=names, addresses=["a:1"], interface=lambda: "eth0")
+        variables = job.topology.rendezvous_variables(job.spec, peers)
         for name in ("rank", "size", "local_rank", "local_size", "cross_rank", "cross_size"):
             assert variables[f"HOROVOD_{name.upper()}"] == str(getattr(slot, name))
 
@@ -55,7 +57,7 @@ def test_mpichs_mpirun_gives_each_host_its_own_ranks_and_command(tmp_path):
     require(shutil.which("mpirun.mpich"), "MPICH")
     assert find_mpi("mpirun.mpich") == "mpich"
     probe = (
-        "import os, sys; from tfdist.launch.cluster_environment import mpi_rank; "
+        "import os, sys; from tfdist.spec.cluster import mpi_rank; "
         "open(f'{sys.argv[1]}-{mpi_rank(os.environ)}-{os.environ[\"MPI_LOCALNRANKS\"]}', 'w')"
     )
     hosts = [

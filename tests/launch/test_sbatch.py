@@ -6,6 +6,7 @@ import pytest
 
 from tfdist.launch.slurm import partition
 from tfdist.launch.slurm.partition import Partition, read_partition
+from tfdist.launch.slurm.slurm_scheduler import SlurmScheduler
 from tfdist.results.store import Store
 from tfdist.spec.options.declare import validated
 from tfdist.spec.options.site import Site, time_limit_seconds
@@ -41,7 +42,8 @@ def queued(monkeypatch):
         site = validated(
             Site, {"partition": "gpu", "gpu_type": "v100", "remote_python": "py"} | site
         )
-        return plan_queue(Study(axes).expand(), 1, site, Store(Path("/my results")), print)
+        scheduler = SlurmScheduler.open(site, None, print)
+        return plan_queue(Study(axes).expand(), 1, scheduler, Store(Path("/my results")), print)
 
     return plan
 
@@ -51,7 +53,7 @@ def test_each_job_is_sized_for_its_point_on_the_compute_nodes(queued):
     sizes = [
         [
             line.partition("=")[2]
-            for line in p.script.splitlines()
+            for line in p.script.text.splitlines()
             if "nodes=" in line or "per-node" in line or "gres" in line
         ]
         for p in points
@@ -69,7 +71,7 @@ def test_each_job_is_sized_for_its_point_on_the_compute_nodes(queued):
 
 def test_on_shared_nodes_every_gpu_gets_as_many_cpus(queued):
     points = queued({"exclusive": False}, strategy=["mirrored", "horovod"], devices=[2])
-    assert [p.options[2:4] for p in points] == [
+    assert [p.script.options[2:4] for p in points] == [
         ["--ntasks-per-node=1", "--cpus-per-task=16"],
         ["--ntasks-per-node=2", "--cpus-per-task=8"],
     ]
@@ -95,7 +97,7 @@ def test_a_whole_script(queued):
         "sbatch_option": ("--qos high", "mem-per-gpu=40G", "contiguous"),
     }
     (point,) = queued(site, strategy=["horovod"], devices=[8])
-    script = point.script.replace(point.ticket.job_name, "tfdist-POINT")
+    script = point.script.text.replace(point.ticket.job_name, "tfdist-POINT")
     script = script.replace(point.ticket.folder.name, "POINT")
     assert script == (FIXTURES / "sbatch/horovod-8-gpus.sh").read_text()
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tfdist.spec.loops.builtin_loop import choose_tuning
+from tests.models.tunings import choose_tuning
 
 
 def compare_statistics_on_two_replicas():

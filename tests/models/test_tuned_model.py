@@ -10,10 +10,10 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+from tests.models.tunings import choose_tuning
 from tfdist.models.build import build_model
 from tfdist.models.subsample import PaddedShortcut
 from tfdist.models.tuned_model import TunedModel
-from tfdist.spec.loops.builtin_loop import choose_tuning
 
 
 @pytest.fixture

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from tests.properties.seeded import seeded
 from tfdist.launch.placement import fill_nodes, spread
 from tfdist.spec.run_spec import make_spec
+from tfdist.spec.strategies import STRATEGIES
 
 clusters = st.lists(st.integers(1, 8), min_size=1, max_size=6)
 
 
 def packed(slots, family="horovod", **options):
     spec = make_spec(options)
-    return spread(spec, family, "gpu", *fill_nodes(spec, slots), slots)
+    return spread(spec, STRATEGIES[family].topology, "gpu", *fill_nodes(spec, slots), slots)
 
 
 def in_order(slots, devices):

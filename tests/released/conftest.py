@@ -29,7 +29,7 @@ def released_machine(monkeypatch):
         return now.model_copy(update=facts)
 
     monkeypatch.setattr(Machine, "environment", environment)
-    monkeypatch.setattr(Machine, "_horovod", replace(FULL_HOROVOD, nccl=False))
+    monkeypatch.setattr(Machine, "_look_for", lambda *_: replace(FULL_HOROVOD, nccl=False))
 
 
 @pytest.fixture

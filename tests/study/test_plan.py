@@ -4,9 +4,9 @@ import pytest
 
 from tests.machines import FULL_HOROVOD, machine, plan
 from tfdist.launch import cluster_environment
-from tfdist.launch.cluster_environment import Member
 from tfdist.launch.external import ExternalLauncher
 from tfdist.launch.local import LocalLauncher
+from tfdist.spec.cluster import Member
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run, plan_study
 from tfdist.study.study import Study
@@ -186,9 +186,9 @@ def test_a_request_at_odds_with_the_cluster_shows_both_values(origin, options, m
 
 def test_deterministic_runs_do_without_xla_where_it_cannot_pool():
     on_gpu = {"on": machine(gpu_count=1), "deterministic": True}
-    assert not plan(**on_gpu)[0].job.tuning.xla
+    assert not plan(**on_gpu)[0].job.tuning.settings["xla"]
     assert "max pooling" in plan(xla="on", **on_gpu)[0].reason
-    assert plan(xla="on", model="convnet", **on_gpu)[0].job.tuning.xla
+    assert plan(xla="on", model="convnet", **on_gpu)[0].job.tuning.settings["xla"]
 
 
 def test_several_targets_are_one_run_and_a_warning(capsys):

@@ -12,7 +12,7 @@ from tfdist.launch.machine import Machine
 from tfdist.results.store import RunFolder
 from tfdist.spec.run_spec import RunSpec
 from tfdist.study.plan import plan_run
-from tfdist.training.allreduce_benchmark import CollectiveBenchmark, message_sizes
+from tfdist.training.allreduce_benchmark import AllReduceBenchmark, message_sizes
 from tfdist.worker.events import EventWriter, RunFailedError
 from tfdist.worker.resource_usage import Sampler
 from tfdist.worker.run_context import RunContext
@@ -56,7 +56,7 @@ class Faulty(Strategy):
 def test_wrong_sums_fail_the_run(spoil, tmp_path):
     spec = RunSpec(model="convnet", input_shape=(8, 8, 1), allreduce_bytes=4096)
     job = plan_run(spec, LocalLauncher(Machine()), print).job
-    benchmark = CollectiveBenchmark(job, Faulty(spec, spoil), EventWriter(tmp_path / "events"))
+    benchmark = AllReduceBenchmark(job, Faulty(spec, spoil), EventWriter(tmp_path / "events"))
     with pytest.raises(RunFailedError, match=r"4,096 bytes gave [\d,]+ wrong sums"):
         benchmark.run(RunContext(RunFolder(tmp_path), 0.0), Sampler())
     assert (tmp_path / "events").read_text().count("Reduction ") == 1

@@ -18,7 +18,7 @@ from tfdist.training import what_ran
 from tfdist.training.trainer import Trainer
 from tfdist.util.errors import InfeasibleError
 from tfdist.worker.events import EventWriter, RunFailedError
-from tfdist.worker.failures import explain
+from tfdist.worker.process import explain
 from tfdist.worker.self_checks import check_gpus
 from tfdist.worker.work_order import WorkOrder
 

@@ -1,4 +1,4 @@
-"""The strategy factory, for a training loop of one's own."""
+"""Offer the strategy factory to a training loop that the user writes."""
 
 import os
 import warnings
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from tfdist.launch.cluster_environment import detect_member
 from tfdist.launch.external import ExternalLauncher
-from tfdist.launch.local import LocalLauncher
+from tfdist.launch.local import LocalLauncher, local_seat
 from tfdist.launch.machine import Machine
 from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.rendezvous import rendezvous_variables
 from tfdist.spec.strategies import AUTO, STRATEGY_OPTIONS, canonical_strategy, resolve_strategy
 from tfdist.study.plan import plan_run
 from tfdist.study.study import Study
@@ -34,28 +35,28 @@ def create_strategy(
         if option not in _OPTIONS:
             raise InputError(f"a strategy has no option {option!r}.", suggest(option, _OPTIONS))
     name = canonical_strategy(name)
-    member = detect_member(os.environ, resolve_strategy(name, clustered=True).family)
-    outside = ExternalLauncher(Machine(), member) if member and member.workers > 1 else None
-    local = LocalLauncher(Machine())
+    member = detect_member(os.environ, resolve_strategy(name, clustered=True).topology)
+    external = ExternalLauncher(Machine(), member) if member and member.workers > 1 else None
     given = {"strategy": name, "device_type": device_type, "model": "convnet", **options}
     if devices is not None:
         given["devices"] = devices
     spec = Study.single(given, warnings.warn)
-    job = plan_run(spec, outside or local, lambda _: None).job
+    job = plan_run(spec, external or LocalLauncher(Machine()), lambda _: None).job
     assert job
     os.environ.update(NVML_ORDER)
     first_gpu = 0
-    if outside:
-        os.environ.update(full_environment(Process([], outside.rendezvous_variables(job))))
-        if not outside.shows_own_gpus(job.layout):
-            first_gpu = outside.member.local_rank * job.local_replicas
+    if external:
+        os.environ.update(full_environment(Process([], external.rendezvous_variables(job))))
+        if not external.shows_own_gpus(job.layout):
+            first_gpu = external.member.local_rank * job.local_replicas
     elif job.layout.workers > 1:
         raise InfeasibleError(
             f"{job.strategy} on {job.layout.devices} devices needs as many processes.",
             "Start your script under TF_CONFIG, srun, horovodrun or mpirun, or use mirrored.",
         )
-    elif job.family == "multiworker":
-        os.environ["TF_CONFIG"] = local.processes(job, [])[0].environment["TF_CONFIG"]
+    elif job.topology.needs_rendezvous_alone:
+        seat = local_seat(job)
+        os.environ.update(full_environment(Process([], rendezvous_variables(job, [seat], seat, 0))))
 
     from tfdist.distribute import factory
 

@@ -17,7 +17,8 @@ from tfdist.spec.options.declare import unknown_option, validated
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import OPTIONS
 from tfdist.study.caps import Caps
-from tfdist.study.executor import Executor, StudyResult, silence
+from tfdist.study.dispatch import StudyResult, silence
+from tfdist.study.executor import Executor
 from tfdist.study.reuse import Rerun
 from tfdist.study.study import Study, as_axis
 from tfdist.study.study_files import load_study

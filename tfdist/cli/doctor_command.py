@@ -53,7 +53,7 @@ def doctor(
     """
     from tfdist.doctor.examine import ALL, examine
     from tfdist.doctor.verify import verify as verify_strategies
-    from tfdist.launch.selection import choose_launcher
+    from tfdist.launch.selection import open_launcher
     from tfdist.report.progress import show_progress
 
     site, spec = take_site(options), make_spec(single_values(options))
@@ -62,7 +62,7 @@ def doctor(
     names = [canonical_strategy(name) for name in (strategy or "").split(",") if name.strip()]
     names = list(STRATEGIES) if not names or AUTO in names else names
     with activity() as say:
-        launcher = choose_launcher(None, site, say)
+        launcher = open_launcher(site, say)
     with launcher:
         with activity() as say:
             findings = examine(launcher, site, spec, say)

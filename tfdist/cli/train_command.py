@@ -22,7 +22,8 @@ from tfdist.report.console import activity
 from tfdist.study.study import MODES, Study
 
 if TYPE_CHECKING:
-    from tfdist.study.executor import Executor, StudyResult
+    from tfdist.study.dispatch import StudyResult
+    from tfdist.study.executor import Executor
 
 _COMMON = (
     *("--model", "--dataset", "--data-dir", "--strategy", "--devices"),
@@ -131,9 +132,7 @@ def _run_matrix(
     executor, report = _take_executor(options)
     study = study.overridden(as_axes(options), repeats)
     if dry_run:
-        plan = executor.dry_run(study)
-        output_format = report["output_format"]
-        show(plan_document(plan, executor.store, executor.rerun), output_format)
+        show(plan_document(executor.dry_run(study)), report["output_format"])
     else:
         figures = None if no_figures else executor.store.figures
         _conclude(executor.matrix(study), figures=figures, **report)

@@ -73,7 +73,7 @@ def tune(
 
     Searches this machine for one model, then writes the best setting as a study file, tuned.toml.
     """
-    from tfdist.launch.selection import choose_launcher
+    from tfdist.launch.selection import open_launcher
     from tfdist.report.documents.tune_document import describe, findings, tune_document
     from tfdist.report.figures.figure_registry import save_figure
     from tfdist.report.figures.tune_figure import tune_figure
@@ -92,7 +92,7 @@ def tune(
     with (
         store.lock(),
         show_progress(tally=False) as progress,
-        choose_launcher(None, site, progress.say) as launcher,
+        open_launcher(site, progress.say) as launcher,
     ):
         candidates = layouts(asked, given, launcher)
         runner = Runner(launcher, store, progress, command=command_line())

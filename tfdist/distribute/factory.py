@@ -27,7 +27,7 @@ def create_strategy(
     setup = StrategySetup(
         variant=info.variant, spec=spec, devices=devices, overlap=overlap, supervised=supervised
     )
-    strategy: Strategy = resolve_name(info.factory)(setup)
+    strategy: Strategy = resolve_name(info.topology.factory)(setup)
     return strategy
 
 

@@ -7,7 +7,7 @@ import time
 
 from horovod.runner.http.http_server import KVStoreHandler, RendezvousHTTPServer
 
-from tfdist.launch.rendezvous import SERVE_RENDEZVOUS
+from tfdist.spec.families.horovod_topology import SERVE_RENDEZVOUS
 from tfdist.util.network import LOOPBACK, reach
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from tfdist.doctor.machine_checks import Check, check_machine
+from tfdist.install.libraries import LIBRARIES
 from tfdist.launch import remote_checks
 from tfdist.launch.nodes.node import wait_all
 from tfdist.launch.nodes.service import Service
 from tfdist.launch.remote_launcher import RemoteLauncher
+from tfdist.spec.loops.loop_registry import DEFAULT_LOOP
 from tfdist.util.errors import TfdistError
 
 
@@ -27,7 +29,9 @@ def check_together(launcher: RemoteLauncher, device_type: str) -> Iterator[Check
     """Check that the nodes are alike and can reach each other."""
     hosts, site = launcher.all_hosts, launcher.site
     try:
-        differences = remote_checks.differences(hosts, launcher.machines, device_type, horovod=True)
+        differences = remote_checks.differences(
+            hosts, launcher.machines, device_type, DEFAULT_LOOP, tuple(LIBRARIES)
+        )
         fix = "Use like machines, and run scripts/setup-vm from the same commit on each."
         yield from _verdict("versions", differences, "the same everywhere", fix)
     except TfdistError as error:

@@ -12,6 +12,7 @@ from typing import Literal
 
 import pynvml
 
+from tfdist.install.libraries import LIBRARIES
 from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import find_mpi
 from tfdist.util.cache import cache_dir
@@ -37,7 +38,7 @@ class Check:
 
 
 def check_machine(machine: Machine) -> list[Check]:
-    environment = machine.environment("cpu", horovod=False)
+    environment = machine.environment("cpu")
     versions = {"tfdist": environment.tfdist_version} | environment.versions
     del versions["tfdist_trainer"]
     cores = machine.cores
@@ -52,7 +53,7 @@ def check_machine(machine: Machine) -> list[Check]:
         ),
         *_gpus(machine),
         _shared_memory(machine),
-        *_horovod(machine),
+        *(check for name in LIBRARIES for check in _library(machine, name)),
         _disk(),
     ]
 
@@ -130,23 +131,24 @@ def _shared_memory(machine: Machine) -> Check:
     return Check("shared memory", "ok", found)
 
 
-def _horovod(machine: Machine) -> Iterator[Check]:
+def _library(machine: Machine, name: str) -> Iterator[Check]:
+    title = LIBRARIES[name].title
     try:
-        install = machine.horovod()
+        build = machine.library(name)
     except TfdistError as error:
-        yield Check("Horovod", "warning", error.cause, error.fix)
+        yield Check(title, "warning", error.cause, error.fix)
         return
-    built = {"Gloo": install.gloo, "MPI": install.mpi, "NCCL": install.nccl}
-    found = f"{install.version} with {', '.join(name for name, has in built.items() if has)}"
-    if machine.gpu_count and not install.nccl:
-        fix = "Its gradients go through the CPU. Install NCCL, and run tfdist setup horovod."
-        yield Check("Horovod", "warning", found, fix)
+    transports = {"Gloo": build.gloo, "MPI": build.mpi, "NCCL": build.nccl}
+    found = f"{build.version} with {', '.join(one for one, has in transports.items() if has)}"
+    if machine.gpu_count and not build.nccl:
+        fix = f"Its gradients go through the CPU. Install NCCL, and run tfdist setup {name}."
+        yield Check(title, "warning", found, fix)
     else:
-        yield Check("Horovod", "ok", found)
-    if install.mpi and (family := find_mpi()):
-        yield Check("mpirun", "ok", "Open MPI" if family == "openmpi" else "of the MPICH family")
-    elif install.mpi:
-        yield Check("mpirun", "warning", "not on PATH", "Only horovod:mpi needs it.")
+        yield Check(title, "ok", found)
+    if build.mpi and (flavour := find_mpi()):
+        yield Check("mpirun", "ok", "Open MPI" if flavour == "openmpi" else "of the MPICH family")
+    elif build.mpi:
+        yield Check("mpirun", "warning", "not on PATH", f"Only {name}:mpi needs it.")
 
 
 def _disk() -> Check:

@@ -12,7 +12,7 @@ from tfdist.launch.launcher import Launcher, Say
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.run_spec import RunSpec, make_spec
-from tfdist.spec.strategies import STRATEGIES
+from tfdist.spec.strategies import AUTO_WITHIN_A_NODE, STRATEGIES
 from tfdist.study.plan import plan_points
 from tfdist.study.runner import Observer, Runner
 from tfdist.util.wording import size_name
@@ -50,9 +50,9 @@ def verify(
         common = _TRAINING | {"device_type": device_type, "global_batch_size": batch}
         common["xla"] = "on" if kind == "gpu" else "off"  # as a study would have it
         common["save_weights"] = Path(scratch) / "weights.npz"
-        specs = [make_spec(common | {"strategy": "mirrored", "devices": 1})]
+        specs = [make_spec(common | {"strategy": AUTO_WITHIN_A_NODE, "devices": 1})]
         for name in strategies:
-            size = one_node if STRATEGIES[name].family == "mirrored" else all_nodes
+            size = all_nodes if STRATEGIES[name].topology.spans_nodes else one_node
             specs.append(make_spec(common | {"strategy": name} | size))
         runs = plan_points(specs, 1, launcher, say, own_outputs=True)
         store = Store(out or Path(scratch))

@@ -2,24 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
 
 from tfdist.launch.slurm.commands import host_names, per_node
 from tfdist.launch.tf_config import parse_tf_config
-from tfdist.spec.strategies import Family
+from tfdist.spec.cluster import RANK_VARIABLES, Member
+from tfdist.spec.families.topology import Topology
+from tfdist.util.addresses import machines
 from tfdist.util.errors import InputError
-from tfdist.util.network import machines
-
-Origin = Literal["TF_CONFIG", "horovodrun", "mpirun", "srun"]
-
-# Rank, size, local rank and local size, as each launcher names them.
-_RANK_VARIABLES: tuple[tuple[Origin, tuple[str, ...]], ...] = (
-    ("horovodrun", ("HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE")),
-    ("mpirun", tuple(f"OMPI_COMM_WORLD_{n}" for n in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))),
-    ("mpirun", tuple(f"MV2_COMM_WORLD_{n}" for n in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))),
-    ("mpirun", ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")),
-)
 
 # Below Linux's ephemeral ports, in blocks that differ between the jobs and steps of a node.
 _FIRST_PORT, _PORT_BLOCKS, _BLOCK = 15_000, 251, 64
@@ -28,37 +17,17 @@ _SPECIAL_STEPS = 2**32 - 256
 _MAX_DIGITS = 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Member:
-    origin: Origin
-    rank: int
-    workers: int
-    local_rank: int
-    local_workers: int
-    nodes: int
-    addresses: tuple[str, ...] = ()
-    """Where each worker will listen, by rank. Empty where the launcher brings them together."""
-    gpus: int | None = None
-    """How many each worker was given, where the launcher says so."""
-
-
 def detect_member(
-    environ: Mapping[str, str], family: Family | None = None, port: int | None = None
+    environ: Mapping[str, str], topology: Topology | None = None, port: int | None = None
 ) -> Member | None:
     """This process's place in a cluster, or None outside one.
 
-    Managed services may set both kinds of variables; `family` then says which to believe.
+    Managed services may set both kinds of variables; `topology` then says which to believe.
     """
-    readers = (
-        [_from_ranks, _from_tf_config] if family == "horovod" else [_from_tf_config, _from_ranks]
-    )
+    ranks_first = topology and "mpirun" in topology.joins
+    readers = [_from_ranks, _from_tf_config] if ranks_first else [_from_tf_config, _from_ranks]
     found = next((member for read in readers if (member := read(environ))), None)
     return found or _from_srun(environ, port)  # last, since mpirun itself may have used srun
-
-
-def mpi_rank(environ: Mapping[str, str]) -> int:
-    """The rank that mpirun gave this process."""
-    return next(int(environ[names[0]]) for _, names in _RANK_VARIABLES[1:] if names[0] in environ)
 
 
 def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
@@ -79,7 +48,7 @@ def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
 
 
 def _from_ranks(environ: Mapping[str, str]) -> Member | None:
-    for origin, names in _RANK_VARIABLES:
+    for origin, names in RANK_VARIABLES:
         if not all(name in environ for name in names):
             continue
         values = [environ[name].strip() for name in names]

@@ -7,31 +7,29 @@ and crashes are handled just as for workers that tfdist starts.
 import os
 from typing import Self
 
-from tfdist.launch.cluster_environment import Member, detect_member
+from tfdist.launch.cluster_environment import detect_member
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import Machine
-from tfdist.launch.mpi import uses_mpi
 from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node import LocalNode
 from tfdist.launch.rendezvous import (
     Seat,
     common_variables,
-    gloo_patience,
-    gloo_variables,
-    tf_config_variables,
 )
 from tfdist.launch.supervision.attempt import port_in_use
 from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch
+from tfdist.spec.cluster import Member
+from tfdist.spec.families.topology import Rendezvous, StrategyInfo, Topology
 from tfdist.spec.job import Job
 from tfdist.spec.layout import Layout
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import STRATEGIES, Family, StrategyInfo
+from tfdist.spec.strategies import FAMILIES, STRATEGIES
 from tfdist.util import network
+from tfdist.util.addresses import machines, split_address
 from tfdist.util.cores import allowed_cpus
 from tfdist.util.errors import InfeasibleError
-from tfdist.util.network import machines, split_address
 from tfdist.worker.events import Failure
 from tfdist.worker.work_order import RANK_VARIABLE
 
@@ -47,16 +45,18 @@ class ExternalLauncher(Launcher):
         self._bound = len(allowed_cpus()) < (os.cpu_count() or 1)
 
     @classmethod
-    def applies(cls, site: Site, family: Family | None) -> bool:
-        member = detect_member(os.environ, family)
+    def applies(cls, site: Site, topology: Topology | None) -> bool:
+        member = detect_member(os.environ, topology)
         if member is None:
             return False
         # A cluster of one has nobody to meet, but a lone rank is already under its launcher.
-        return member.workers > 1 or (family == "horovod" and not member.addresses)
+        return member.workers > 1 or bool(
+            topology and member.origin in topology.joins and not member.addresses
+        )
 
     @classmethod
-    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
-        member = detect_member(os.environ, family, site.port)
+    def open(cls, site: Site, topology: Topology | None, say: Say) -> Self:
+        member = detect_member(os.environ, topology, site.port)
         assert member  # as `applies` found
         return cls(Machine.with_variables(named_variables(site)), member, site.interface)
 
@@ -66,7 +66,7 @@ class ExternalLauncher(Launcher):
     def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
         member = self.member
         self._check_strategy(strategy)
-        one_each = strategy.family == "horovod" or layout.device_type == "cpu"
+        one_each = strategy.topology.one_device_per_worker(layout.device_type)
         if one_each and layout.devices != member.workers:
             raise InfeasibleError(
                 f"--devices is {layout.devices}, and {member.origin} has {member.workers} workers "
@@ -117,45 +117,39 @@ class ExternalLauncher(Launcher):
         finally:
             node.close()
 
-    def _listeners(self, job: Job) -> tuple[str, ...]:
-        """The addresses at which workers listen: all, or only Horovod's rendezvous."""
-        if job.family == "multiworker":
-            return self.member.addresses
-        return () if uses_mpi(STRATEGIES[job.strategy], self.machine) else self.member.addresses[:1]
-
     def rendezvous_variables(self, job: Job) -> dict[str, str]:
-        """What this worker's environment lacks for it to find its peers."""
-        member, listeners = self.member, self._listeners(job)
-        own = {RANK_VARIABLE: str(member.rank)}
-        if job.family == "multiworker":
-            return own | tf_config_variables(listeners, member.rank)
-        if not listeners:  # the launcher has brought the ranks together
-            return own | gloo_patience(job)
-        hosts = machines(member.addresses)
-        other = next((host for host in hosts if host != hosts[member.rank]), "localhost")
-        interface = (
-            self._interface or network.interface_towards(other) or network.locate().interface
+        """Return what this worker's environment lacks for it to find its peers."""
+        member = self.member
+        rendezvous = Rendezvous(
+            rank=member.rank,
+            hosts=machines(member.addresses),
+            addresses=self._listeners(job),
+            interface=self._find_interface,
         )
-        return own | gloo_variables(job, hosts, member.rank, split_address(listeners[0]), interface)
+        variables = job.topology.rendezvous_variables(job.spec, rendezvous)
+        return {RANK_VARIABLE: str(member.rank)} | variables
+
+    def _listeners(self, job: Job) -> tuple[str, ...]:
+        """Return the addresses at which workers listen, by rank."""
+        if self.machine.uses_mpirun(STRATEGIES[job.strategy]):
+            return ()
+        return self.member.addresses[: job.topology.listeners(self.member.workers)]
+
+    def _find_interface(self) -> str:
+        hosts = machines(self.member.addresses)
+        other = next((host for host in hosts if host != hosts[self.member.rank]), "localhost")
+        return self._interface or network.interface_towards(other) or network.locate().interface
 
     def _check_strategy(self, strategy: StrategyInfo) -> None:
-        member, origin = self.member, self.member.origin
-        families = (
-            ("horovod",) if origin in ("mpirun", "horovodrun") else ("multiworker", "horovod")
-        )
-        if strategy.family not in families:
+        origin = self.member.origin
+        if origin not in strategy.topology.joins:
+            able = " or ".join(family.name for family in FAMILIES if origin in family.joins)
             raise InfeasibleError(
-                f"{origin} makes this process one of {member.workers} workers, "
+                f"{origin} makes this process one of {self.member.workers} workers, "
                 f"which {strategy.name} cannot join.",
-                f"Use --strategy {' or '.join(families)}, or run tfdist without {origin}.",
+                f"Use --strategy {able}, or run tfdist without {origin}.",
             )
-        controller = "mpi" if origin == "mpirun" else "gloo"
-        other = strategy.family == "horovod" and strategy.variant in {"gloo", "mpi"} - {controller}
-        if other and origin != "srun":  # which can start MPI ranks too
-            raise InfeasibleError(
-                f"{strategy.name} was asked for, and this launcher runs Horovod over {controller}.",
-                f"Use horovodrun --{strategy.variant}, or --strategy horovod:{controller}.",
-            )
+        strategy.topology.check_origin(strategy, origin)
 
     def shows_own_gpus(self, layout: Layout) -> bool:
         """Whether each worker was shown only its own GPUs, as Slurm can. The run verifies it."""

@@ -1,24 +1,25 @@
-"""The launcher seam: where runs go, whatever their strategy."""
+"""A Target is where runs go, whatever their strategy. A Launcher is one that runs them at once."""
 
 import os
-from abc import ABC, abstractmethod
+import socket
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Self
 
 from tfdist.data.prepare import find_prepared, prepare_dataset, prepare_user_dataset
-from tfdist.launch.cluster_environment import Member
 from tfdist.launch.machine import Machine
 from tfdist.results.store import RunFolder
 from tfdist.spec import entry_points
+from tfdist.spec.cluster import Member
+from tfdist.spec.families.topology import StrategyInfo, Topology
 from tfdist.spec.job import Job
 from tfdist.spec.layout import DeviceType, Layout
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.site import Site
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import Family, StrategyInfo
 from tfdist.spec.user_facts import UserModel
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InputError
@@ -28,17 +29,31 @@ from tfdist.worker.events import Event, Failure
 Say = Callable[[str], None]
 
 
-class Target(ABC):
-    """What planning needs to know of the nodes that will do the work."""
+class Target(AbstractContextManager["Target"]):
+    """A Target tells planning of the nodes that will do the work. Use it in a `with` block."""
 
     member: Member | None = None
     """Set when something else started this process as one worker of a cluster."""
-    queued = False
-    """Whether its runs are made later, by jobs that wait in a queue."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         """The first node, which the others are like."""
+
+    @classmethod
+    def applies(cls, site: Site, topology: Topology | None) -> bool:
+        """Say whether to take this target, of those that --launcher leaves to choose from."""
+        return True
+
+    @classmethod
+    @abstractmethod
+    def open(cls, site: Site, topology: Topology | None, say: Say) -> Self:
+        """Connect to the nodes. `topology` is the strategy's, if there is only one run."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Let go of the nodes."""
 
     @property
     def is_chief(self) -> bool:
@@ -96,28 +111,15 @@ class Launch:
     earlier_seconds: float = 0.0
 
 
-class Launcher(Target, AbstractContextManager["Launcher"]):
-    """A target that runs jobs at once. Leaving its `with` block lets go of its nodes."""
-
-    @classmethod
-    def applies(cls, site: Site, family: Family | None) -> bool:
-        """Whether to take this launcher, of those that --launcher leaves to choose from."""
-        return True
-
-    @classmethod
-    @abstractmethod
-    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
-        """A launcher that is connected to its nodes."""
+class Launcher(Target):
+    """A Launcher starts and supervises a job's workers while the command waits."""
 
     @abstractmethod
     def launch(self, launch: Launch) -> Failure | None:
         """Run the job in fresh processes, none of which outlives the call. None means success."""
 
     def hosts(self, job: Job) -> list[str]:
-        return [self.machine.environment(job.layout.device_type, horovod=False).hostname]
-
-    def __exit__(self, *_: object) -> None:
-        pass
+        return [socket.gethostname()]
 
 
 def named_variables(site: Site) -> dict[str, str]:

@@ -1,24 +1,32 @@
 """Start every worker on this machine."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import Machine
-from tfdist.launch.mpi import NO_MPIRUN, MpiFamily, find_mpi, uses_mpi
+from tfdist.launch.mpi import NO_MPIRUN, MpiFlavour, find_mpi
 from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.node import LocalNode
 from tfdist.launch.nodes.process_group import full_environment
-from tfdist.launch.rendezvous import Seat, mpirun_process, worker_process
+from tfdist.launch.rendezvous import Seat, mpirun_process, ports_needed, worker_process
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
+from tfdist.spec.families.topology import StrategyInfo, Topology
 from tfdist.spec.job import Job
 from tfdist.spec.layout import Layout
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import STRATEGIES, Family, StrategyInfo
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.util.errors import InfeasibleError
 from tfdist.util.network import LOOPBACK, free_ports
 from tfdist.worker.events import Failure
+
+
+def local_seat(job: Job, command: Sequence[str] = ()) -> Seat:
+    """Seat all of a job's workers on this machine, at free ports."""
+    ranks = range(job.layout.workers)
+    return Seat("localhost", LOOPBACK, ranks, free_ports(ports_needed(job, ranks)), command)
 
 
 class LocalLauncher(Launcher):
@@ -27,7 +35,7 @@ class LocalLauncher(Launcher):
         self._first_port = first_port
 
     @classmethod
-    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
+    def open(cls, site: Site, topology: Topology | None, say: Say) -> Self:
         return cls(Machine.with_variables(named_variables(site)), site.port)
 
     def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
@@ -57,16 +65,15 @@ class LocalLauncher(Launcher):
 
     def processes(self, job: Job, command: list[str]) -> list[Process]:
         """What to start so that `command` runs once for each of the job's workers."""
-        workers, variables = job.layout.workers, self.machine.variables
-        seat = Seat("localhost", LOOPBACK, range(workers), free_ports(workers), command)
+        seat, variables = local_seat(job, command), self.machine.variables
         if family := self._mpi(STRATEGIES[job.strategy]):
             processes = [mpirun_process(job, [seat], family, variables)]
         else:
             processes = [worker_process(job, [seat], seat, rank, variables) for rank in seat.ranks]
         return [replace(p, environment=full_environment(p)) for p in processes]
 
-    def _mpi(self, strategy: StrategyInfo) -> MpiFamily | None:
-        if not uses_mpi(strategy, self.machine):
+    def _mpi(self, strategy: StrategyInfo) -> MpiFlavour | None:
+        if not self.machine.uses_mpirun(strategy):
             return None
         if family := find_mpi():
             return family

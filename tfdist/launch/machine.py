@@ -1,22 +1,25 @@
-"""What this machine has, found without importing TensorFlow."""
+"""Find what this machine has, without importing a framework."""
 
 import os
 import platform
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import psutil
 
-from tfdist.install.horovod.detect import HorovodInstall, find_horovod
+from tfdist.install.libraries import LIBRARIES
 from tfdist.launch.gpu_problems import find_gpu_problem
 from tfdist.results.record import Environment
+from tfdist.spec.families.topology import LibraryBuild, StrategyInfo, Topology
 from tfdist.spec.layout import DeviceType
-from tfdist.spec.loops.builtin_loop import Kernels, Tuning, choose_tuning
+from tfdist.spec.loops.loop_info import NodeFacts
+from tfdist.spec.loops.loop_registry import DEFAULT_LOOP, LOOPS
+from tfdist.spec.strategies import FAMILIES
 from tfdist.spec.version import __version__
 from tfdist.util.cores import Cores
 from tfdist.util.errors import InfeasibleError, InputError
@@ -26,26 +29,16 @@ from tfdist.util.gpus import GpuInventory, find_gpus
 # release then still finds, resumes and pools the runs of the ones before it.
 TRAINER_REVISION = "1"
 
-# Named one by one, because the TF_ and HOROVOD_ prefixes also hold tokens and keys.
-RECORDED_VARIABLES = (
-    "CUDA_VISIBLE_DEVICES",
-    "HOROVOD_AUTOTUNE",
-    "HOROVOD_CPU_OPERATIONS",
-    "HOROVOD_CYCLE_TIME",
-    "HOROVOD_FUSION_THRESHOLD",
-    "HOROVOD_HIERARCHICAL_ALLREDUCE",
-    "NVIDIA_TF32_OVERRIDE",
-    "OMP_NUM_THREADS",
-    "TF_CUDNN_USE_AUTOTUNE",
-    "TF_DETERMINISTIC_OPS",
-    "TF_ENABLE_ONEDNN_OPTS",
-    "TF_GPU_ALLOCATOR",
-    "TF_GPU_THREAD_MODE",
-    "TF_XLA_FLAGS",
-    "XLA_FLAGS",
-)
+# They are named one by one, because the libraries' prefixes also hold tokens and keys.
+RECORDED_VARIABLES = {
+    *("CUDA_VISIBLE_DEVICES", "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS"),
+    *(name for family in FAMILIES for name in family.recorded_variables),
+    *(name for loop in LOOPS.values() for name in loop.recorded_variables),
+}
 RECORDED_PREFIX = "NCCL_"
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+
+_version = cache(version)
 
 
 @dataclass
@@ -55,7 +48,8 @@ class Machine:
     cores: Cores = field(default_factory=Cores.detect)
     inventory: GpuInventory = field(default_factory=find_gpus)
     variables: dict[str, str] = field(default_factory=dict)
-    """What workers get on top of this machine's environment."""
+    """Workers get these on top of this machine's environment."""
+    _builds: dict[str, LibraryBuild | InfeasibleError] = field(default_factory=dict, init=False)
 
     @classmethod
     def with_variables(cls, variables: dict[str, str]) -> Self:
@@ -73,23 +67,37 @@ class Machine:
             raise problem
         return "gpu"
 
-    def tuning(
-        self, device_type: DeviceType, kernels: Kernels, xla: Literal["auto", "on", "off"]
-    ) -> Tuning:
-        return choose_tuning(device_type, kernels, xla)
+    def loop_facts(self, loop: str) -> NodeFacts:
+        return LOOPS[loop].examine_node()
 
-    def horovod(self) -> HorovodInstall:
-        if isinstance(self._horovod, InfeasibleError):
-            raise self._horovod
-        return self._horovod
+    def library(self, name: str) -> LibraryBuild:
+        """Return the build of an optional library, or raise InfeasibleError if none loads."""
+        if isinstance(build := self._look_for(name), InfeasibleError):
+            raise build
+        return build
 
-    def environment(self, device_type: DeviceType, *, horovod: bool) -> Environment:
-        versions = dict(self._versions)
+    def build_for(self, topology: Topology) -> LibraryBuild | None:
+        """Return the build of the library that a family needs, if it needs one."""
+        return self.library(topology.library) if topology.library else None
+
+    def uses_mpirun(self, strategy: StrategyInfo) -> bool:
+        return strategy.topology.uses_mpirun(strategy, self.build_for(strategy.topology))
+
+    def environment(
+        self, device_type: DeviceType, *, loop: str = DEFAULT_LOOP, libraries: tuple[str, ...] = ()
+    ) -> Environment:
+        """Describe this machine, with the versions of the loop's packages and of `libraries`."""
+        versions = {
+            "tfdist_trainer": TRAINER_REVISION,
+            "python": ".".join(platform.python_version_tuple()[:2]),
+            **{package: _version(package) for package in LOOPS[loop].packages},
+        }
         gpus = self.inventory.visible if device_type == "gpu" else ()
         if gpus:
             versions["nvidia_driver"] = self.inventory.driver
-        if horovod and isinstance(self._horovod, HorovodInstall):
-            versions["horovod"] = self._horovod.version + "+nccl" * self._horovod.nccl
+        for name in libraries:
+            if isinstance(build := self._look_for(name), LibraryBuild):
+                versions[name] = build.version + "+nccl" * build.nccl
         models = " + ".join(dict.fromkeys(gpu.name for gpu in gpus))
         return Environment(
             device_model=self._cpu_model if device_type == "cpu" else models or "GPU",
@@ -104,21 +112,13 @@ class Machine:
             variables=recorded_variables(os.environ | self.variables),
         )
 
-    @cached_property
-    def _horovod(self) -> HorovodInstall | InfeasibleError:
-        try:
-            return find_horovod()
-        except InfeasibleError as error:
-            return error
-
-    @cached_property
-    def _versions(self) -> dict[str, str]:
-        return {
-            "tfdist_trainer": TRAINER_REVISION,
-            "python": ".".join(platform.python_version_tuple()[:2]),
-            "tensorflow": version("tensorflow"),
-            "keras": version("keras"),
-        }
+    def _look_for(self, library: str) -> LibraryBuild | InfeasibleError:
+        if library not in self._builds:
+            try:
+                self._builds[library] = LIBRARIES[library].find()
+            except InfeasibleError as error:
+                self._builds[library] = error
+        return self._builds[library]
 
     @cached_property
     def _cpu_model(self) -> str:

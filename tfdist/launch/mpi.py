@@ -6,12 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tfdist.launch.machine import Machine
-from tfdist.spec.strategies import StrategyInfo
-
 NO_MPIRUN = "Install Open MPI or load its module, or use --strategy horovod:gloo."
 
-MpiFamily = Literal["openmpi", "mpich"]
+MpiFlavour = Literal["openmpi", "mpich"]
 
 # As variables, which other MPIs ignore and which ask nothing of who the user on a far node is.
 OPEN_MPI_VARIABLES = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -33,15 +30,7 @@ class MpiHost:
     """Its own, since each node has its own Python and its own work order."""
 
 
-def uses_mpi(strategy: StrategyInfo, machine: Machine) -> bool:
-    """Gloo unless MPI was asked for, or is all that this Horovod has."""
-    if strategy.family != "horovod":
-        return False
-    install = machine.horovod()
-    return install.mpi and (strategy.variant == "mpi" or not install.gloo)
-
-
-def find_mpi(program: str = "mpirun") -> MpiFamily | None:
+def find_mpi(program: str = "mpirun") -> MpiFlavour | None:
     if not shutil.which(program):
         return None
     about = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
@@ -49,7 +38,7 @@ def find_mpi(program: str = "mpirun") -> MpiFamily | None:
 
 
 def mpirun(
-    family: MpiFamily,
+    family: MpiFlavour,
     hosts: Sequence[MpiHost],
     variables: Iterable[str],
     interfaces: Sequence[str] = (),

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from tfdist.spec.families.topology import Topology
 from tfdist.spec.layout import DeviceType
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import Family
 
 
 def _capacities(spec: RunSpec, slots: Sequence[int]) -> Iterator[int]:
@@ -29,15 +29,15 @@ def fill_nodes(spec: RunSpec, slots: Sequence[int]) -> tuple[int, int]:
 
 def spread(
     spec: RunSpec,
-    family: Family,
+    topology: Topology,
     device_type: DeviceType,
     devices: int,
     nodes: int,
     slots: Sequence[int],
 ) -> list[int]:
     """The devices on each node. Only what feasibility accepts is sure to add up."""
-    # TensorFlow needs equal workers, and a user who names the nodes means all of them to be used.
-    equal = family == "multiworker" and device_type == "gpu"
+    # A user who names the nodes means all of them to be used.
+    equal = topology.needs_equal_nodes(device_type)
     capacities = list(itertools.islice(_capacities(spec, slots or [devices]), nodes))
     if equal or (spec.nodes and not spec.devices_per_node and sum(capacities) != devices):
         return [devices // nodes + (node < devices % nodes) for node in range(nodes)]

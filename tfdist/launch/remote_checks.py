@@ -1,5 +1,6 @@
 """What must hold between nodes before a run is worth starting."""
 
+import itertools
 from collections.abc import Sequence
 
 from tfdist.launch.hosts import Host
@@ -18,13 +19,17 @@ _MAY_DIFFER = ("nvidia_driver",)
 
 
 def differences(
-    hosts: Sequence[Host], machines: Sequence[Machine], requested: str, *, horovod: bool
+    hosts: Sequence[Host],
+    machines: Sequence[Machine],
+    requested: str,
+    loop: str,
+    libraries: tuple[str, ...],
 ) -> list[str]:
     """How any node differs from the first in a way that would spoil a run."""
 
     def facts(machine: Machine) -> dict[str, str]:
         kind = machine.device_type(requested)
-        environment = machine.environment(kind, horovod=horovod)
+        environment = machine.environment(kind, loop=loop, libraries=libraries)
         model = {"the GPU model": environment.device_model} if kind == "gpu" else {}
         return {"the kind of device": kind, **model, **environment.versions}
 
@@ -39,12 +44,15 @@ def differences(
 
 
 def check_alike(
-    hosts: Sequence[Host], machines: Sequence[Machine], requested: str, *, horovod: bool
+    hosts: Sequence[Host],
+    machines: Sequence[Machine],
+    requested: str,
+    loop: str,
+    libraries: tuple[str, ...],
 ) -> None:
-    if horovod:
-        for machine in machines:
-            machine.horovod()  # a node without it costs only Horovod's points
-    if found := differences(hosts, machines, requested, horovod=horovod):
+    for machine, name in itertools.product(machines, libraries):
+        machine.library(name)  # A node without it costs only the points that need it.
+    if found := differences(hosts, machines, requested, loop, libraries):
         raise InputError(
             found[0], "Use like machines with the same versions. `tfdist doctor` lists them."
         )

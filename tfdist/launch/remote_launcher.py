@@ -12,20 +12,21 @@ from tfdist.launch import remote_checks
 from tfdist.launch.hosts import Host
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import recorded_variables
-from tfdist.launch.mpi import uses_mpi
 from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
 from tfdist.launch.nodes.remote_node import RemoteMachine, RemoteNode
 from tfdist.launch.nodes.sending import send_code
 from tfdist.launch.nodes.service import Service
 from tfdist.launch.placement import spread
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
+from tfdist.spec.families.topology import StrategyInfo, Topology
 from tfdist.spec.job import Job
 from tfdist.spec.layout import DeviceType, Layout
+from tfdist.spec.loops.loop_registry import choose_loop
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.site import Site
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import STRATEGIES, Family, StrategyInfo
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.spec.user_facts import UserModel
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InfeasibleError, InputError, TfdistError
@@ -58,7 +59,7 @@ class RemoteLauncher(Launcher):
         super().__init__(self.machines[0])
 
     @classmethod
-    def open(cls, site: Site, family: Family | None, say: Say) -> Self:
+    def open(cls, site: Site, topology: Topology | None, say: Say) -> Self:
         return cls(site, say)
 
     @abstractmethod
@@ -106,7 +107,7 @@ class RemoteLauncher(Launcher):
                 f"{len(self.all_hosts)}, which hold {slots}.",
                 "Use fewer --devices or --nodes, or more machines.",
             )
-        shares = self._spread(spec, strategy.family, layout)
+        shares = self._spread(spec, strategy.topology, layout)
         for host, machine, share in zip(self.all_hosts, self.machines, shares, strict=False):
             gpus = machine.gpu_count if layout.device_type == "gpu" else 0
             if share > (limit := min(filter(None, (host.slots, gpus)), default=share)):
@@ -114,7 +115,7 @@ class RemoteLauncher(Launcher):
                     f"{host.name} would get {share} devices, and it holds {limit}.",
                     "Use fewer --devices or --devices-per-node, or more --nodes.",
                 )
-        self._check_once(layout.nodes, spec.device_type, strategy)
+        self._check_once(layout.nodes, spec.device_type, strategy, choose_loop(spec, strategy).name)
 
     def prepare(self, spec: RunSpec, say: Say, *, look_only: bool) -> PreparedData | None:
         self._say = say
@@ -148,14 +149,14 @@ class RemoteLauncher(Launcher):
             data = self._prepare(nodes, job.spec, like=job.prepared) if job.prepared else None
             if job.user_model:
                 send_code(nodes, job.user_model.code)
-            wants_mpi = uses_mpi(STRATEGIES[job.strategy], self.machine)
+            wants_mpi = self.machine.uses_mpirun(STRATEGIES[job.strategy])
             mpi = self.mpirun(nodes, places) if wants_mpi else None
         except TfdistError as error:
             return Failure(
                 kind="host_lost" if isinstance(error, NodeLostError) else "workers_differ",
                 reason=error.reason,
             )
-        devices = self._spread(job.spec, job.family, job.layout)
+        devices = self._spread(job.spec, job.topology, job.layout)
         shares = [
             NodeShare(node, places[i], devices[i] // job.local_replicas, data[i] if data else None)
             for i, node in enumerate(nodes)
@@ -181,9 +182,9 @@ class RemoteLauncher(Launcher):
     def _node(self, host: Host) -> Node:
         return self.connect([host])[0]
 
-    def _spread(self, spec: RunSpec, family: Family, layout: Layout) -> list[int]:
+    def _spread(self, spec: RunSpec, topology: Topology, layout: Layout) -> list[int]:
         kind = layout.device_type
-        return spread(spec, family, kind, layout.devices, layout.nodes, self.slots(kind))
+        return spread(spec, topology, kind, layout.devices, layout.nodes, self.slots(kind))
 
     def _reachable_places(self, count: int) -> list[Place]:
         if count == 1:
@@ -194,14 +195,14 @@ class RemoteLauncher(Launcher):
             raise InputError(problems[0], remote_checks.OPEN_PORTS)
         return places
 
-    def _check_nodes(self, count: int, requested: str, strategy: StrategyInfo) -> None:
+    def _check_nodes(self, count: int, requested: str, strategy: StrategyInfo, loop: str) -> None:
         machines, hosts = self.machines[:count], self.all_hosts[:count]
-        horovod = strategy.family == "horovod"
+        libraries = strategy.topology.libraries
         for machine in machines:
-            machine.start_asking(requested, horovod=horovod)
-        remote_checks.check_alike(hosts, machines, requested, horovod=horovod)
+            machine.start_asking(requested, libraries)
+        remote_checks.check_alike(hosts, machines, requested, loop, libraries)
         places = self._places(count)
-        if uses_mpi(strategy, self.machine):
+        if self.machine.uses_mpirun(strategy):
             self.mpirun(self.connect(hosts), places)
 
     def _prepare(

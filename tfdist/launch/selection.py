@@ -1,50 +1,53 @@
-"""Pick the launcher for this process."""
+"""Pick the launcher or scheduler that a site asks for."""
 
 from pkgutil import resolve_name
 
-from tfdist.launch.launcher import Launcher, Say
+from tfdist.launch.launcher import Launcher, Say, Target
+from tfdist.launch.scheduler import Scheduler
+from tfdist.spec.families.topology import Topology
 from tfdist.spec.launchers import COMMON_OPTIONS, LAUNCHERS, LauncherInfo
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import flag
-from tfdist.spec.strategies import Family
 from tfdist.util.errors import InputError
 
 
-def find_launcher(site: Site, family: Family | None = None) -> LauncherInfo:
-    """The launcher that `site` asks for. It connects to nothing.
+def find_launcher(site: Site, topology: Topology | None = None) -> LauncherInfo:
+    """Return the entry that `site` asks for, without connecting to anything.
 
-    `family` is the strategy's, if there is only one run.
+    `topology` is the strategy's, if there is only one run.
     """
     for info in LAUNCHERS:
-        if site.launcher in info.chosen_by and _applies(info, site, family):
+        if site.launcher in info.chosen_by and target_class(info).applies(site, topology):
             _check_options(info, site)
             return info
     raise InputError(f"--launcher {site.launcher} cannot be used here.", "Leave --launcher out.")
 
 
-def is_queued(site: Site, family: Family | None = None) -> bool:
-    """Whether runs must wait in Slurm's queue, so that there is no launcher to open."""
-    return find_launcher(site, family).factory is None
+def target_class(info: LauncherInfo) -> type[Target]:
+    found: type[Target] = resolve_name(info.factory)
+    return found
 
 
-def choose_launcher(family: Family | None, site: Site, say: Say) -> Launcher:
-    """Use it in a `with` block. Raises InputError for a site whose runs must wait in a queue."""
-    factory = find_launcher(site, family).factory
-    if factory is None:
+def scheduler_name(scheduler: Scheduler) -> str:
+    """Return the name under which a job finds its scheduler again."""
+    kind = type(scheduler)
+    return next(i.name for i in LAUNCHERS if i.factory == f"{kind.__module__}:{kind.__name__}")
+
+
+def scheduler_class(name: str) -> type[Scheduler]:
+    found: type[Scheduler] = resolve_name(next(i.factory for i in LAUNCHERS if i.name == name))
+    return found
+
+
+def open_launcher(site: Site, say: Say) -> Launcher:
+    """Connect a command that needs its nodes at once. Use the result in a `with` block."""
+    kind = target_class(find_launcher(site))
+    if not issubclass(kind, Launcher):
         raise InputError(
             "this command needs its nodes at once, and cannot wait in Slurm's queue.",
             "Run it inside an allocation, from salloc or sbatch.",
         )
-    return _load(factory).open(site, family, say)
-
-
-def _load(factory: str) -> type[Launcher]:
-    launcher: type[Launcher] = resolve_name(factory)
-    return launcher
-
-
-def _applies(info: LauncherInfo, site: Site, family: Family | None) -> bool:
-    return info.factory is None or _load(info.factory).applies(site, family)
+    return kind.open(site, None, say)
 
 
 def _check_options(info: LauncherInfo, site: Site) -> None:

@@ -14,8 +14,8 @@ from tfdist.launch.nodes.remote_node import AGENT
 from tfdist.launch.nodes.service import SSH_OPTIONS, Service
 from tfdist.launch.remote_launcher import RemoteLauncher
 from tfdist.launch.supervision.attempt import Mpirun
+from tfdist.spec.families.topology import Topology
 from tfdist.spec.options.site import Site
-from tfdist.spec.strategies import Family
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.network import Place
 
@@ -71,7 +71,7 @@ class SshLauncher(RemoteLauncher):
             raise InputError(error.cause, error.fix) from None
 
     @classmethod
-    def applies(cls, site: Site, family: Family | None) -> bool:
+    def applies(cls, site: Site, topology: Topology | None) -> bool:
         named = site.hosts is not None or site.hostfile is not None
         if site.launcher == "ssh" and not named:
             raise InputError(

@@ -5,6 +5,7 @@ import keras
 from tfdist.models import user_model
 from tfdist.models.build import build_model
 from tfdist.spec.job import Job
+from tfdist.spec.loops.builtin_loop import settings_of
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import TfdistError
 
@@ -16,7 +17,7 @@ def model_for(job: Job, rank: int) -> keras.Model:
             job.spec.model,
             job.input_shape,
             job.data.classes,
-            kernels=job.tuning.kernels,
+            kernels=settings_of(job).kernels,
             bn_momentum=job.spec.bn_momentum,
             rank=rank,
         )

@@ -5,11 +5,14 @@ FORMAT_VERSION and a migration. Nothing derived (throughput, efficiency, cost) i
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import ConfigDict, model_validator
 
 from tfdist.results.diagnostics import ControlRound, Reduction, Usage
 from tfdist.results.learning import Epoch as Epoch
 from tfdist.spec.layout import Layout
+from tfdist.spec.loops.loop_registry import DEFAULT_LOOP, LOOPS
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
@@ -80,14 +83,17 @@ class Collective(Stored):
 
 
 class Effective(Stored):
-    """What ran, as the workers found it."""
+    """This says what ran, as the workers found it.
 
+    The settings of the loop, such as `xla`, are stored beside these fields. The loop declares them.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    loop: str = DEFAULT_LOOP
     strategy: str
     collective: Collective
     replicas: int
-    xla: bool
-    kernels: Literal["tuned", "stock"]
-    onednn: bool
     precision: str
     tf32: bool
     threads: int
@@ -99,6 +105,19 @@ class Effective(Stored):
     """Replicas competed for cores, so the run shows overhead and not speed-up."""
     worker_cpus: list[list[int]]
     warnings: list[str] = []
+
+    @model_validator(mode="after")
+    def _check_loop_settings(self) -> Self:
+        if self.loop not in LOOPS:
+            raise ValueError(f"it was made by the loop {self.loop!r}, which this release lacks")
+        extra = self.model_extra or {}
+        extra.update(LOOPS[self.loop].settings.model_validate(extra))
+        return self
+
+    @property
+    def loop_settings(self) -> dict[str, bool | str]:
+        """Return the settings that the loop declares, leaving out any of a later release."""
+        return {name: getattr(self, name) for name in LOOPS[self.loop].settings.model_fields}
 
 
 class Window(Stored):

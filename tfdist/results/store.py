@@ -76,10 +76,6 @@ class Store:
     def tuned_study(self) -> Path:
         return self.root / "tuned.toml"
 
-    @property
-    def slurm(self) -> Path:
-        return self.root / "slurm"
-
     def folder(self, run_id: str) -> RunFolder:
         return RunFolder(self.root / "runs" / run_id)
 

@@ -1,40 +1,52 @@
-"""A run with every choice made."""
+"""A Job is a run with every choice made."""
 
 from pydantic import BaseModel, ConfigDict
 
+from tfdist.spec.families.topology import Topology
 from tfdist.spec.layout import Layout
-from tfdist.spec.loops.builtin_loop import Tuning
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.recipe import OPTIMIZER_RATES
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import STRATEGIES, Family
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.spec.user_facts import UserModel
 from tfdist.util.digests import digest
 
-USER_MODEL_RATE = 0.01  # Keras's default for SGD
+USER_MODEL_RATE = 0.01  # This is Keras's default for SGD.
+
+
+class Tuning(BaseModel):
+    """A Tuning holds the choices that a loop made for a job."""
+
+    model_config = ConfigDict(frozen=True)
+
+    settings: dict[str, bool | str] = {}
+    """Only the loop knows what these mean. They go into the record as they are."""
+    environment: dict[str, str] = {}
+    """These variables must be set before a worker starts."""
 
 
 class Job(BaseModel):
-    """One feasible run."""
+    """A Job is one feasible run, as planning hands it to the workers."""
 
     model_config = ConfigDict(frozen=True)
 
     spec: RunSpec
     repeat: int
     strategy: str
-    """The strategy that runs, so never `auto`."""
+    """This is the strategy that runs, so it is never `auto`."""
+    loop: str
     layout: Layout
     tuning: Tuning
     data: DataSummary
     prepared: PreparedData | None = None
-    """None for synthetic data."""
+    """Synthetic data needs no preparing, and has None."""
     user_model: UserModel | None = None
-    """Set where the model or the loss is the user's."""
+    """This is set where the model or the loss is the user's."""
 
     @property
-    def family(self) -> Family:
-        return STRATEGIES[self.strategy].family
+    def topology(self) -> Topology:
+        return STRATEGIES[self.strategy].topology
 
     @property
     def seed(self) -> int:
@@ -42,7 +54,7 @@ class Job(BaseModel):
 
     @property
     def training_id(self) -> str:
-        """A hash of what decides the weights. Threads do not, and differ between machines."""
+        """Hash what decides the weights. Threads do not, and differ between machines."""
         settings = {k: v for k, v in self.spec.settings().items() if not k.endswith("threads")}
         facts = [settings, self.seed, self.layout.devices, self.data.fingerprint]
         return digest(facts, 16)
@@ -57,44 +69,39 @@ class Job(BaseModel):
 
     @property
     def inter_op_threads(self) -> int:
-        """One per replica, and one so that an all-reduce can go on beside the backward pass."""
+        """Allow one op per replica, and one more for an all-reduce beside the backward pass."""
         if self.spec.inter_op_threads:
             return self.spec.inter_op_threads
         if self.layout.device_type == "gpu":
             return max(self.layout.threads, self.local_replicas + 1)
         if self.layout.threads == self.local_replicas == 1:
-            return 1  # two ops on one core only push each other out of its cache
+            return 1  # Two ops on one core only push each other out of its cache.
         return self.local_replicas + 1
 
     @property
     def base_learning_rate(self) -> float:
-        """Before any scaling."""
+        """Return the rate before any scaling."""
         spec = self.spec
         for_sgd = USER_MODEL_RATE if spec.has_user_model else MODELS[spec.model].learning_rate
         return spec.learning_rate or OPTIMIZER_RATES.get(spec.optimizer, for_sgd)
 
     @property
-    def can_overlap(self) -> bool:
-        """Whether gradients appear one by one. XLA and accumulation hand them over all at once."""
-        return not self.tuning.xla and self.spec.accumulate == 1
-
-    @property
     def total_steps(self) -> int:
-        """Warm-up included."""
+        """Count the steps of the run, warm-up included."""
         if self.spec.steps:
             return self.spec.warmup_steps + self.spec.steps
         return self._steps_by(self.spec.epochs or 0)
 
     @property
     def warmup_steps(self) -> int:
-        """Under `epochs` they are part of the run, and leave at least half of it to be timed."""
+        """Count the warm-up steps. Under `epochs` they are at most half of the run's own."""
         if self.spec.steps:
             return self.spec.warmup_steps
         return min(self.spec.warmup_steps, self.total_steps // 2)
 
     @property
     def epoch_ends(self) -> dict[int, int]:
-        """The step at which each epoch ends. Of epochs that end on one step, the last stands."""
+        """Map each epoch to its last step. Of epochs that end on one step, the last stands."""
         last_epoch = {self._steps_by(epoch): epoch for epoch in range((self.spec.epochs or 0) + 1)}
         return {epoch: step for step, epoch in last_epoch.items() if step}
 

@@ -1,19 +1,26 @@
-"""Every launcher, and the options that it obeys. `Site` reads this, so it imports none of them."""
+"""Register every launcher and scheduler, with the options that it obeys."""
 
 from dataclasses import dataclass
+
+DIRECT = "tfdist.study.dispatch:DirectDispatcher"
+QUEUED = "tfdist.study.queue.queue_dispatch:QueueDispatcher"
 
 
 @dataclass(frozen=True, kw_only=True)
 class LauncherInfo:
     name: str
-    factory: str | None
-    """The `module:Class` of its Launcher. None for Slurm's queue, whose jobs launch themselves."""
+    factory: str
+    """This is the `module:Class` of its Launcher or Scheduler."""
+    dispatcher: str = DIRECT
+    """This hands a study to it: DIRECT for a Launcher, and QUEUED for a Scheduler."""
+    one_run: bool = False
+    """This says that something else has started the workers, so it cannot run a matrix."""
     chosen_by: tuple[str, ...]
-    """The values of --launcher under which it is tried."""
+    """It is tried under these values of --launcher."""
     options: tuple[str, ...] = ()
-    """The fields of `Site` that it obeys, besides COMMON_OPTIONS."""
+    """It obeys these fields of `Site`, besides COMMON_OPTIONS."""
     hint: str = ""
-    """How to ask for it, for a user who gave one of those options to another launcher."""
+    """This says how to ask for it, to a user who gave its options to another launcher."""
 
 
 COMMON_OPTIONS = ("launcher", "env", "port")
@@ -27,7 +34,7 @@ QUEUE_OPTIONS = (
     "sbatch_option",
     "detach",
 )
-"""Those that mean something only to a job that is yet to be submitted."""
+"""These mean something only to a job that is yet to be submitted."""
 
 # They are tried in this order, and the first whose `applies` is true is taken.
 LAUNCHERS = (
@@ -39,7 +46,8 @@ LAUNCHERS = (
         hint="--hosts",
     ),
     LauncherInfo(
-        name="outside",
+        name="external",
+        one_run=True,
         factory="tfdist.launch.external:ExternalLauncher",
         chosen_by=("auto", "slurm"),
         options=("interface",),
@@ -52,7 +60,8 @@ LAUNCHERS = (
     ),
     LauncherInfo(
         name="sbatch",
-        factory=None,
+        factory="tfdist.launch.slurm.slurm_scheduler:SlurmScheduler",
+        dispatcher=QUEUED,
         chosen_by=("slurm",),
         options=(*REMOTE_OPTIONS, *QUEUE_OPTIONS, "cpus_per_task", "setup"),
         hint="--launcher slurm, outside an allocation",

@@ -1,85 +1,23 @@
-"""Every strategy name and what it needs. Planning reads this, so it never imports TensorFlow."""
+"""Register the families of strategies, and look a strategy up by any of its spellings."""
 
-from dataclasses import dataclass
-from typing import Literal
-
+from tfdist.spec.families.horovod_topology import HorovodTopology
+from tfdist.spec.families.mirrored_topology import MirroredTopology
+from tfdist.spec.families.multiworker_topology import MultiWorkerTopology
+from tfdist.spec.families.topology import StrategyInfo, Topology
 from tfdist.util.errors import InputError, suggest
 
-Family = Literal["mirrored", "multiworker", "horovod"]
+FAMILIES: tuple[Topology, ...] = (
+    MirroredTopology(),
+    MultiWorkerTopology(),
+    HorovodTopology(),
+)
 
 AUTO = "auto"
+AUTO_WITHIN_A_NODE, AUTO_ACROSS_NODES = "mirrored", "multiworker"
+TUNED_BY_DEFAULT = {"gpu": "mirrored", "cpu": "multiworker:ring"}
+"""`tfdist tune` takes these for `auto`, by the type of device."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class StrategyInfo:
-    name: str
-    family: Family
-    """How its processes start: one, a TF_CONFIG cluster, or a Horovod launcher."""
-    factory: str
-    """The `module:Class` that implements it, imported only inside a worker."""
-    options: tuple[str, ...] = ()
-    """The strategy-specific options that it obeys."""
-    aliases: tuple[str, ...] = ()
-    needs_nccl: bool = False
-    needs_even_devices: bool = False
-
-    @property
-    def variant(self) -> str:
-        return self.name.partition(":")[2]
-
-
-def _mirrored(
-    name: str, alias: str, *options: str, nccl: bool = False, even: bool = False
-) -> StrategyInfo:
-    return StrategyInfo(
-        name=name,
-        family="mirrored",
-        factory="tfdist.distribute.mirrored:Mirrored",
-        options=options,
-        aliases=(alias, f"mirrored:{alias}"),
-        needs_nccl=nccl,
-        needs_even_devices=even,
-    )
-
-
-def _multiworker(name: str, *aliases: str, nccl: bool = False) -> StrategyInfo:
-    return StrategyInfo(
-        name=name,
-        family="multiworker",
-        factory="tfdist.distribute.multiworker:MultiWorker",
-        options=("bytes_per_pack", "workers_per_node"),
-        aliases=aliases,
-        needs_nccl=nccl,
-    )
-
-
-def _horovod(name: str, *, nccl: bool = False) -> StrategyInfo:
-    return StrategyInfo(
-        name=name,
-        family="horovod",
-        factory="tfdist.distribute.horovod:Horovod",
-        options=("compression", "fusion_threshold_mb", "cycle_time_ms", "timeline"),
-        needs_nccl=nccl,
-    )
-
-
-STRATEGIES = {
-    info.name: info
-    for info in (
-        _mirrored("mirrored", "MirroredStrategy", "bytes_per_pack"),
-        _mirrored("mirrored:nccl", "NcclAllReduce", "num_packs", nccl=True),
-        _mirrored("mirrored:hierarchical", "HierarchicalCopyAllReduce", "num_packs", even=True),
-        _mirrored("mirrored:one-device", "ReductionToOneDevice"),
-        _multiworker("multiworker", "MultiWorkerMirroredStrategy", "multiworker:auto"),
-        _multiworker("multiworker:nccl", nccl=True),
-        _multiworker("multiworker:ring"),
-        _horovod("horovod"),
-        _horovod("horovod:gloo"),
-        _horovod("horovod:mpi"),
-        _horovod("horovod:nccl", nccl=True),
-    )
-}
-
+STRATEGIES = {info.name: info for family in FAMILIES for info in family.strategies()}
 STRATEGY_NAMES = (*STRATEGIES, AUTO)
 STRATEGY_OPTIONS = frozenset(option for info in STRATEGIES.values() for option in info.options)
 
@@ -91,7 +29,7 @@ _SPELLINGS = {AUTO: AUTO} | {
 
 
 def canonical_strategy(text: str) -> str:
-    """The fixed name for any accepted spelling, such as `tf.distribute.NcclAllReduce`."""
+    """Return the fixed name for any accepted spelling, such as `tf.distribute.NcclAllReduce`."""
     head, colon, variant = (part.rpartition(".")[2] for part in text.strip().lower().partition(":"))
     spelling = _SPELLINGS.get(head, head) + colon + variant.replace("_", "-")
     if spelling not in _SPELLINGS:
@@ -100,10 +38,15 @@ def canonical_strategy(text: str) -> str:
 
 
 def resolve_strategy(name: str, *, clustered: bool) -> StrategyInfo:
-    """What runs for `name`: `auto` is multi-worker across nodes and mirrored within one."""
+    """Return the strategy that runs for `name`, which may be `auto`."""
     if name == AUTO:
-        return STRATEGIES["multiworker" if clustered else "mirrored"]
+        return STRATEGIES[AUTO_ACROSS_NODES if clustered else AUTO_WITHIN_A_NODE]
     return STRATEGIES[name]
+
+
+def families_across_nodes() -> str:
+    """Name the families that can use several nodes, as a fix lists them."""
+    return " or ".join(family.name for family in FAMILIES if family.spans_nodes)
 
 
 def options_obeyed(name: str) -> frozenset[str]:

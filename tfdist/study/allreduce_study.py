@@ -5,7 +5,8 @@ import re
 from tfdist.launch.selection import find_launcher
 from tfdist.spec.options.extra_measurements import LARGEST_MESSAGE_BYTES, SMALLEST_MESSAGE_BYTES
 from tfdist.spec.strategies import resolve_strategy
-from tfdist.study.executor import Executor, StudyResult
+from tfdist.study.dispatch import StudyResult
+from tfdist.study.executor import Executor
 from tfdist.study.study import Axes, Study
 from tfdist.util.errors import InputError
 
@@ -34,8 +35,8 @@ def run_allreduce(
     specs = Study(axes, repeats).expand()
     if all(spec.devices == 1 for spec in specs):
         raise InputError("one device has nothing to sum.", "Use --devices 2 or more.")
-    family = resolve_strategy(specs[0].strategy, clustered=True).family
-    if len(specs) == repeats == 1 and find_launcher(executor.site, family).name == "outside":
+    topology = resolve_strategy(specs[0].strategy, clustered=True).topology
+    if len(specs) == repeats == 1 and find_launcher(executor.site, topology).one_run:
         return executor.train(specs[0])
     sized = axes if axes.keys() & _SIZE_OPTIONS else {**axes, "devices": [2]}
     return executor.matrix(Study(sized, repeats))

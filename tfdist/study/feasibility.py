@@ -1,9 +1,10 @@
 """Whether a strategy can run correctly on a layout, found before any process starts."""
 
 from tfdist.launch.machine import Machine
+from tfdist.spec.families.topology import StrategyInfo
 from tfdist.spec.layout import Layout
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import StrategyInfo
+from tfdist.spec.strategies import families_across_nodes
 from tfdist.util.errors import InfeasibleError
 
 
@@ -19,7 +20,7 @@ def check_point(spec: RunSpec, strategy: StrategyInfo, layout: Layout, machine: 
     if strategy.needs_nccl and layout.device_type != "gpu":
         raise InfeasibleError(
             f"{strategy.name} needs GPUs: NCCL does not run on CPUs.",
-            f"Use --strategy {strategy.family}, or a machine with NVIDIA GPUs.",
+            f"Use --strategy {strategy.topology.name}, or a machine with NVIDIA GPUs.",
         )
     if strategy.needs_even_devices and layout.devices > 1 and layout.devices % 2:
         raise InfeasibleError(
@@ -27,21 +28,13 @@ def check_point(spec: RunSpec, strategy: StrategyInfo, layout: Layout, machine: 
             f"on {layout.devices} devices.",
             f"Use --devices {layout.devices - 1} or {layout.devices + 1}, or --strategy mirrored.",
         )
-    if strategy.family == "mirrored" and layout.nodes > 1:
+    if layout.nodes > 1 and not strategy.topology.spans_nodes:
         raise InfeasibleError(
             f"{strategy.name} works within one node, and {layout.devices} devices "
             f"need {layout.nodes}.",
-            "Use fewer --devices, or --strategy multiworker or horovod over several nodes.",
+            f"Use fewer --devices, or --strategy {families_across_nodes()} over several nodes.",
         )
-    per_node = spec.workers_per_node if strategy.family == "multiworker" else None
-    if per_node and layout.device_type == "cpu" and per_node * layout.nodes < layout.devices:
-        raise InfeasibleError(
-            "TensorFlow gives a worker without GPUs one replica, so "
-            f"{layout.devices} devices need more than {per_node} workers per node.",
-            "Leave --workers-per-node out on CPUs.",
-        )
-    if strategy.family == "horovod":
-        _check_horovod(strategy, machine)
+    strategy.topology.check(spec, strategy, layout, machine.build_for(strategy.topology))
 
 
 def _check_counts(spec: RunSpec, layout: Layout) -> None:
@@ -73,14 +66,3 @@ def _check_batch(layout: Layout) -> None:
         f"Use --global-batch-size {' or '.join(map(str, batches))}, "
         f"or --devices {fewer}{f' or {more}' if more else ''}.",
     )
-
-
-def _check_horovod(strategy: StrategyInfo, machine: Machine) -> None:
-    install = machine.horovod()
-    library = {"gloo": "Gloo", "mpi": "MPI", "nccl": "NCCL"}.get(strategy.variant)
-    if library and not getattr(install, strategy.variant):
-        raise InfeasibleError(
-            f"the installed Horovod was built without {library}.",
-            f"Run `tfdist setup horovod` on a machine that has {library}, "
-            "or use --strategy horovod.",
-        )

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from tfdist.launch.launcher import Say, Target
-from tfdist.launch.machine import Machine
 from tfdist.results.record import Environment, RunRecord
 from tfdist.spec.job import Job
 from tfdist.spec.layout import Layout
-from tfdist.spec.loops.builtin_loop import Tuning
+from tfdist.spec.loops.loop_registry import choose_loop
 from tfdist.spec.run_spec import RunSpec, flag
-from tfdist.spec.user_facts import UserModel, digest_of
+from tfdist.spec.user_facts import digest_of
 from tfdist.study.feasibility import check_point
 from tfdist.study.identity import point_id, run_id
 from tfdist.study.plan_layout import busiest_cpu_node, lay_out
@@ -132,12 +130,11 @@ def equalise_threads(specs: Sequence[RunSpec], target: Target, busiest: int) -> 
 
 
 def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedRun:
-    if target.queued and spec.has_user_code and not spec.code_dir:
-        # So that its job finds the code, whatever folder it starts in.
-        spec = spec.model_copy(update={"code_dir": Path.cwd()})
     strategy, layout = lay_out(spec, target)
-    machine = target.machine
-    environment = machine.environment(layout.device_type, horovod=strategy.family == "horovod")
+    machine, loop = target.machine, choose_loop(spec, strategy)
+    environment = machine.environment(
+        layout.device_type, loop=loop.name, libraries=strategy.topology.libraries
+    )
     run = PlannedRun(spec=spec, layout=layout, environment=environment)
     try:
         target.check(spec, strategy, layout)
@@ -150,32 +147,24 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
         )
         prepared = workloads.data(spec)
         check_images(spec, prepared)
-        own = workloads.model(spec, prepared)
-        data = summarise_data(spec, prepared, own)
+        user_model = workloads.model(spec, prepared)
+        data = summarise_data(spec, prepared, user_model)
         job = Job(
             spec=spec,
             repeat=0,
             strategy=strategy.name,
+            loop=loop.name,
             layout=layout,
-            tuning=_tuning(spec, machine, layout, own),
+            tuning=loop.tune(spec, layout.device_type, machine.loop_facts(loop.name), user_model),
             data=data,
             prepared=prepared,
-            user_model=own,
+            user_model=user_model,
         )
         check_job(job)
+        loop.check(job)
     except InfeasibleError as refusal:
         return replace(run, refusal=refusal)
     return replace(run, job=job, code=digest_of([code.digest, data.fingerprint]) if code else "")
-
-
-def _tuning(spec: RunSpec, machine: Machine, layout: Layout, own: UserModel | None) -> Tuning:
-    # XLA has no deterministic gradient for max pooling.
-    xla = "off" if spec.deterministic and spec.xla == "auto" else spec.xla
-    tuning = machine.tuning(layout.device_type, spec.kernels, xla)
-    if not spec.has_user_model:
-        return tuning
-    # The user's layers run as they are, in a process that is set up as for any other model.
-    return replace(tuning, kernels="stock", xla=tuning.xla and (own is None or own.compiles))
 
 
 def _with_own_outputs(run: PlannedRun) -> PlannedRun:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from tfdist.launch.cluster_environment import Member
 from tfdist.launch.launcher import Target
 from tfdist.launch.placement import fill_nodes, spread
-from tfdist.spec.layout import DeviceType, Layout
+from tfdist.spec.cluster import Member
+from tfdist.spec.families.topology import StrategyInfo
+from tfdist.spec.layout import Layout
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import StrategyInfo, resolve_strategy
+from tfdist.spec.strategies import resolve_strategy
 
 
 def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
@@ -19,14 +20,15 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         strategy = resolve_strategy(spec.strategy, clustered=member.workers > 1)
         nodes, workers, busiest = member.nodes, member.workers, member.local_workers
         devices = _asked_devices(spec) or workers
-        if device_type == "gpu" and strategy.family != "horovod" and not _asked_devices(spec):
+        several = not strategy.topology.one_device_per_worker(device_type)
+        if device_type == "gpu" and several and not _asked_devices(spec):
             devices *= _gpus_of_each(member, target.machine.gpu_count)
     else:
         slots = target.slots(device_type)
         devices, nodes = fill_nodes(spec, slots)
         strategy = resolve_strategy(spec.strategy, clustered=nodes > 1)
-        workers = _count_workers(spec, strategy, device_type, devices, nodes)
-        fullest = max(spread(spec, strategy.family, device_type, devices, nodes, slots))
+        workers = strategy.topology.count_workers(spec, device_type, devices, nodes)
+        fullest = max(spread(spec, strategy.topology, device_type, devices, nodes, slots))
         busiest = math.ceil(fullest * workers / devices)
     global_batch = spec.global_batch_size or (spec.batch_size or 0) * devices
     return strategy, Layout(
@@ -51,22 +53,11 @@ def _asked_devices(spec: RunSpec) -> int | None:
     return spec.devices
 
 
-def _count_workers(
-    spec: RunSpec, strategy: StrategyInfo, device_type: DeviceType, devices: int, nodes: int
-) -> int:
-    if strategy.family == "mirrored":
-        return 1
-    # TensorFlow gives a multi-worker process without GPUs exactly one replica.
-    if strategy.family == "horovod" or device_type == "cpu":
-        return devices
-    return min(devices, nodes * (spec.workers_per_node or 1))
-
-
 def busiest_cpu_node(specs: Sequence[RunSpec], target: Target) -> int:
     """The most CPU workers that any of these points puts on one node."""
     counts, slots = [1], target.slots("cpu")
     for spec in specs:
         strategy, layout = lay_out(spec, target)
-        if layout.device_type == "cpu" and strategy.family != "mirrored":
-            counts += spread(spec, strategy.family, "cpu", layout.devices, layout.nodes, slots)
+        if layout.device_type == "cpu" and strategy.topology.one_device_per_worker("cpu"):
+            counts += spread(spec, strategy.topology, "cpu", layout.devices, layout.nodes, slots)
     return max(counts)

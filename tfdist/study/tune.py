@@ -14,7 +14,7 @@ from tfdist.analysis.summary import summarise
 from tfdist.launch.launcher import Launcher, Say
 from tfdist.results.record import RunRecord
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import STRATEGIES
+from tfdist.spec.strategies import options_obeyed
 from tfdist.study.plan import plan_points
 from tfdist.study.runner import Runner
 from tfdist.util.errors import TfdistError
@@ -101,8 +101,8 @@ class Search:
         good = [trial for trial in batches if trial.speed.value >= NEARLY_BEST * best.speed.value]
         trials += batches
 
-        horovod = STRATEGIES[layout.strategy].family == "horovod"
-        if horovod and best.point.devices > 1 and layout.fusion_threshold_mb is None:
+        fuses = "fusion_threshold_mb" in options_obeyed(layout.strategy)
+        if fuses and best.point.devices > 1 and layout.fusion_threshold_mb is None:
             self._say("Trying Horovod's fusion thresholds.")
             specs = [best.spec.changed(fusion_threshold_mb=mb) for mb in FUSION_THRESHOLDS_MB]
             fusions = self._try("fusion", specs)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfdist.launch.launcher import Launcher
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import AUTO, STRATEGIES
+from tfdist.spec.strategies import AUTO, STRATEGIES, TUNED_BY_DEFAULT
 from tfdist.util.cores import Cores
 
 # Layouts are compared on one batch for the whole machine, large enough to keep every core busy.
@@ -32,18 +32,19 @@ def process_counts(cores: Cores) -> list[int]:
 def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> list[RunSpec]:
     """An option in `given` is held at the user's value."""
     machine = launcher.machine
-    on_gpu = machine.device_type(asked.device_type) == "gpu"
-    strategy = asked.strategy
-    if strategy == AUTO:
-        strategy = "mirrored" if on_gpu else "multiworker:ring"
-    family = STRATEGIES[strategy].family
+    device_type = machine.device_type(asked.device_type)
+    on_gpu = device_type == "gpu"
+    strategy = TUNED_BY_DEFAULT[device_type] if asked.strategy == AUTO else asked.strategy
+    topology = STRATEGIES[strategy].topology
+    divides_gpus = on_gpu and "workers_per_node" in STRATEGIES[strategy].options
+
     placements: list[tuple[int, int]]  # (devices, processes)
     if on_gpu:
         gpus = asked.devices or max(1, machine.gpu_count)
         splits = [asked.workers_per_node] if asked.workers_per_node else range(1, gpus + 1)
-        counts = {"mirrored": [1], "horovod": [gpus]}.get(family) or splits
+        counts = splits if divides_gpus else [topology.count_workers(asked, "gpu", gpus, 1)]
         placements = [(gpus, count) for count in counts if gpus % count == 0] or [(gpus, gpus)]
-    elif family == "mirrored":
+    elif not topology.one_device_per_worker("cpu"):
         placements = [(asked.devices or 1, 1)]
     else:
         counts = [asked.devices] if asked.devices else process_counts(machine.cores)
@@ -68,7 +69,7 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
                 "batch_size": own_batch or max(1, machine_batch // devices),
                 "global_batch_size": None,
             }
-            if on_gpu and family == "multiworker":
+            if divides_gpus:
                 changes["workers_per_node"] = processes
             specs.append(asked.changed(**changes))
     return specs

@@ -73,12 +73,6 @@ def _check_data(job: Job) -> None:
 
 
 def _check_recipe(job: Job) -> None:
-    info = MODELS.get(job.spec.model)
-    if job.spec.deterministic and job.tuning.xla and info and info.max_pools:
-        raise InfeasibleError(
-            f"XLA has no deterministic gradient for the max pooling in {job.spec.model}.",
-            "Use --xla off, or leave --deterministic out.",
-        )
     batch, parts = job.layout.global_batch_size // job.layout.devices, job.spec.accumulate
     if batch % parts:
         small = [count for count in range(1, math.isqrt(batch) + 1) if batch % count == 0]
@@ -99,8 +93,6 @@ def _check_user_model(spec: RunSpec, own: UserModel) -> None:
             f"{spec.model} {how} {own.policy}, so it cannot run in {spec.precision}.",
             "Leave out --precision, or give --model a function that leaves the policy alone.",
         )
-    if spec.xla == "on" and not own.compiles:
-        raise InfeasibleError(f"{spec.model} has layers that XLA cannot compile.", "Use --xla off.")
     if spec.target_accuracy and not own.scoring:
         raise InfeasibleError(
             f"{spec.model} is not a classifier of {spec.dataset}, so it has a validation loss "

@@ -1,1 +1,1 @@
-"""The one trainer: step, optimizer, timing and self-checks."""
+"""This package holds the training loops, which run inside workers."""

@@ -1,4 +1,4 @@
-"""The all-reduce benchmark, which a worker runs in place of training."""
+"""Time all-reduces of growing size, in place of training."""
 
 import math
 import time
@@ -13,12 +13,15 @@ from tfdist.distribute.strategy import HOST, PerReplica, Strategy
 from tfdist.models.job_model import model_for
 from tfdist.results.diagnostics import Reduction
 from tfdist.spec.job import Job
+from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.spec.options.extra_measurements import SMALLEST_MESSAGE_BYTES
-from tfdist.training import replicas, what_ran
+from tfdist.training import what_ran
+from tfdist.training.startup import start_tensorflow
 from tfdist.worker.events import EventWriter, RunFailedError
-from tfdist.worker.failures import is_out_of_memory
+from tfdist.worker.loop import Task
 from tfdist.worker.resource_usage import Sampler
 from tfdist.worker.run_context import RunContext
+from tfdist.worker.self_checks import check_replica_count
 
 SIZE_FACTOR = 4
 ROUNDS = 5
@@ -26,7 +29,7 @@ ROUND_SECONDS = 0.1
 MAX_CALLS = 200
 # A size that takes this long in all gets fewer rounds.
 SIZE_SECONDS = 3.0
-# A prime, so that a chunk that lands at the wrong offset shows.
+# This is a prime, so that a chunk that lands at the wrong offset shows.
 PERIOD = 251
 _FLOAT_BYTES = 4
 _EXACT_IN_FP16 = 2048
@@ -40,15 +43,15 @@ def message_sizes(largest: int) -> list[int]:
 
 
 def pattern(replica: int) -> NDArray[np.float32]:
-    """What a replica sends, over and over: ones and twos, whose sums are exact."""
+    """Return what a replica sends, over and over: ones and twos, whose sums are exact."""
     return (1 + (np.arange(PERIOD) >> replica % 8 & 1)).astype(np.float32)
 
 
-class CollectiveBenchmark:
+class AllReduceBenchmark(Task[Strategy]):
+    join = staticmethod(start_tensorflow)
+
     def __init__(self, job: Job, strategy: Strategy, events: EventWriter) -> None:
-        self._job = job
-        self._strategy = strategy
-        self._events = events
+        super().__init__(job, strategy, events)
         self._total = np.sum([pattern(replica) for replica in range(strategy.replicas)], axis=0)
         with events.phase("model"), events.patience("building the model"):
             # Only its shapes are needed. In the scope, its weights would cross the network.
@@ -59,11 +62,11 @@ class CollectiveBenchmark:
         for copy, replica in zip(strategy.local(self._pattern), strategy.replica_ids, strict=True):
             copy.assign(pattern(replica))
 
-    def run(self, attempt: RunContext, sampler: Sampler) -> None:
-        job, strategy, events = self._job, self._strategy, self._events
+    def run(self, context: RunContext, sampler: Sampler) -> None:
+        job, strategy, events = self.job, self.peers, self.events
         assert job.spec.allreduce_bytes
         with events.patience("timing all-reduces"):
-            counted = replicas.count_replicas(strategy, job.layout.devices)
+            check_replica_count(strategy, job.layout.devices)
             if (table := strategy.gather([job.spec.allreduce_bytes])).min() != table.max():
                 cause, fix = (
                     "workers differ in --max-size.",
@@ -71,49 +74,48 @@ class CollectiveBenchmark:
                 )
                 raise RunFailedError("workers_differ", cause, fix)
             for size in message_sizes(job.spec.allreduce_bytes):
-                self._measure([(size // _FLOAT_BYTES,)], attempt, gradients=False)
+                self._measure([(size // _FLOAT_BYTES,)], context, gradients=False)
             shapes = [tuple(weight.shape) for weight in self._model.trainable_variables]
-            graph = self._measure(shapes, attempt, gradients=True)
-            events.send(
-                what_ran.effective(job, strategy, self._model, graph, counted=counted, rate=0.0)
-            )
+            graph = self._measure(shapes, context, gradients=True)
+            events.send(what_ran.effective(job, strategy, self._model, graph, rate=0.0))
             events.send(sampler.gathered(strategy))
             events.send(what_ran.peaks(strategy))
 
     def _measure(
-        self, shapes: Sequence[tuple[int, ...]], attempt: RunContext, *, gradients: bool
+        self, shapes: Sequence[tuple[int, ...]], context: RunContext, *, gradients: bool
     ) -> tf.Graph:
-        strategy = self._strategy
+        strategy = self.peers
         size = _FLOAT_BYTES * sum(map(math.prod, shapes))
 
         def reduce(tensors: Sequence[PerReplica]) -> list[tuple[tf.Tensor, ...]]:
             # An argument has no device, which tf.distribute needs to know. This copies nothing.
-            placed = strategy.run(lambda own: list(map(tf.identity, own)), tensors)
+            placed = strategy.run(lambda parts: list(map(tf.identity, parts)), tensors)
             return [strategy.local(total) for total in strategy.all_reduce(placed)]
 
         try:
             tensors = self._fill(shapes)
             traced = tf.function(reduce, autograph=False).get_concrete_function(tensors)
             self._check(traced(tensors), size)
-            trial = self._time(lambda: traced(tensors), 1)
-            calls = min(math.ceil(ROUND_SECONDS / trial), MAX_CALLS)
-            rounds = min(int(SIZE_SECONDS / (trial * calls)), ROUNDS)
+            first = self._time(lambda: traced(tensors), 1)
+            calls = min(math.ceil(ROUND_SECONDS / first), MAX_CALLS)
+            rounds = min(int(SIZE_SECONDS / (first * calls)), ROUNDS)
             seconds = [self._time(lambda: traced(tensors), calls) for _ in range(rounds)]
         except (tf.errors.OpError, MemoryError) as error:
-            if not is_out_of_memory(error):
+            kind = LOOPS[self.job.loop].failure_kind(error)
+            if kind != "out_of_memory" and not isinstance(error, MemoryError):
                 raise
             cause = f"an all-reduce of {size:,} bytes does not fit in memory."
             fix = "Use a smaller --model." if gradients else "Use a smaller --max-size."
             raise RunFailedError("out_of_memory", cause, fix) from None
-        self._events.send(
+        self.events.send(
             Reduction(
                 size_bytes=size,
                 tensors=len(shapes),
                 gradients=gradients,
-                seconds=seconds or [trial],
+                seconds=seconds or [first],
             )
         )
-        if strategy.gather([attempt.stop_asked]).any():
+        if strategy.gather([context.stop_asked]).any():
             cause = "a worker was told to stop (SIGTERM)."
             raise RunFailedError("preempted", cause, "The same command starts the run again.")
         return traced.graph
@@ -127,11 +129,11 @@ class CollectiveBenchmark:
                 for count, shape in zip(counts, shapes, strict=True)
             ]
 
-        return list(tf.function(lambda: self._strategy.run(tiled), autograph=False)())
+        return list(tf.function(lambda: self.peers.run(tiled), autograph=False)())
 
     def _check(self, totals: Sequence[tuple[tf.Tensor, ...]], size: int) -> None:
-        strategy = self._strategy
-        rounded = self._job.spec.compression == "fp16" and self._total.max() > _EXACT_IN_FP16
+        strategy = self.peers
+        rounded = self.job.spec.compression == "fp16" and self._total.max() > _EXACT_IN_FP16
         slack, wrong = 0.01 * self._total.max() * rounded, 0
         for copies in totals:
             expected = np.resize(self._total, copies[0].shape)
@@ -145,14 +147,14 @@ class CollectiveBenchmark:
             )
 
     def _time(self, call: Callable[[], Any], calls: int) -> float:
-        """Seconds per call, on the slowest worker."""
-        self._strategy.barrier()
+        """Return the seconds per call, on the slowest worker."""
+        self.peers.barrier()
         start = time.perf_counter()
         for _ in range(calls):
             totals = call()
-            self._events.tick()
-        if self._strategy.setup.on_gpu:  # where a call returns before its work is done
+            self.events.tick()
+        if self.peers.setup.on_gpu:  # There a call returns before its work is done.
             for copy in totals[-1]:
                 with tf.device(copy.device):
                     tf.reshape(copy, [-1])[:1].numpy()
-        return float(self._strategy.gather([time.perf_counter() - start]).max()) / calls
+        return float(self.peers.gather([time.perf_counter() - start]).max()) / calls

@@ -1,4 +1,4 @@
-"""Exact validation: every test example counts once, however the batch divides."""
+"""Validate exactly, so that every test example counts once however the batch divides."""
 
 import math
 import time
@@ -20,6 +20,8 @@ from tfdist.worker.timing import LOOK_SECONDS
 
 
 class Evaluator:
+    """This is the `Validator` of the built-in loop."""
+
     def __init__(
         self,
         strategy: Strategy,
@@ -49,10 +51,6 @@ class Evaluator:
         self._step = tf.function(self._score_replicas, autograph=False)
 
     def __call__(self, look: Callable[[], None]) -> tuple[dict[str, float], int]:
-        """The sum of each measure and the number of examples, over all workers.
-
-        Every worker calls `look` at the same steps, a few seconds apart.
-        """
         average_statistics(self._strategy, self._model)
         totals: Any = 0.0
         left = self._steps
@@ -71,14 +69,14 @@ class Evaluator:
         return dict(zip(self.measures, sums, strict=True)), round(examples)
 
     def _sum_over(self, steps: int) -> tuple[float, Any]:
-        """The slowest worker's time for these steps, and all the workers' sums."""
+        """Return the slowest worker's time for these steps, and all the workers' sums."""
         start = time.perf_counter()
         parts: list[tf.Tensor] = []
         for _ in range(steps):
             parts += self._step(self._batches)
             self._events.tick()
-        own = np.array([part.numpy() for part in parts], np.float64).sum(axis=0)
-        table = self._strategy.gather([time.perf_counter() - start, *own])
+        local = np.array([part.numpy() for part in parts], np.float64).sum(axis=0)
+        table = self._strategy.gather([time.perf_counter() - start, *local])
         return table[:, 0].max(), table[:, 1:].sum(axis=0)
 
     def _score_replicas(self, batches: Any) -> tuple[tf.Tensor, ...]:
@@ -96,7 +94,7 @@ class Evaluator:
         return tf.reduce_sum(columns * weights, axis=1)
 
     def _score_without_padding(self, inputs: Any, labels: Any, weights: tf.Tensor) -> tf.Tensor:
-        """The user's losses are means over a batch, from which padding could not be taken out."""
+        """Cut the padding off first, since the user's losses are means over a whole batch."""
         count = tf.maximum(tf.math.count_nonzero(weights), 1)
         inputs, labels, weights = tf.nest.map_structure(
             lambda tensor: tensor[:count], (inputs, labels, weights)

@@ -5,6 +5,7 @@ import tensorflow as tf
 from tfdist.distribute.factory import create_strategy
 from tfdist.distribute.strategy import Strategy
 from tfdist.spec.job import Job
+from tfdist.spec.loops.builtin_loop import can_overlap
 
 
 def start_tensorflow(job: Job, first_gpu: int = 0) -> Strategy:
@@ -20,7 +21,7 @@ def start_tensorflow(job: Job, first_gpu: int = 0) -> Strategy:
         device_type=job.layout.device_type,
         local_replicas=job.local_replicas,
         first_gpu=first_gpu,
-        overlap=job.can_overlap,
+        overlap=can_overlap(job),
         supervised=True,
     )
     strategy.barrier()

@@ -1,4 +1,4 @@
-"""The training step in its three stages: gradients, all-reduce, update."""
+"""Take a training step in its three stages: gradients, all-reduce and update."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from tfdist.training.replicas import named_variables
 
 
 class TrainStep:
-    """One synchronous step on every replica. Build it in the strategy's scope.
+    """This is one synchronous step on every replica. Build it in the strategy's scope.
 
     Only the gradient stage may be compiled: inside XLA, MirroredStrategy ignores the chosen
     all-reduce and Horovod's ops fail. Unless `rate_varies`, the rate is a constant of the graph.
@@ -43,7 +43,7 @@ class TrainStep:
 
     @property
     def state(self) -> dict[str, tf.Variable]:
-        """Everything that later steps depend on, by its name in a checkpoint."""
+        """Return everything that later steps depend on, by its name in a checkpoint."""
         state = {name: v.value for name, v in named_variables(self._gradients.model).items()}
         state |= self._optimizer.variables
         return state | (self.loss_scale.variables if self.loss_scale else {})
@@ -66,7 +66,7 @@ class TrainStep:
         return self._step.graph
 
     def without_all_reduce(self, batches: Any) -> Callable[[Any], None]:
-        """The same step with each replica's own gradients, which takes the replicas apart."""
+        """Return the step with each replica's own gradients, which takes the replicas apart."""
         strategy = self._strategy
         if strategy.replicas == 1:
             return self
@@ -116,7 +116,7 @@ class TrainStep:
             self._totals.assign_add(tf.cast(measures, tf.float64))
 
     def _time_of(self, value: PerReplica, probing: tf.Tensor) -> tf.Tensor:
-        """When `value` exists on the first local replica. Outside a probe this does nothing."""
+        """Read the clock when `value` exists on the first local replica, but only in a probe."""
         tensor = self._strategy.local(value)[0]
 
         def timestamp() -> tf.Tensor:
@@ -133,7 +133,7 @@ class TrainStep:
 
 
 def _on_host(number: float, dtype: type[np.generic]) -> tf.Tensor:
-    """On a GPU, making it would wait for the step before, and the host could not run ahead."""
+    """Make a constant on the host. On a GPU, making it would wait for the step before."""
     with tf.device(HOST):
-        # From an array, since TensorFlow keeps every tensor that it makes of a Python number.
+        # An array is used, since TensorFlow keeps every tensor that it makes of a Python number.
         return tf.constant(np.array(number, dtype))

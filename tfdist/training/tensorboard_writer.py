@@ -1,4 +1,4 @@
-"""TensorBoard event files. TensorFlow's own summary calls would need TensorBoard installed."""
+"""Write TensorBoard event files. TensorFlow's summary calls would need TensorBoard installed."""
 
 import time
 from pathlib import Path
@@ -12,7 +12,7 @@ from tfdist.worker.events import EventWriter, Notice
 _PREFIX = "events.out.tfevents."
 
 
-class Board:
+class TensorBoardWriter:
     """Give it every window and epoch from the run's start, since it replaces earlier attempts'.
 
     Those may go on past the checkpoint, or lie on another host.

@@ -1,4 +1,4 @@
-"""A Horovod timeline or a profiler trace, of a few steps that are not timed."""
+"""Record a timeline of the collectives or a profiler trace, of a few steps that are not timed."""
 
 import shutil
 from collections.abc import Iterator
@@ -40,20 +40,20 @@ def _take_steps(strategy: Strategy, step: TrainStep, batches: Any, events: Event
 
 @contextmanager
 def _profiling(folder: Path, events: EventWriter) -> Iterator[None]:
-    """A profiler that fails must not cost the run, nor leave the other workers waiting."""
+    """Profile the block. A failure must not cost the run, nor leave the other workers waiting."""
     shutil.rmtree(folder, ignore_errors=True)
     started = False
-    with _told(events):
+    with _failure_as_notice(events):
         tf.profiler.experimental.start(str(folder))
         started = True
     yield
     if started:
-        with _told(events):
+        with _failure_as_notice(events):
             tf.profiler.experimental.stop()
 
 
 @contextmanager
-def _told(events: EventWriter) -> Iterator[None]:
+def _failure_as_notice(events: EventWriter) -> Iterator[None]:
     try:
         yield
     except (tf.errors.OpError, OSError) as error:

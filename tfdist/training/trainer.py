@@ -1,20 +1,20 @@
-"""The one trainer. It sees the Strategy protocol and never asks what is behind it."""
+"""Train with tfdist's own step, which sees the Strategy protocol and not what is behind it."""
 
-import time
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tfdist.data.choose_feed import make_feed
+from tfdist.data.file_feed import READS_PER_REPLICA
 from tfdist.data.stream import Shard
 from tfdist.distribute.strategy import Strategy
 from tfdist.models.build import last_gammas
 from tfdist.models.job_model import model_for
-from tfdist.results.checkpoint import Progress
-from tfdist.results.record import Epoch, Window
+from tfdist.results.record import Closing, Effective
 from tfdist.spec.job import Job
+from tfdist.spec.loops.builtin_loop import settings_of
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.training import replicas, traces, what_ran
 from tfdist.training.evaluate import Evaluator
@@ -22,30 +22,31 @@ from tfdist.training.gradients import Gradients, training_batches
 from tfdist.training.objective import make_objective
 from tfdist.training.optimizer import OPTIMIZERS
 from tfdist.training.outputs import save_outputs
+from tfdist.training.startup import start_tensorflow
 from tfdist.training.step import TrainStep
-from tfdist.training.tensorboard_writer import Board
+from tfdist.training.tensorboard_writer import TensorBoardWriter
 from tfdist.worker.controls import Controls
-from tfdist.worker.epochs import Epochs
-from tfdist.worker.events import EventWriter, Measured, Phase, Resumed
-from tfdist.worker.pausing import Checkpoints
-from tfdist.worker.resource_usage import OtherLoad, Sampler
+from tfdist.worker.events import EventWriter
+from tfdist.worker.loop import Loop
 from tfdist.worker.run_context import RunContext
-from tfdist.worker.schedule import Schedule
-from tfdist.worker.timing import Report, TimedSteps
+from tfdist.worker.self_checks import WeightCopies
+from tfdist.worker.timing import Report
 
 
-class Trainer:
+class Trainer(Loop[Strategy]):
+    """This is the built-in loop: a Keras model under a step in three stages."""
+
+    join = staticmethod(start_tensorflow)
+
     def __init__(self, job: Job, strategy: Strategy, events: EventWriter) -> None:
-        self._job = job
-        self._strategy = strategy
-        self._events = events
+        super().__init__(job, strategy, events)
         self._shard = Shard(
             global_batch_size=job.layout.global_batch_size,
             replicas=strategy.replicas,
             replica_ids=strategy.replica_ids,
         )
         self._dataset: Any = None
-        self.schedule = Schedule(job)
+        self._batches: Any = None
         with events.phase("data"), events.patience("loading the data"), strategy.scope():
             self.feed = make_feed(job)
         with events.phase("model"), events.patience("building the model"):
@@ -53,143 +54,91 @@ class Trainer:
                 self._build()
             strategy.broadcast([weight.value for weight in self.model.variables])
 
-    def run(self, attempt: RunContext, sampler: Sampler | None = None) -> None:
-        """Train, check the result, and report everything through the events."""
-        job, strategy, events = self._job, self._strategy, self._events
-        checkpoints = self._restore(attempt)
-        report = self._reporter(attempt, checkpoints.progress)
-        report = sampler.alongside(report, events.send, strategy.rank) if sampler else report
-        batches = self._get_ready(checkpoints.progress.step)
-        steps = TimedSteps(
-            strategy,
-            self.step,
-            batches,
-            schedule=self.schedule,
-            checkpoints=checkpoints,
-            tick=events.tick,
-            report=report,
-        )
-        other_load = OtherLoad()
-        if job.spec.epochs:
-            Epochs(
-                job=job,
-                steps=steps,
-                evaluate=self._evaluator(),
-                schedule=self.schedule,
-                checkpoints=checkpoints,
-                attempt=attempt,
-                report=report,
-            ).run()
-        else:
-            steps.run_to(job.warmup_steps, warmup=True)
-            steps.run_to(job.total_steps, warmup=False)
-        load = float(strategy.gather([other_load.share()]).max())
-
-        with events.patience("checking and saving the result"):
-            replicas.check_agreement(strategy, self.model)
-            replicas.average_statistics(strategy, self.model)
-            if strategy.rank == 0:
-                save_outputs(job, self.model)
-            if sampler:
-                events.send(sampler.gathered(strategy))
-            closing = what_ran.closing(job, strategy, self.step, self.batches, load)
-        events.send(Measured(closing=closing))
-        self._investigate(attempt, batches, checkpoints.progress)
-        events.send(closing)
-
     def batches(self) -> Any:
-        """A new iterator, at the start of this attempt's stream."""
+        """Return a new iterator, at the start of this attempt's stream."""
         if self._dataset is None:
-            self._open_stream(0)
+            self.open_stream(0)
         return iter(self._dataset)
 
-    def _open_stream(self, first_step: int) -> None:
-        self._dataset = self._strategy.distribute(self._stream(first_step))
+    def open_stream(self, first_step: int) -> None:
+        self._dataset = self.peers.distribute(self._stream(first_step))
 
-    def _stream(self, first_step: int) -> tf.data.Dataset:
-        job = self._job
-        return training_batches(self.feed, self._shard, job.seed, first_step, job.spec.accumulate)
+    def trace(self) -> Effective:
+        graph = self.step.trace(self.batches())
+        return what_ran.effective(
+            self.job, self.peers, self.model, graph, rate=self.schedule.target
+        )
 
-    def _investigate(self, attempt: RunContext, batches: Any, progress: Progress) -> None:
-        """More steps, once the result is checked and saved, so that they can change none of it."""
-        spec, strategy, events = self._job.spec, self._strategy, self._events
-        parts = (strategy, self.step, batches, events)
+    def rehearse(self, steps: int) -> None:
+        with self.step.undone():
+            self.step(self.batches())
+            self._batches = self.batches()
+            for _ in range(steps):
+                self.step(self._batches)
+                self.events.tick()
+
+    def take_step(self, rate: float) -> None:
+        self.step.set_rate(rate)
+        self.step(self._batches)
+
+    def finish(self) -> list[float]:
+        return self.step.finish()
+
+    def state(self) -> replicas.ReplicatedState:
+        return replicas.ReplicatedState(self.peers, self.model, self.step.state)
+
+    def validator(self) -> Evaluator:
+        parts = (self.peers, self.model, self.feed, self._objective, self._shard, self.events)
+        with self.events.patience("loading the data"):
+            return Evaluator(*parts, xla=settings_of(self.job).xla)
+
+    def trainable_weights(self) -> Iterator[WeightCopies]:
+        return replicas.trainable_copies(self.peers, self.model)
+
+    def save_outputs(self) -> None:
+        replicas.average_statistics(self.peers, self.model)
+        if self.peers.rank == 0:
+            save_outputs(self.job, self.model)
+
+    def closing(self) -> Closing:
+        return what_ran.closing(self.job, self.peers, self.step, self.batches)
+
+    def listeners(self, context: RunContext) -> list[Report]:
+        if not (self.job.spec.tensorboard and self.peers.rank == 0):
+            return []
+        batch = self.job.layout.global_batch_size
+        return [TensorBoardWriter(context.folder.tensorboard, self.events, batch).add]
+
+    def investigate(self, context: RunContext, step_seconds: float) -> None:
+        spec, strategy, events = self.job.spec, self.peers, self.events
+        parts = (strategy, self.step, self._batches, events)
         if spec.timeline:
-            traces.record_timeline(*parts, attempt.folder.timeline)
+            traces.record_timeline(*parts, context.folder.timeline)
         if spec.profile:
-            traces.record_profile(*parts, attempt.folder.profile(strategy.rank))
+            traces.record_profile(*parts, context.folder.profile(strategy.rank))
         if spec.diagnose:
             with events.patience("loading the data"):
-                one_step = self._stream(0).take(len(strategy.replica_ids))
+                one_step = self._stream(0).take(strategy.local_replicas)
                 cached = iter(strategy.distribute(one_step.cache().repeat()))
-            controls = Controls(strategy, self.step, events, batches, cached)
-            timed = [window for window in progress.windows if not window.warmup] or progress.windows
-            step_seconds = sum(w.seconds for w in timed) / sum(w.steps for w in timed)
-            controls.measure(step_seconds, lambda: attempt.stop_asked)
+            Controls(
+                strategy,
+                self.step,
+                events,
+                self._batches,
+                cached,
+                burst=READS_PER_REPLICA,
+                on_gpu=strategy.setup.on_gpu,
+            ).measure(step_seconds, lambda: context.stop_asked)
 
-    def _restore(self, attempt: RunContext) -> Checkpoints:
-        events, start = self._events, time.perf_counter()
-        averaged = partial(replicas.mean_statistics, self._strategy, self.model)
-        checkpoints = Checkpoints(
-            self._job, self._strategy, events, attempt, self.step.state, averaged
-        )
-        with events.patience("restoring a checkpoint"):
-            checkpoints.restore()
-        if (found := checkpoints.progress).step:
-            events.send(Resumed(step=found.step, windows=found.windows, epochs=found.epochs))
-            events.send(Phase(name="restore", seconds=time.perf_counter() - start))
-        return checkpoints
-
-    def _get_ready(self, step: int) -> Any:
-        """Trace and compile. Returns the batches from `step` on."""
-        job, events = self._job, self._events
-        # A resumed run warms up on the batches before its first, so the input is steady too.
-        rehearsed = min(step, job.warmup_steps)
-        with events.phase("data"), events.patience("loading the data"):
-            self._open_stream(step - rehearsed)
-        with events.phase("trace"), events.patience("tracing the step"):
-            counted = replicas.count_replicas(self._strategy, job.layout.devices)
-            graph = self.step.trace(self.batches())
-            rate = self.schedule.target
-            events.send(
-                what_ran.effective(
-                    job, self._strategy, self.model, graph, counted=counted, rate=rate
-                )
-            )
-        # The first call compiles, which would otherwise be timed as training.
-        with events.phase("compile"), events.patience("compiling"), self.step.undone():
-            self.step(self.batches())
-            batches = self.batches()
-            for _ in range(rehearsed):
-                self.step(batches)
-                events.tick()
-        return batches
-
-    def _evaluator(self) -> Evaluator:
-        parts = (self._strategy, self.model, self.feed, self._objective, self._shard, self._events)
-        with self._events.patience("loading the data"):
-            return Evaluator(*parts, xla=self._job.tuning.xla)
-
-    def _reporter(self, attempt: RunContext, progress: Progress) -> Report:
-        job, events = self._job, self._events
-        if not (job.spec.tensorboard and self._strategy.rank == 0):
-            return events.send
-        board = Board(attempt.folder.tensorboard, events, job.layout.global_batch_size)
-        for results in (progress.windows, progress.epochs):
-            for result in results:
-                board.add(result)
-
-        def report(result: Window | Epoch) -> None:
-            events.send(result)
-            board.add(result)
-
-        return report
+    def _stream(self, first_step: int) -> tf.data.Dataset:
+        job = self.job
+        return training_batches(self.feed, self._shard, job.seed, first_step, job.spec.accumulate)
 
     def _build(self) -> None:
-        job, spec = self._job, self._job.spec
+        job, spec = self.job, self.job.spec
         keras.utils.set_random_seed(job.seed)
         keras.mixed_precision.set_global_policy(POLICIES[spec.precision])
-        self.model = model_for(job, self._strategy.rank)
+        self.model = model_for(job, self.peers.rank)
         self._objective = make_objective(job, self.model)
         for gamma in last_gammas(self.model) if spec.zero_gamma else ():
             gamma.assign(tf.zeros(gamma.shape))
@@ -198,13 +147,13 @@ class Trainer:
             self.feed,
             self._objective,
             examples=job.layout.global_batch_size * spec.augment_copies,
-            xla=job.tuning.xla,
+            xla=settings_of(job).xla,
             micro_batches=spec.accumulate,
-            scored=bool(spec.epochs),  # a benchmark has no use for training accuracy
+            scored=bool(spec.epochs),  # A benchmark has no use for training accuracy.
         )
         weights = [weight.value for weight in self.model.trainable_variables]
         self.step = TrainStep(
-            self._strategy,
+            self.peers,
             gradients,
             OPTIMIZERS[spec.optimizer](weights, spec),
             rate=self.schedule.target,

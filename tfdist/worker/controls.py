@@ -1,52 +1,73 @@
-"""Control measurements: the step with one of its parts taken out at a time."""
+"""Take control measurements, which time the step with one of its parts left out at a time."""
 
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdist.data.file_feed import READS_PER_REPLICA
-from tfdist.distribute.strategy import Strategy
 from tfdist.results.diagnostics import ControlRound
-from tfdist.training.step import TrainStep
 from tfdist.worker.events import EventWriter
+from tfdist.worker.peers import Peers
 
 # The controls take turns, so that a drift in the machine's speed reaches them all.
 ROUNDS = 4
 WINDOW_SECONDS = 0.3
 MAX_STEPS = 200
-# Batches that are read side by side arrive in bursts, so a window holds whole bursts.
-BURST = READS_PER_REPLICA
 # Steps this long vary little, and cost much.
 SLOW_STEP_SECONDS, SLOW_ROUNDS = 0.5, 2
-# More batches than any feed reads ahead.
+# This is more batches than any feed reads ahead.
 READ_AHEAD = 10
 
 
+class DivisibleStep(Protocol):
+    """This is a step that can run on any batches, with or without its all-reduce."""
+
+    def __call__(self, batches: Any) -> None: ...
+
+    def finish(self) -> object: ...
+
+    def without_all_reduce(self, batches: Any) -> Callable[[Any], None]: ...
+
+
 class Controls:
-    """`batches` must go on where training stopped: a disk's cache would hold earlier ones."""
+    """This times the parts of `step`, on real `batches` and on one `cached` batch that repeats.
+
+    `batches` must go on where training stopped, since a disk's cache would hold earlier ones.
+    Batches that are read side by side arrive `burst` at a time, so a window holds whole bursts.
+    """
 
     def __init__(
-        self, strategy: Strategy, step: TrainStep, events: EventWriter, batches: Any, cached: Any
+        self,
+        peers: Peers,
+        step: DivisibleStep,
+        events: EventWriter,
+        batches: Any,
+        cached: Any,
+        *,
+        burst: int,
+        on_gpu: bool,
     ) -> None:
-        self._strategy = strategy
+        self._peers = peers
         self._step = step
         self._events = events
         self._batches = batches
         self._cached = cached
+        self._burst = burst
+        self._on_gpu = on_gpu
 
     def measure(self, step_seconds: float, stop_asked: Callable[[], bool]) -> None:
         """Send a ControlRound at a time. `step_seconds` must be the same on every worker."""
-        steps = min(BURST * math.ceil(WINDOW_SECONDS / step_seconds / BURST), MAX_STEPS)
+        bursts = math.ceil(WINDOW_SECONDS / step_seconds / self._burst)
+        steps = min(self._burst * bursts, MAX_STEPS)
         with self._events.patience("taking control measurements"):
             alone = self._step.without_all_reduce(self._cached)
-            alone(self._cached)  # the first call compiles
+            alone(self._cached)  # The first call compiles.
             for _ in range(SLOW_ROUNDS if step_seconds > SLOW_STEP_SECONDS else ROUNDS):
                 self._events.send(self._round(alone, steps))
-                if self._strategy.gather([stop_asked()]).any():
+                if self._peers.gather([stop_asked()]).any():
                     return
 
     def _round(self, alone: Callable[[Any], None], steps: int) -> ControlRound:
@@ -59,34 +80,34 @@ class Controls:
             self._events.tick()
         input_alone = slowest(next, self._batches)
         whole = slowest(self._step, self._batches)
-        several = self._strategy.replicas > 1
+        several = self._peers.replicas > 1
         unreduced = slowest(alone, self._batches) if several else whole
         # The pipeline now reads ahead again, on the cores that the next steps need.
         for _ in range(READ_AHEAD):
             time.sleep(input_alone)
             self._events.tick()
-        own = self._time(alone, self._cached, steps)
+        compute = self._time(alone, self._cached, steps)
         # A host runs ahead of its GPUs, so there the time of a single call says nothing.
-        longest = own.mean(axis=1).max() if self._strategy.setup.on_gpu else own.max(axis=0).mean()
+        longest = compute.mean(axis=1).max() if self._on_gpu else compute.max(axis=0).mean()
         return ControlRound(
             steps=steps,
             whole=whole,
             cached=slowest(self._step, self._cached) if several else longest,
             unreduced=unreduced,
             input_alone=input_alone,
-            worker_compute=own.mean(axis=1).tolist(),
+            worker_compute=compute.mean(axis=1).tolist(),
             slowest_compute=longest,
         )
 
     def _time(self, work: Callable[[Any], object], batches: Any, steps: int) -> NDArray[np.float64]:
-        """The seconds of each call, in a row for each worker."""
-        work(batches)  # so that the pipeline and the caches are as they are in mid-run
+        """Return the seconds of each call, in a row for each worker."""
+        work(batches)  # This leaves the pipeline and the caches as they are in mid-run.
         self._step.finish()
-        self._strategy.barrier()
+        self._peers.barrier()
         moments = []
         for _ in range(steps):
             moments.append(time.perf_counter())
             work(batches)
             self._events.tick()
         self._step.finish()
-        return self._strategy.gather(np.diff([*moments, time.perf_counter()]))
+        return self._peers.gather(np.diff([*moments, time.perf_counter()]))

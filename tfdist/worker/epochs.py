@@ -1,32 +1,46 @@
-"""A full run: an epoch of training, then validation, until the last epoch or the target."""
+"""Train an epoch and then validate, until the last epoch or the target accuracy."""
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from tfdist.results.record import Epoch
 from tfdist.spec.job import Job
-from tfdist.training.evaluate import Evaluator
-from tfdist.training.replicas import LOWER_THE_RATE
 from tfdist.worker.events import RunFailedError
 from tfdist.worker.pausing import Checkpoints
 from tfdist.worker.run_context import RunContext
 from tfdist.worker.schedule import Schedule
+from tfdist.worker.self_checks import LOWER_THE_RATE
 from tfdist.worker.timing import Report, TimedSteps
 
 BLOWN_UP = 100
-"""How many times its first step's loss a run must end at to have diverged."""
+"""A run that ends at this many times its first step's loss has diverged."""
+
+
+class Validator(Protocol):
+    """A Validator scores the model on the test set."""
+
+    @property
+    def measures(self) -> Sequence[str]:
+        """Name the measures: "loss", and then "top1" and "top5" where they apply."""
+
+    def __call__(self, look: Callable[[], None]) -> tuple[dict[str, float], int]:
+        """Return the sum of each measure and the number of examples, over all workers.
+
+        Every worker calls `look` at the same steps, a few seconds apart.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Epochs:
     job: Job
     steps: TimedSteps
-    evaluate: Evaluator
+    validate: Validator
     schedule: Schedule
     checkpoints: Checkpoints
-    attempt: RunContext
+    context: RunContext
     report: Report
 
     def run(self) -> None:
@@ -34,13 +48,13 @@ class Epochs:
         for number, last in job.epoch_ends.items():
             first = progress.epochs[-1].step if progress.epochs else 0
             if last <= first:
-                continue  # an earlier attempt validated it
+                continue  # An earlier attempt validated it.
             self.schedule.observe(progress.epochs)
             self.steps.run_to(min(job.warmup_steps, last), warmup=True)
             self.steps.run_to(last, warmup=False)
             means = [total / (last - first) for total in progress.epoch_totals]
-            training = dict(zip(self.evaluate.measures, means, strict=True))
-            epoch = self._validate(number, last, training)
+            training = dict(zip(self.validate.measures, means, strict=True))
+            epoch = self._end_epoch(number, last, training)
             progress.epochs.append(epoch)
             progress.epoch_totals = []
             self.report(epoch)
@@ -50,16 +64,16 @@ class Epochs:
         self._check_ending(progress.epochs[-1], progress.windows[0].loss or 0.0)
 
     def _check_ending(self, last: Epoch, first_loss: float) -> None:
-        """Float32 holds losses up to 1e38, so a run can blow up and stay finite to its end."""
+        """Fail a run that blew up. Float32 holds losses up to 1e38, so it may still be finite."""
         if last.val_loss is None:
             raise RunFailedError("diverged", "the validation loss is not finite.", LOWER_THE_RATE)
         if 0 < BLOWN_UP * first_loss < (last.train_loss or 0.0):
             cause = f"the loss grew from {first_loss:.3g} to {last.train_loss:.3g}."
             raise RunFailedError("diverged", cause, LOWER_THE_RATE)
 
-    def _validate(self, number: int, step: int, training: Mapping[str, float]) -> Epoch:
+    def _end_epoch(self, number: int, step: int, training: Mapping[str, float]) -> Epoch:
         start = time.perf_counter()
-        sums, examples = self.evaluate(self.checkpoints.pause)
+        sums, examples = self.validate(self.checkpoints.pause)
         return Epoch(
             epoch=number,
             step=step,
@@ -72,10 +86,10 @@ class Epochs:
             val_examples=examples,
             learning_rate=self.schedule.rate(step - 1),
             evaluation_seconds=time.perf_counter() - start,
-            wall_seconds=self.attempt.wall_seconds,
+            wall_seconds=self.context.wall_seconds,
         )
 
 
 def _share(mean: float | None) -> float | None:
-    """Sums of float32 shares can pass 1 by a rounding error."""
+    """Cap a share at 1, which a sum of float32 shares can pass by a rounding error."""
     return None if mean is None else min(mean, 1.0)

@@ -1,6 +1,7 @@
-"""A worker process: `python -m tfdist.worker.process JOB.json`."""
+"""Run one worker process, whose argument is the file that holds its WorkOrder."""
 
 import ctypes
+import errno
 import itertools
 import os
 import shutil
@@ -11,17 +12,23 @@ import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
 import psutil
 
-from tfdist.launch.cluster_environment import mpi_rank
+from tfdist.spec.cluster import mpi_rank
+from tfdist.spec.job import Job
+from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.cores import pin
+from tfdist.util.errors import TfdistError
 from tfdist.util.lean_imports import lean_imports
 from tfdist.util.processes import is_alive
-from tfdist.worker.events import EventWriter, Joined, Phase, Pulse, RunFailedError, Started
-from tfdist.worker.failures import explain
+from tfdist.worker.events import EventWriter, Failure, Joined, Phase, Pulse, RunFailedError, Started
+from tfdist.worker.loop import Task
+from tfdist.worker.peers import Peers
 from tfdist.worker.resource_usage import Sampler
 from tfdist.worker.run_context import RunContext
+from tfdist.worker.self_checks import check_gpus, check_same_job
 from tfdist.worker.work_order import RANK_VARIABLE, WorkOrder
 
 PULSE_SECONDS = 0.5
@@ -32,12 +39,12 @@ _FOUND_BY_ALL = ("workers_differ", "diverged", "preempted")
 def main(order_file: str) -> int:
     order = WorkOrder.model_validate_json(Path(order_file).read_bytes())
     job = order.job
-    rank = _own_rank()
+    rank = _find_rank()
     local_rank = order.local_ranks[rank]
     _log_to(order.folder.worker_log(rank))
     events = EventWriter(order.events_file(rank))
     _keep_in_touch(order, rank, events)
-    with suppress(OSError):  # if memory runs out, Linux should end this and nothing of the user's
+    with suppress(OSError):  # If memory runs out, Linux should end this and nothing of the user's.
         Path("/proc/self/oom_score_adj").write_text("1000")
     if cpus := order.cpus.get(local_rank):
         pin(cpus)
@@ -55,47 +62,54 @@ def main(order_file: str) -> int:
     return 0
 
 
-def _own_rank() -> int:
+def _find_rank() -> int:
     return int(os.environ[RANK_VARIABLE]) if RANK_VARIABLE in os.environ else mpi_rank(os.environ)
 
 
 def _work(order: WorkOrder, local_rank: int, events: EventWriter, sampler: Sampler) -> None:
-    # Imported only now, because threads inherit the CPU affinity that they start with.
-    with lean_imports():
-        import tensorflow as tf
-
-        from tfdist.training.allreduce_benchmark import CollectiveBenchmark
-        from tfdist.training.startup import start_tensorflow
-        from tfdist.training.trainer import Trainer
-        from tfdist.worker.self_checks import check_gpus, check_same_job
-
     job = order.job
+    # The framework is imported only now, because threads inherit the CPU affinity they start with.
+    with lean_imports():
+        task: type[Task[Peers]] = resolve_name(LOOPS[job.loop].entry_point(job.spec))
     events.send(Phase(name="launch", seconds=time.time() - order.launched))
-    first_gpu = order.first_gpu(local_rank)
     with events.phase("cluster"):
-        strategy = start_tensorflow(job, first_gpu)
-    attempt = RunContext(order.folder, order.launched, order.earlier_seconds)
-    attempt.listen()
+        peers = task.join(job, order.first_gpu(local_rank))
+    context = RunContext(order.folder, order.launched, order.earlier_seconds)
+    context.listen()
     events.send(Joined())
     try:
-        check_same_job(strategy, job)
+        check_same_job(peers, job)
         if job.layout.device_type == "gpu":
-            check_gpus(strategy, order.gpus_of(local_rank))
-        work = CollectiveBenchmark if job.spec.allreduce_bytes else Trainer
-        work(job, strategy, events).run(attempt, sampler)
+            check_gpus(peers, order.gpus_of(local_rank))
+        task(job, peers, events).run(context, sampler)
     except RunFailedError as error:
         # The first to leave would break the exchange from which a slower peer learns the same.
         if error.kind in _FOUND_BY_ALL:
-            with suppress(tf.errors.OpError):
-                strategy.barrier()
+            with suppress(*peers.connection_errors):
+                peers.barrier()
         raise
     # The results are out, so a peer that leaves a moment early spoils nothing.
-    with suppress(tf.errors.OpError):
-        strategy.close()
+    with suppress(*peers.connection_errors):
+        peers.close()
+
+
+def explain(error: Exception, job: Job) -> Failure:
+    """Say what an exception in a worker means for the run."""
+    if isinstance(error, RunFailedError):
+        return Failure(kind=error.kind, reason=error.reason)
+    kind = LOOPS[job.loop].failure_kind(error)
+    if kind == "out_of_memory" or isinstance(error, MemoryError):
+        return Failure.out_of_memory(job.layout)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Failure.disk_full(error.filename or "the chief's disk")
+    if kind:
+        reason = "a peer stopped answering. Check that its machine is up and can be reached."
+        return Failure(kind=kind, reason=reason)
+    return Failure(kind="crashed", reason=error.reason if isinstance(error, TfdistError) else None)
 
 
 def _log_to(path: Path) -> None:
-    """Redirect the descriptors, since TensorFlow's C++ code does not write through Python."""
+    """Redirect the descriptors, since a framework's C++ code does not write through Python."""
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)

@@ -1,21 +1,22 @@
-"""Samples a worker's CPU, memory and GPUs in a thread, into a table of bounded size."""
+"""Measure what a worker uses of its CPUs, memory and GPUs, and what other processes take."""
 
 import math
+import resource
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import psutil
 import pynvml
 
 from tfdist.results.diagnostics import Usage, WorkerUsage
+from tfdist.results.record import Closing
 from tfdist.util.cores import allowed_cpus
-
-if TYPE_CHECKING:
-    from tfdist.distribute.strategy import Strategy
+from tfdist.worker.peers import Peers
 
 SAMPLE_SECONDS = 1.0
 # When there are this many intervals, neighbours merge, so days take no more room than a minute.
@@ -32,17 +33,17 @@ COLUMNS = ("cpu_cores", "memory_mib", *_GPU_READINGS)
 
 Result = TypeVar("Result")
 Row = list[float]
-"""A value for each of COLUMNS, which is NaN where it could not be read."""
+"""A Row has a value for each of COLUMNS, which is NaN where it could not be read."""
 
 
 class Trace:
-    """Rows at a steady pace, merged into fewer than MAX_INTERVALS equal intervals."""
+    """A Trace merges evenly spaced rows into fewer than MAX_INTERVALS equal intervals."""
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.samples_per_row = 1
         self._open: list[tuple[int, Row]] = []
-        """The interval under way, as runs of 2^k samples, longest first."""
+        """This is the interval under way, as runs of 2^k samples, longest first."""
 
     def add(self, row: Row) -> None:
         samples = 1
@@ -58,23 +59,27 @@ class Trace:
 
 
 class Sampler:
+    """A Sampler reads the usage in a thread, into a table of bounded size."""
+
     def __init__(self, gpu_uuids: Sequence[str] = ()) -> None:
         self._uuids = gpu_uuids
         self._trace = Trace()
         self._lock = threading.Lock()
-        self._own_seconds = 0.0
+        self._sampler_seconds = 0.0
 
     def start(self) -> None:
         threading.Thread(target=self._sample_forever, name="sampler", daemon=True).start()
 
     def usage(self, rank: int) -> Usage:
-        """This worker's alone."""
-        return Usage(workers=[_unpacked(rank, self._packed())], sampler_seconds=self._own_seconds)
+        """Return the usage of this worker alone."""
+        return Usage(
+            workers=[_unpacked(rank, self._packed())], sampler_seconds=self._sampler_seconds
+        )
 
     def alongside(
         self, report: Callable[[Result], None], send: Callable[[Usage], None], rank: int
     ) -> Callable[[Result], None]:
-        """`report`, which now and then sends the usage too, so that a killed run keeps it.
+        """Wrap `report` to send the usage too now and then, so that a killed run keeps it.
 
         The sampler's own thread must not send it: any event counts as a sign that nothing hangs.
         """
@@ -90,15 +95,15 @@ class Sampler:
 
         return both
 
-    def gathered(self, strategy: "Strategy") -> Usage:
-        """Of up to MAX_WORKERS workers, evenly spread. Every worker must call it."""
-        table = strategy.gather(self._packed())
-        ranks = range(0, strategy.workers, math.ceil(strategy.workers / MAX_WORKERS))
+    def gathered(self, peers: Peers) -> Usage:
+        """Return the usage of up to MAX_WORKERS evenly spread workers. All must call this."""
+        table = peers.gather(self._packed())
+        ranks = range(0, peers.workers, math.ceil(peers.workers / MAX_WORKERS))
         workers = [_unpacked(rank, table[rank].tolist()) for rank in ranks]
-        return Usage(workers=workers, sampler_seconds=self._own_seconds)
+        return Usage(workers=workers, sampler_seconds=self._sampler_seconds)
 
     def _packed(self) -> list[float]:
-        """Of the same length on every worker."""
+        """Flatten the trace to a list that is of the same length on every worker."""
         with self._lock:
             rows, samples = list(self._trace.rows), self._trace.samples_per_row
         padding = [math.nan] * len(COLUMNS) * (MAX_INTERVALS - len(rows))
@@ -121,11 +126,11 @@ class Sampler:
             with self._lock:
                 for _ in range(1 + missed):
                     self._trace.add(row)
-            self._own_seconds = time.thread_time()
+            self._sampler_seconds = time.thread_time()
 
 
 def open_gpus(uuids: Sequence[str]) -> list[Any]:
-    """By UUID, since NVML's numbers take no notice of CUDA_VISIBLE_DEVICES."""
+    """Open the GPUs by UUID, since NVML's numbers take no notice of CUDA_VISIBLE_DEVICES."""
     with suppress(pynvml.NVMLError):
         if uuids:
             pynvml.nvmlInit()
@@ -138,7 +143,7 @@ def read_gpus(gpus: Sequence[Any]) -> Row:
     for name, read in _GPU_READINGS.items():
         try:
             row.append(_combined(name, list(map(read, gpus))))
-        except pynvml.NVMLError:  # MIG slices have no utilisation, and some cards no power meter
+        except pynvml.NVMLError:  # MIG slices have no utilisation, and some cards no power meter.
             row.append(math.nan)
     return row
 
@@ -171,13 +176,14 @@ MIN_LOAD_SECONDS = 1.0
 
 
 class OtherLoad:
-    """How much of this worker's CPUs other processes have taken since it was made."""
+    """This notices other processes on a worker's CPUs, which would pass for slow training."""
 
     def __init__(self) -> None:
         self._cpus = allowed_cpus()
         self._start = self._sample()
 
     def share(self) -> float:
+        """Return the share of those CPUs that others have taken since this was made."""
         seconds, others = self._sample() - self._start
         if seconds < MIN_LOAD_SECONDS:
             return 0.0
@@ -185,6 +191,14 @@ class OtherLoad:
 
     def _sample(self) -> Any:
         times = psutil.cpu_times(percpu=True)
-        own = [times[cpu] for cpu in self._cpus if cpu < len(times)]
-        busy = sum(cpu.user + cpu.nice + cpu.system for cpu in own)
+        allowed = [times[cpu] for cpu in self._cpus if cpu < len(times)]
+        busy = sum(cpu.user + cpu.nice + cpu.system for cpu in allowed)
         return np.array([time.perf_counter(), busy - time.process_time()])
+
+
+def peak_memory(peers: Peers, gpu_bytes: int = 0) -> Closing:
+    """Return the largest peaks of any worker, given this worker's peak on its GPUs."""
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    resident *= 1 if sys.platform == "darwin" else 1024
+    memory, gpu_memory = peers.gather([resident, gpu_bytes]).max(axis=0)
+    return Closing(peak_memory_bytes=int(memory), peak_gpu_memory_bytes=int(gpu_memory) or None)

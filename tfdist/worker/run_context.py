@@ -1,4 +1,4 @@
-"""What the trainer knows of the process around it."""
+"""A RunContext is what a loop knows of the process around it."""
 
 import signal
 import time
@@ -13,13 +13,13 @@ class RunContext:
     launched: float
     earlier_seconds: float = 0.0
     stop_asked: bool = False
-    """Whether this worker was sent SIGTERM. Its peers may not have been."""
+    """This says whether this worker was sent SIGTERM. Its peers may not have been."""
 
     @property
     def wall_seconds(self) -> float:
-        """Since the run was first launched, over every attempt."""
+        """Return the time since the run was first launched, over every attempt."""
         return self.earlier_seconds + time.time() - self.launched
 
     def listen(self) -> None:
-        """Call this after the strategy is made, since TensorFlow sets a handler of its own."""
+        """Catch SIGTERM. Call this once the framework is set up, since it may set a handler too."""
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "stop_asked", True))

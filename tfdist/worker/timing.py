@@ -1,21 +1,20 @@
-"""Timing windows: runs of steps that end when every device of every worker has finished."""
+"""Time steps in windows, each of which ends when every device of every worker has finished."""
 
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from tfdist.distribute.strategy import Strategy
 from tfdist.results.record import Epoch, Window
-from tfdist.training.replicas import LOWER_THE_RATE
-from tfdist.training.step import TrainStep
 from tfdist.worker.events import RunFailedError
 from tfdist.worker.pausing import Checkpoints
+from tfdist.worker.peers import Peers
 from tfdist.worker.schedule import Schedule
+from tfdist.worker.self_checks import LOWER_THE_RATE
 
-# Long enough that meeting the other workers (a few milliseconds) costs under 1%, and short enough
+# This is long enough that a barrier (a few milliseconds) costs under 1%, and short enough
 # for live progress and for the 30 s of notice that a spot VM gives.
 LOOK_SECONDS = 2.0
 # Windows grow with the run, so that a record of days of training stays small.
@@ -24,23 +23,29 @@ WINDOW_SHARE_OF_RUN = 0.01
 Report = Callable[[Window | Epoch], None]
 
 
+class Steps(Protocol):
+    """This is the part of a `Loop` that is timed."""
+
+    def take_step(self, rate: float) -> None: ...
+
+    def finish(self) -> list[float]: ...
+
+
 class TimedSteps:
-    """Takes steps in windows, and reports each. Between windows it lets `checkpoints` pause."""
+    """This takes steps in windows, and reports each. Between windows, `checkpoints` may pause."""
 
     def __init__(
         self,
-        strategy: Strategy,
-        step: TrainStep,
-        batches: Any,
+        peers: Peers,
+        loop: Steps,
         *,
         schedule: Schedule,
         checkpoints: Checkpoints,
         tick: Callable[[], None],
         report: Report,
     ) -> None:
-        self._strategy = strategy
-        self._step = step
-        self._batches = batches
+        self._peers = peers
+        self._loop = loop
         self._schedule = schedule
         self._tick = tick
         self._report = report
@@ -63,13 +68,12 @@ class TimedSteps:
         return math.ceil(seconds * latest.steps / latest.seconds)
 
     def _take_steps(self, last: int) -> int:
-        """Go on to `last`, or until a pause is wanted. Returns the number of steps taken."""
+        """Go on to `last`, or until a pause is wanted, and return the number of steps taken."""
         first, between_looks = self._progress.step, self._steps_in(LOOK_SECONDS)
         for taken in range(last - first):
             if taken and taken % between_looks == 0 and self._checkpoints.wanted():
                 return taken
-            self._step.set_rate(self._schedule.rate(first + taken))
-            self._step(self._batches)
+            self._loop.take_step(self._schedule.rate(first + taken))
             self._tick()
         return last - first
 
@@ -77,8 +81,8 @@ class TimedSteps:
         self._checkpoints.pause()
         start = time.perf_counter()
         steps = self._take_steps(last)
-        own_totals = self._step.finish()
-        table = self._strategy.gather([time.perf_counter() - start, *own_totals])
+        local_totals = self._loop.finish()
+        table = self._peers.gather([time.perf_counter() - start, *local_totals])
 
         totals = table[:, 1:].sum(axis=0)
         added, self._totals = totals - self._totals, totals

@@ -182,7 +182,7 @@ def why_not(evidence: Evidence, devices: int, link_gbps: float | None) -> tuple[
     strategy = None if last.outside else resolve_strategy(last.strategy, clustered=size.nodes > 1)
     if strategy and strategy.needs_even_devices and devices > 1 and devices % 2:
         return f"{last.strategy} needs an even number of devices.", "Ask for an even count."
-    if strategy and strategy.family == "mirrored" and size.nodes > 1:
+    if strategy and not strategy.topology.spans_nodes and size.nodes > 1:
         return (
             f"{last.strategy} works within one node, which holds {evidence.devices_per_node}.",
             "Measure --strategy multiworker or horovod, or give a larger --devices-per-node.",

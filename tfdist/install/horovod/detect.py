@@ -8,12 +8,13 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
 from tfdist.spec import entry_points
 from tfdist.spec.entry_points import python_arguments
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.util.cache import cache_dir
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.files import atomic_write
@@ -23,17 +24,7 @@ PROBE_TIMEOUT_SECONDS = 600  # importing TensorFlow from a cold network disk tak
 TENSORFLOW_DISTRIBUTIONS = ("tensorflow", "tensorflow-cpu", "tf-nightly")
 
 
-@dataclass(frozen=True)
-class HorovodInstall:
-    """A Horovod that loads with the installed TensorFlow."""
-
-    version: str
-    gloo: bool
-    mpi: bool
-    nccl: bool
-
-
-def find_horovod() -> HorovodInstall:
+def find_horovod() -> LibraryBuild:
     """The installed Horovod, whoever built it. Raises InfeasibleError if there is none that loads.
 
     The first call for a given library imports it in a subprocess; later ones read the cache.
@@ -75,19 +66,19 @@ def tensorflow_version() -> str:
 
 
 @cache
-def _look_up(record: Path) -> HorovodInstall | str:
+def _look_up(record: Path) -> LibraryBuild | str:
     """The install, or why it does not load. Only success is kept beyond this process."""
     with suppress(OSError, ValueError, TypeError):
-        return HorovodInstall(**json.loads(record.read_bytes()))
+        return LibraryBuild(**json.loads(record.read_bytes()))
     found = _probe()
-    if isinstance(found, HorovodInstall):
+    if isinstance(found, LibraryBuild):
         # Ranks that get here together write the same bytes, so they need no lock.
         with suppress(OSError), atomic_write(record) as file:
             file.write(json.dumps(asdict(found)).encode())
     return found
 
 
-def _probe() -> HorovodInstall | str:
+def _probe() -> LibraryBuild | str:
     try:
         done = subprocess.run(
             [*PROBE, "describe"],
@@ -104,4 +95,4 @@ def _probe() -> HorovodInstall | str:
         return f"importing it crashed with signal {-done.returncode}."
     if done.returncode:
         return (done.stderr.strip().splitlines() or ["importing it failed."])[-1]
-    return HorovodInstall(**json.loads(done.stdout.splitlines()[-1]))
+    return LibraryBuild(**json.loads(done.stdout.splitlines()[-1]))

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from tfdist.install.find_pip import find_pip
 from tfdist.install.horovod.build_plan import BuildPlan, check_compiler, plan_build
-from tfdist.install.horovod.detect import HorovodInstall, find_horovod, install_key
+from tfdist.install.horovod.detect import find_horovod, install_key
 from tfdist.install.horovod.selftest import self_test
 from tfdist.install.horovod.wheel_build import RUNTIME_NEEDS, build_wheel
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.util.cache import cache_dir, locked_cache
 from tfdist.util.errors import InfeasibleError, TfdistError
 from tfdist.util.gpus import find_gpus
@@ -20,7 +21,7 @@ from tfdist.util.logged_commands import log_failure, run_logged
 
 @dataclass(frozen=True)
 class HorovodSetup:
-    install: HorovodInstall
+    install: LibraryBuild
     tensorflow: str
     tested: tuple[str, ...]  # those of gloo, mpi and nccl through which two ranks summed correctly
 
@@ -51,9 +52,7 @@ def setup_horovod(
     return HorovodSetup(install, plan.tensorflow, tested)
 
 
-def _already_installed(
-    plan: BuildPlan, mpi: bool | None, nccl: bool | None
-) -> HorovodInstall | None:
+def _already_installed(plan: BuildPlan, mpi: bool | None, nccl: bool | None) -> LibraryBuild | None:
     """The Horovod in place, if it has all that the plan has and nothing that was ruled out."""
     try:
         install = find_horovod()
@@ -88,7 +87,7 @@ def _build_and_install(
                 )
 
 
-def _newly_installed() -> HorovodInstall:
+def _newly_installed() -> LibraryBuild:
     importlib.invalidate_caches()
     try:
         return find_horovod()

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tfdist.install.horovod.build_plan import Mpi
-from tfdist.install.horovod.detect import PROBE, HorovodInstall
+from tfdist.install.horovod.detect import PROBE
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.util.logged_commands import log_failure, run_logged
 
 RANKS = 2
@@ -17,7 +18,7 @@ TIMEOUT_SECONDS = 300
 
 
 def self_test(
-    install: HorovodInstall, mpi: Mpi | None, log: Path, say: Callable[[str], None]
+    install: LibraryBuild, mpi: Mpi | None, log: Path, say: Callable[[str], None]
 ) -> tuple[str, ...]:
     """The names of the transports that passed. Raises TfdistError as soon as one does not."""
     hosts = f"localhost:{RANKS}"

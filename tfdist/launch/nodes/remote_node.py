@@ -9,12 +9,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Concatenate, Literal
+from typing import Any, Concatenate
 
 import psutil
 from pydantic import TypeAdapter
 
-from tfdist.install.horovod.detect import HorovodInstall
 from tfdist.launch.machine import Machine
 from tfdist.launch.nodes.node import Node, NodeLostError, P, R
 from tfdist.launch.nodes.service import Service
@@ -22,8 +21,10 @@ from tfdist.launch.nodes.wire import Message, SilenceError, Wire, adapters, sour
 from tfdist.results.record import Environment
 from tfdist.spec import entry_points
 from tfdist.spec.entry_points import python_arguments
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.spec.layout import DeviceType
-from tfdist.spec.loops.builtin_loop import Kernels, Tuning
+from tfdist.spec.loops.loop_info import NodeFacts
+from tfdist.spec.loops.loop_registry import DEFAULT_LOOP
 from tfdist.util import errors
 from tfdist.util.logged_commands import last_lines
 from tfdist.util.processes import end_trees
@@ -181,22 +182,22 @@ class RemoteMachine(Machine):
     def device_type(self, requested: str) -> DeviceType:
         return self._answer(Service.device_type, requested)
 
-    def horovod(self) -> HorovodInstall:
-        return self._answer(Service.horovod)
+    def library(self, name: str) -> LibraryBuild:
+        return self._answer(Service.library, name)
 
-    def environment(self, device_type: DeviceType, *, horovod: bool) -> Environment:
-        return self._answer(Service.environment, device_type, horovod)
+    def environment(
+        self, device_type: DeviceType, *, loop: str = DEFAULT_LOOP, libraries: tuple[str, ...] = ()
+    ) -> Environment:
+        return self._answer(Service.environment, device_type, loop, libraries)
 
-    def tuning(
-        self, device_type: DeviceType, kernels: Kernels, xla: Literal["auto", "on", "off"]
-    ) -> Tuning:
-        return self._answer(Service.tuning, device_type, kernels, xla)
+    def loop_facts(self, loop: str) -> NodeFacts:
+        return self._answer(Service.loop_facts, loop)
 
-    def start_asking(self, requested: str, *, horovod: bool) -> None:
-        """Begin the look-ups that import TensorFlow, so that all nodes make them at once."""
+    def start_asking(self, requested: str, libraries: Sequence[str]) -> None:
+        """Begin the look-ups that import a framework, so that all nodes make them at once."""
         self._ask(Service.device_type, requested)
-        if horovod:
-            self._ask(Service.horovod)
+        for name in libraries:
+            self._ask(Service.library, name)
 
     def _answer(self, method: Callable[..., R], *args: Any) -> R:
         answer: R = self._ask(method, *args).result()

@@ -9,20 +9,19 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal
 
-from tfdist.install.horovod.detect import HorovodInstall
 from tfdist.launch.launcher import try_here
 from tfdist.launch.machine import Machine
-from tfdist.launch.mpi import MpiFamily, find_mpi
+from tfdist.launch.mpi import MpiFlavour, find_mpi
 from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node_data import NodeData
 from tfdist.launch.nodes.node_files import CodeReceiver, FileState, RunFiles
 from tfdist.launch.nodes.process_group import GroupState, ProcessGroup
 from tfdist.results.record import Environment
 from tfdist.results.store import RunFolder
+from tfdist.spec.families.topology import LibraryBuild
 from tfdist.spec.layout import DeviceType
-from tfdist.spec.loops.builtin_loop import Kernels, Tuning
+from tfdist.spec.loops.loop_info import NodeFacts
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.user_facts import CodeFiles, UserModel
@@ -65,18 +64,18 @@ class Service:
     def device_type(self, requested: str) -> DeviceType:
         return self.machine.device_type(requested)
 
-    def horovod(self) -> HorovodInstall:
-        return self.machine.horovod()
+    def library(self, name: str) -> LibraryBuild:
+        return self.machine.library(name)
 
-    def environment(self, device_type: DeviceType, horovod: bool) -> Environment:
-        return self.machine.environment(device_type, horovod=horovod)
+    def environment(
+        self, device_type: DeviceType, loop: str, libraries: tuple[str, ...]
+    ) -> Environment:
+        return self.machine.environment(device_type, loop=loop, libraries=libraries)
 
-    def tuning(
-        self, device_type: DeviceType, kernels: Kernels, xla: Literal["auto", "on", "off"]
-    ) -> Tuning:
-        return self.machine.tuning(device_type, kernels, xla)
+    def loop_facts(self, loop: str) -> NodeFacts:
+        return self.machine.loop_facts(loop)
 
-    def mpi(self) -> MpiFamily | None:
+    def mpi(self) -> MpiFlavour | None:
         return find_mpi()
 
     # Data

@@ -5,17 +5,14 @@ import re
 import subprocess
 from collections.abc import Mapping
 
-from tfdist.util.errors import InputError, TfdistError
+from tfdist.launch.scheduler import SchedulerError
+from tfdist.util.errors import InputError
 
 COMMAND_SECONDS = 120  # a busy controller makes its clients wait and retry
 # A user's defaults for these commands would hide jobs and nodes.
 _FILTERS = ("SQUEUE_", "SCANCEL_", "SINFO_")
 GPU_GRES = re.compile(r"(?:^|,)gpu:(?:([^:,(]+):)?(\d+)")
 """The type and count in gpu:v100:4(S:0-1)."""
-
-
-class SlurmError(TfdistError):
-    """One of Slurm's commands failed. `cause` has its words."""
 
 
 def slurm(*command: str, environ: Mapping[str, str] | None = None) -> str:
@@ -37,9 +34,9 @@ def slurm(*command: str, environ: Mapping[str, str] | None = None) -> str:
             "Run this on one of the cluster's login nodes, or load its Slurm module.",
         ) from None
     except subprocess.TimeoutExpired:
-        raise SlurmError(f"{command[0]} gave no answer in {COMMAND_SECONDS} s.") from None
+        raise SchedulerError(f"{command[0]} gave no answer in {COMMAND_SECONDS} s.") from None
     if done.returncode:
-        raise SlurmError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
+        raise SchedulerError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
     return done.stdout
 
 
@@ -77,7 +74,7 @@ def per_node(text: str) -> list[int]:
     return counts
 
 
-def outside_any_job() -> dict[str, str]:
+def environ_without_job() -> dict[str, str]:
     """This environment, less what an enclosing job would hand down to a new one."""
     kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
     inherited = ("SLURM_", "SLURMD_", "PMI_", "PMIX_", "TF_CONFIG", "CUDA_VISIBLE_DEVICES")

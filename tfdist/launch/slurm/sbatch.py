@@ -2,17 +2,13 @@
 
 import re
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfdist.spec import entry_points
-from tfdist.spec.entry_points import python_arguments
-from tfdist.spec.layout import Layout
+from tfdist.launch.scheduler import JobOrder
 from tfdist.spec.options.site import Site, time_limit_seconds
 from tfdist.util.errors import InputError
 
-LOG_NAME = "job.log"
 # Slurm may send the warning up to a minute sooner still.
 WARNING_SECONDS = 120
 
@@ -23,14 +19,14 @@ def warning_seconds(site: Site) -> int:
     return min(WARNING_SECONDS, max(15, limit // 4))
 
 
-def job_options(site: Site, name: str, layout: Layout, fullest: int, folder: Path) -> list[str]:
-    """sbatch's options. `fullest` is the most devices on a node, and `folder` takes the log."""
+def job_options(site: Site, order: JobOrder) -> list[str]:
+    layout, fullest = order.layout, order.fullest
     gpus = ":".join(filter(None, ["gpu", site.gpu_type, str(fullest)]))
     options: dict[str, object] = {
-        "job-name": name,
+        "job-name": order.name,
         "nodes": layout.nodes,
         "ntasks-per-node": max(1, fullest * layout.workers // layout.devices),
-        "cpus-per-task": site.cpus_per_task,
+        "cpus-per-task": order.cpus_per_task,
         "gres": gpus if layout.device_type == "gpu" else None,
         "exclusive": site.exclusive or None,
         "mem": 0 if site.exclusive else None,  # all of it, which --exclusive alone does not give
@@ -40,7 +36,7 @@ def job_options(site: Site, name: str, layout: Layout, fullest: int, folder: Pat
         "signal": f"B:USR1@{warning_seconds(site)}",
         "requeue": True,
         "export": "ALL",
-        "output": _file_pattern(folder / LOG_NAME),
+        "output": _file_pattern(order.log),
         "open-mode": "append",
     }
     for option, given, value in (text.partition("=") for text in site.sbatch_option):
@@ -57,16 +53,15 @@ def job_options(site: Site, name: str, layout: Layout, fullest: int, folder: Pat
     ]
 
 
-def render_script(site: Site, options: Sequence[str], folder: Path) -> str:
+def render_script(site: Site, options: Sequence[str], command: Sequence[str]) -> str:
     parts = (option.partition("=") for option in options)
     directives = [
         f"#SBATCH {name}{given}{given and _quoted(value)}" for name, given, value in parts
     ]
-    python = site.remote_python or sys.executable
-    job = [python, *python_arguments(entry_points.BATCH_JOB), str(folder)]
     # A login shell defines `module`.
     shell = "#!/bin/bash -l" if site.setup else "#!/bin/bash"
-    return "\n".join([shell, *directives, "", "set -e", *site.setup, f"exec {shlex.join(job)}", ""])
+    body = ["set -e", *site.setup, f"exec {shlex.join(command)}"]
+    return "\n".join([shell, *directives, "", *body, ""])
 
 
 def _file_pattern(path: Path) -> str:

@@ -14,9 +14,9 @@ from tfdist.launch.nodes.remote_node import AGENT
 from tfdist.launch.remote_launcher import RemoteLauncher
 from tfdist.launch.slurm.commands import gpus_to_ask_for, host_names, per_node
 from tfdist.launch.supervision.attempt import Mpirun
+from tfdist.spec.families.topology import Topology
 from tfdist.spec.layout import DeviceType
 from tfdist.spec.options.site import Site
-from tfdist.spec.strategies import Family
 from tfdist.util.errors import InfeasibleError
 from tfdist.util.network import Place
 
@@ -42,7 +42,7 @@ class SrunLauncher(RemoteLauncher):
         super().__init__(site, say)
 
     @classmethod
-    def applies(cls, site: Site, family: Family | None) -> bool:
+    def applies(cls, site: Site, topology: Topology | None) -> bool:
         return bool(allocated_nodes() and (site.launcher == "slurm" or shutil.which("srun")))
 
     def find_hosts(self) -> list[Host]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfdist.launch.launcher import Launch
-from tfdist.launch.mpi import MpiFamily
+from tfdist.launch.mpi import MpiFlavour
 from tfdist.launch.nodes.assignment import Assignment
 from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
 from tfdist.launch.nodes.sending import send_file
@@ -36,7 +36,7 @@ class NodeShare:
 
 @dataclass(frozen=True)
 class Mpirun:
-    family: MpiFamily
+    family: MpiFlavour
     node: Node
     """Where it runs, which need not be a node with workers."""
     names: Sequence[str] = ()
@@ -61,7 +61,7 @@ def run_attempt(
         with ExitStack() as cleanup:
             seats, all_ranks = [], rank_ranges([share.workers for share in shares])
             for share, ranks in zip(shares, all_ranks, strict=True):
-                count = ports_needed(job, ranks, mpi=bool(mpi))
+                count = 0 if mpi else ports_needed(job, ranks)
                 if first_port:
                     ports = list(range(first_port, first_port + count))
                     if taken := share.node.call(Service.taken_ports, ports):

@@ -11,9 +11,10 @@ from tfdist.launch.nodes.service import Service
 from tfdist.launch.rendezvous import Seat
 from tfdist.launch.supervision.watch import Watch, Worker
 from tfdist.results.record import FailureKind
+from tfdist.util.addresses import split_address
 from tfdist.util.errors import TfdistError
 from tfdist.util.logged_commands import log_ending
-from tfdist.util.network import REFUSED, split_address
+from tfdist.util.network import REFUSED
 from tfdist.worker.events import Failure
 
 # Long enough to tell a frozen worker from a busy one, once a peer has given up on it.

@@ -1,24 +1,18 @@
-"""What a matrix would do, for --dry-run."""
+"""Show what a matrix would do, for --dry-run."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
 from tfdist.report.tables import Column, number
-from tfdist.results.store import Store
 from tfdist.spec.run_spec import OPTIONS, RunSpec
-from tfdist.study.plan import PlannedRun
-from tfdist.study.queue.queue_plan import QueuedPoint
-from tfdist.study.reuse import Rerun, is_done
-from tfdist.util.errors import InputError
+from tfdist.study.dispatch import PointPreview
 
 _ALWAYS_SHOWN = ("strategy", "batch_size", "global_batch_size")
 
 
 def varying_options(specs: Sequence[RunSpec]) -> list[str]:
-    """The settings that tell `specs` apart, besides strategy, batch and size."""
+    """Return the settings that tell `specs` apart, besides strategy, batch and size."""
     return [
         name
         for name, option in OPTIONS.items()
@@ -27,21 +21,9 @@ def varying_options(specs: Sequence[RunSpec]) -> list[str]:
     ]
 
 
-def plan_document(plan: Sequence[PlannedRun | QueuedPoint], store: Store, rerun: Rerun) -> Document:
-    axes = varying_options(
-        [(item if isinstance(item, PlannedRun) else item.run).spec for item in plan]
-    )
-    points: dict[str, list[PlannedRun]] = defaultdict(list)
-    rows: list[dict[str, Any]] = []
-    for item in plan:
-        if isinstance(item, PlannedRun):
-            points[item.point_id].append(item)
-        else:
-            row = _row(item.run, axes, item.request.repeats, item.runs_left)
-            rows.append(row | {"script": item.script or None})
-    for runs in points.values():
-        left = sum(run.job is not None and not _is_stored(run, store, rerun) for run in runs)
-        rows.append(_row(runs[0], axes, len(runs), left))
+def plan_document(points: Sequence[PointPreview]) -> Document:
+    axes = varying_options([point.run.spec for point in points])
+    rows = [_row(point, axes) for point in points]
     columns = [
         Column("strategy", "Strategy"),
         Column("mode", "Mode"),
@@ -69,7 +51,8 @@ def plan_document(plan: Sequence[PlannedRun | QueuedPoint], store: Store, rerun:
     return Document(blocks=blocks, json={"points": rows}, csv=rows)
 
 
-def _row(first: PlannedRun, axes: Sequence[str], repeats: int, left: int) -> dict[str, Any]:
+def _row(point: PointPreview, axes: Sequence[str]) -> dict[str, Any]:
+    first, left = point.run, point.runs_left
     return {
         "strategy": first.spec.strategy,
         "mode": first.spec.mode,
@@ -77,12 +60,7 @@ def _row(first: PlannedRun, axes: Sequence[str], repeats: int, left: int) -> dic
         **first.layout.model_dump(),
         "status": "skipped" if first.refusal else "planned" if left else "stored",
         "reason": first.reason,
-        "repeats": repeats if first.job else 0,
+        "repeats": point.repeats if first.job else 0,
         "runs_left": left,
+        **({} if point.script is None else {"script": point.script or None}),
     }
-
-
-def _is_stored(run: PlannedRun, store: Store, rerun: Rerun) -> bool:
-    with suppress(InputError):
-        return is_done(run, store.load(run.id), rerun)
-    return False

@@ -1,10 +1,20 @@
-"""Choose kernels, compiler and process environment. The launcher reads this without TensorFlow."""
+"""Declare tfdist's built-in loop, which trains a Keras model with TensorFlow."""
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from pydantic import Field
+
+from tfdist.spec.job import Job, Tuning
+from tfdist.spec.layout import DeviceType
+from tfdist.spec.loops.loop_info import FrameworkFailure, LoopInfo, NodeFacts
+from tfdist.spec.models import MODELS
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.stored import Stored
+from tfdist.spec.user_facts import UserModel
+from tfdist.util.errors import InfeasibleError
 
 Kernels = Literal["stock", "tuned"]
 
@@ -21,43 +31,101 @@ _CPU_INFO = Path("/proc/cpuinfo")
 _ONEDNN_BY_DEFAULT = re.compile(
     r"\b(avx512_vnni|avx512_bf16|avx_vnni|amx_tile|amx_int8|amx_bf16)\b|CPU part\s*: 0xd40\b"
 )
+# Only TensorFlow's own allocator raises ResourceExhaustedError. A copy to a full GPU, the search
+# for a convolution algorithm, cuDNN, cuBLAS and NCCL each say it in an error of another kind.
+_GPU_IS_FULL = re.compile(
+    "Dst tensor is not initialized|RESOURCE_EXHAUSTED|STATUS_ALLOC_FAILED|out.of.memory", re.I
+)
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """How a model will run. `environment` must be set before the worker process starts."""
+class BuiltinSettings(Stored):
+    """These say how the built-in loop computes its gradients."""
 
-    kernels: Kernels
-    xla: bool
-    onednn: bool
-    environment: dict[str, str]
+    xla: bool = Field(title="XLA")
+    kernels: Kernels = Field(title="kernels")
+    onednn: bool = Field(title="oneDNN")
 
 
-def choose_tuning(
-    device_type: Literal["cpu", "gpu"], kernels: Kernels, xla: Literal["auto", "on", "off"]
-) -> Tuning:
-    """The fastest known settings. Batch, strategy and device count have no say in them.
+def settings_of(job: Job) -> BuiltinSettings:
+    return BuiltinSettings.model_validate(job.tuning.settings)
 
-    GPUs run the stock layers, which call cuDNN, under XLA. On CPUs, XLA's convolutions are slower
-    than oneDNN's and take long to compile, so it is off unless asked for, as it is in Keras.
-    """
-    on_gpu = device_type == "gpu"
-    allocator = _KEEP_FREED_MEMORY if kernels == "tuned" else {}
-    if on_gpu:
-        kernels = "stock"
-    onednn = kernels == "tuned" or _onednn_by_default()
-    return Tuning(
-        kernels=kernels,
-        xla=on_gpu if xla == "auto" else xla == "on",
-        onednn=onednn,
+
+def can_overlap(job: Job) -> bool:
+    """Say whether gradients appear one by one. XLA and accumulation hand them over all at once."""
+    return not settings_of(job).xla and job.spec.accumulate == 1
+
+
+class _BuiltinLoopInfo(LoopInfo):
+    def entry_point(self, spec: RunSpec) -> str:
+        if spec.allreduce_bytes:
+            return "tfdist.training.allreduce_benchmark:AllReduceBenchmark"
+        return self.factory
+
+    def examine_node(self) -> NodeFacts:
+        """Find whether a TensorFlow process started here, in this environment, would use oneDNN."""
+        asked = os.environ.get(_ONEDNN_SWITCH, "").lower()
+        if asked in ("0", "false", "1", "true"):
+            return {"onednn": asked in ("1", "true")}
+        cpu = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+        return {"onednn": bool(_ONEDNN_BY_DEFAULT.search(cpu))}
+
+    def tune(
+        self, spec: RunSpec, device_type: DeviceType, node: NodeFacts, user_model: UserModel | None
+    ) -> Tuning:
+        """Choose the fastest known settings. Batch, strategy and device count have no say in them.
+
+        GPUs run the stock layers, which call cuDNN, under XLA. On CPUs, XLA's convolutions are
+        slower than oneDNN's and take long to compile, so it is off unless asked for, as in Keras.
+        """
+        on_gpu = device_type == "gpu"
+        kernels: Kernels = "stock" if on_gpu else spec.kernels
+        onednn = kernels == "tuned" or bool(node["onednn"])
+        # XLA has no deterministic gradient for max pooling.
+        xla = on_gpu and not spec.deterministic if spec.xla == "auto" else spec.xla == "on"
+        if spec.has_user_model:
+            # The user's layers run as they are, in a process that is set up as for any other model.
+            kernels, xla = "stock", xla and (user_model is None or user_model.compiles)
         # Set even where it is the default, so that the record also holds for workers on other CPUs.
-        environment={_ONEDNN_SWITCH: str(int(onednn)), **allocator},
-    )
+        environment = {_ONEDNN_SWITCH: str(int(onednn))}
+        return Tuning(
+            settings=BuiltinSettings(xla=xla, kernels=kernels, onednn=onednn).model_dump(),
+            environment=environment | (_KEEP_FREED_MEMORY if spec.kernels == "tuned" else {}),
+        )
+
+    def check(self, job: Job) -> None:
+        spec, model = job.spec, MODELS.get(job.spec.model)
+        if spec.xla == "on" and job.user_model and not job.user_model.compiles:
+            raise InfeasibleError(
+                f"{spec.model} has layers that XLA cannot compile.", "Use --xla off."
+            )
+        if spec.deterministic and settings_of(job).xla and model and model.max_pools:
+            raise InfeasibleError(
+                f"XLA has no deterministic gradient for the max pooling in {spec.model}.",
+                "Use --xla off, or leave --deterministic out.",
+            )
+
+    def failure_kind(self, error: Exception) -> FrameworkFailure | None:
+        classes = {kind.__name__ for kind in type(error).__mro__}
+        full = "OpError" in classes and _GPU_IS_FULL.search(str(error))
+        if full or "ResourceExhaustedError" in classes:
+            return "out_of_memory"
+        return "collective_timeout" if "DeadlineExceededError" in classes else None
 
 
-def _onednn_by_default() -> bool:
-    """Whether a TensorFlow process started here, in this environment, would use oneDNN."""
-    asked = os.environ.get(_ONEDNN_SWITCH, "").lower()
-    if asked in ("0", "false", "1", "true"):
-        return asked in ("1", "true")
-    return _CPU_INFO.exists() and bool(_ONEDNN_BY_DEFAULT.search(_CPU_INFO.read_text()))
+BUILTIN_LOOP = _BuiltinLoopInfo(
+    name="builtin",
+    factory="tfdist.training.trainer:Trainer",
+    applies=lambda spec, strategy: True,
+    packages={"tensorflow": "TensorFlow", "keras": "Keras"},
+    variables={"KERAS_BACKEND": "tensorflow", "NO_GCE_CHECK": "true"},
+    recorded_variables=(
+        "TF_CUDNN_USE_AUTOTUNE",
+        "TF_DETERMINISTIC_OPS",
+        _ONEDNN_SWITCH,
+        "TF_GPU_ALLOCATOR",
+        "TF_GPU_THREAD_MODE",
+        "TF_XLA_FLAGS",
+        "XLA_FLAGS",
+    ),
+    settings=BuiltinSettings,
+)

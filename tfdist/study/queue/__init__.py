@@ -1,1 +1,1 @@
-"""A study in Slurm's queue: one job for each point."""
+"""This package runs a study through a scheduler's queue, as one job for each point."""

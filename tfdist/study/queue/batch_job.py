@@ -1,14 +1,14 @@
-"""What runs inside the Slurm job of one point, given its folder: every repeat."""
+"""Make every repeat of one point, inside its job. The argument is the job's folder.
 
-import os
+Scripts that wait in users' queues name this module, so it must keep its path.
+"""
+
 import signal
 import sys
 from pathlib import Path
 
 from tfdist.launch.launcher import Stop
-from tfdist.launch.slurm.commands import slurm
-from tfdist.launch.slurm.sbatch import warning_seconds
-from tfdist.launch.slurm.srun import SrunLauncher
+from tfdist.launch.selection import scheduler_class
 from tfdist.results.checkpoint import checkpoint_step
 from tfdist.results.record import Epoch, RunRecord
 from tfdist.study.plan import equalise_threads, plan_points
@@ -25,13 +25,14 @@ def _say(text: str) -> None:
     print(text, flush=True)
 
 
-class _Job(Observer):
+class _BatchJob(Observer):
     def __init__(self, ticket: Ticket, request: Request) -> None:
         self._ticket = ticket
         self._request = request
         self.outcome = ticket.read(Outcome) or Outcome()
+        self.scheduler = scheduler_class(request.scheduler)
         self._stop: Stop | None = None
-        grace = 0.75 * warning_seconds(request.site)
+        grace = 0.75 * self.scheduler.warning_seconds(request.site)
         signal.signal(
             signal.SIGUSR1, lambda *_: setattr(self, "_stop", Stop(_NEAR_THE_LIMIT, grace))
         )
@@ -39,7 +40,7 @@ class _Job(Observer):
     def run(self) -> bool:
         """Whether there is more to do than the time limit allowed."""
         request, store, outcome = self._request, self._ticket.store, self.outcome
-        with SrunLauncher(request.site, _say) as launcher:
+        with self.scheduler.open_allocation(request.site, _say) as launcher:
             specs = equalise_threads([request.spec], launcher, request.busiest)
             runs = plan_points(
                 specs, request.repeats, launcher, _say, own_outputs=request.own_outputs
@@ -92,12 +93,12 @@ def main(folder: str) -> int:
     if (request := ticket.read(Request)) is None:
         _say(f"Error: {folder} cannot be read here. Give --out a folder that all nodes share.")
         return 2
-    job = _Job(ticket, request)
+    job = _BatchJob(ticket, request)
     try:
         if job.run():
             _say("The time limit is near. Queueing this job again.")
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # which is how Slurm ends this try
-            slurm("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The scheduler ends this try with it.
+            job.scheduler.requeue()
             return 0
     except (TfdistError, OSError) as error:
         _say(f"Error: {error}")

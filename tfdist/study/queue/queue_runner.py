@@ -1,18 +1,20 @@
-"""Submit a study's jobs to Slurm, follow them, and pick up those of an earlier command."""
+"""Submit a study's jobs to a scheduler, follow them, and pick up those of an earlier command."""
 
-import os
-import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tfdist.launch.launcher import Say, Stop, named_variables
-from tfdist.launch.slurm.commands import SlurmError, outside_any_job, slurm
-from tfdist.launch.slurm.lifeline import Lifeline
+from tfdist.launch.launcher import Say, Stop
+from tfdist.launch.scheduler import (
+    JobId,
+    JobStatus,
+    Lifeline,
+    QueueFullError,
+    Scheduler,
+    SchedulerError,
+)
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
-from tfdist.spec.options.site import Site
 from tfdist.study.caps import Caps, Meter
 from tfdist.study.queue.queue_plan import QueuedPoint
 from tfdist.study.queue.ticket import Outcome
@@ -25,24 +27,20 @@ from tfdist.util.wording import counted, size_name
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 15.0
 CONTROLLER_DOWN_SECONDS = 600.0
 CHECKPOINT_SECONDS = 22.0
-_TOO_MANY_JOBS = re.compile(r"MaxSubmit|job submit limit|temporarily unable")
-_TOO_LARGE = re.compile(
-    r"node configuration is not available|More processors|Node count|MaxNode|MaxGRES"
-)
 
 
 @dataclass
-class _Job:
+class _QueuedJob:
     point: QueuedPoint
-    id: int
-    own: bool
-    """Submitted by this command, which then cancels it when it is stopped."""
-    state: str = ""
+    id: JobId
+    attached: bool
+    """This command submitted it and waits for it, and so cancels it when it is stopped."""
+    state: str | None = None
 
 
-class Queue:
-    def __init__(self, site: Site, store: Store, say: Say, caps: Caps | None = None) -> None:
-        if site.detach and caps:
+class QueueRunner:
+    def __init__(self, scheduler: Scheduler, store: Store, say: Say, caps: Caps) -> None:
+        if scheduler.site.detach and caps:
             raise InputError(
                 "--max-time and --max-cost need a command that waits, and --detach leaves.",
                 "Leave --detach out, or bound each job with --time-limit.",
@@ -50,40 +48,46 @@ class Queue:
         self.stopped: Stop | None = None
         self.unfinished = 0
         """The points that are still queued or running, or not yet submitted, on return."""
-        self._site = site
+        self._scheduler = scheduler
+        self._detach = scheduler.site.detach
         self._store = store
         self._say = say
-        self._meter = Meter(caps or Caps())
-        self._environment = outside_any_job() | named_variables(site)
-        self._jobs: list[_Job] = []
+        self._meter = Meter(caps)
+        self._jobs: list[_QueuedJob] = []
         self._waiting: list[QueuedPoint] = []
         self._submitting: QueuedPoint | None = None
         self._records: dict[str, list[RunRecord]] = {}
 
     def run(self, points: Sequence[QueuedPoint]) -> list[RunRecord]:
         """The records of every point that has ended. Under --detach it returns at once."""
-        listed = self._list()
+        listed = self._poll()
         for point in points:
             if point.ticket.job_name in listed:
-                self._jobs.append(_Job(point, listed[point.ticket.job_name][0], own=False))
+                self._jobs.append(
+                    _QueuedJob(point, listed[point.ticket.job_name].id, attached=False)
+                )
             elif point.run.refusal:
                 self._keep(point, point.run.skipped(point.request.command))
-            elif point.runs_left:
-                self._waiting.append(point)
             else:
-                self._records[point.ticket.job_name] = list(filter(None, point.records()))
+                records = self._fetch(point)  # An earlier command may have left before the end.
+                if point.runs_left:
+                    self._waiting.append(point)
+                else:
+                    self._records[point.ticket.job_name] = records
         new = counted(len(self._waiting), "job")
         self._say(f"{new} to submit, {len(self._jobs)} already in the queue.")
-        with Lifeline() as lifeline:
+        with Lifeline(self._scheduler.kill_command) as lifeline:
             try:
                 self._follow(lifeline)
-            except SlurmError as error:  # the jobs may be well, and days into their work
+            except SchedulerError as error:  # the jobs may be well, and days into their work
                 self._jobs = []
-                raise SlurmError(error.cause, "The same command picks its jobs up again.") from None
+                raise SchedulerError(
+                    error.cause, "The same command picks its jobs up again."
+                ) from None
             finally:
                 self.unfinished = len(self._jobs) + len(self._waiting)
                 self._cancel(
-                    [job for job in self._jobs + self._in_doubt() if job.own or self.stopped]
+                    [job for job in self._jobs + self._in_doubt() if job.attached or self.stopped]
                 )
                 lifeline.hold([])
         return [
@@ -92,12 +96,12 @@ class Queue:
             for record in self._records.get(point.ticket.job_name, [])
         ]
 
-    def _in_doubt(self) -> list[_Job]:
-        """The job of an sbatch that was interrupted or fell silent after Slurm had taken it."""
+    def _in_doubt(self) -> list[_QueuedJob]:
+        """Find a job whose submission was interrupted or fell silent after it was accepted."""
         if (point := self._submitting) is None:
             return []
-        found = self._list().get(point.ticket.job_name)
-        return [_Job(point, found[0], own=not self._site.detach)] if found else []
+        found = self._poll().get(point.ticket.job_name)
+        return [_QueuedJob(point, found.id, attached=not self._detach)] if found else []
 
     def _follow(self, lifeline: Lifeline) -> None:
         pause = FIRST_PAUSE_SECONDS
@@ -105,11 +109,11 @@ class Queue:
             while self._waiting and self._submit(self._waiting[0]):
                 self._waiting.pop(0)
                 self._submitting = None
-                lifeline.hold([job.id for job in self._jobs if job.own])
+                lifeline.hold([job.id for job in self._jobs if job.attached])
             changed = self._update()
             self._meter.bill(*(j.point.run.layout for j in self._jobs if j.state == "running"))
             self.stopped = self._meter.stop()
-            if self._site.detach or self.stopped or not (self._jobs or self._waiting):
+            if self._detach or self.stopped or not (self._jobs or self._waiting):
                 return
             pause = FIRST_PAUSE_SECONDS if changed else min(1.1 * pause, LONGEST_PAUSE_SECONDS)
             time.sleep(pause)
@@ -119,80 +123,60 @@ class Queue:
         ticket, self._submitting = point.ticket, point
         ticket.write(point.request)
         ticket.write(Outcome())
-        ticket.script.write_text(point.script)
+        ticket.script.write_text(point.script.text)
         try:
-            answer = slurm(
-                "sbatch",
-                "--parsable",
-                *point.options,
-                str(ticket.script),
-                environ=self._environment,
-            )
-        except SlurmError as error:
-            if _TOO_MANY_JOBS.search(error.cause) and self._jobs:
-                return False
-            if not _TOO_LARGE.search(error.cause):
-                raise InputError(error.cause, f"Its script is {ticket.script}.") from None
-            refusal = InfeasibleError(
-                f"{error.cause}.", "Ask for less, or for another --partition."
-            )
-            self._keep(
-                point, replace(point.run, job=None, refusal=refusal).skipped(point.request.command)
-            )
+            job_id = self._scheduler.submit(ticket.job_name, ticket.script, point.script.options)
+        except InfeasibleError as refusal:
+            refused = replace(point.run, job=None, refusal=refusal)
+            self._keep(point, refused.skipped(point.request.command))
             return True
-        job_id = int(answer.split()[-1].partition(";")[0])
-        self._jobs.append(_Job(point, job_id, own=not self._site.detach))
+        except SchedulerError as error:
+            if isinstance(error, QueueFullError) and self._jobs:
+                return False
+            raise InputError(error.cause, f"Its script is {ticket.script}.") from None
+        self._jobs.append(_QueuedJob(point, job_id, attached=not self._detach))
         ticket.write(point.request.model_copy(update={"job_id": job_id}))
         return True
 
     def _update(self) -> bool:
         """Whether any job has changed its state."""
-        listed, changed = self._list(), False
+        listed, changed = self._poll(), False
         for job in list(self._jobs):
-            _, state = listed.get(job.point.ticket.job_name, (None, None))
-            if state is None:
+            if status := listed.get(job.point.ticket.job_name):
+                state = status.state
+            else:
                 self._jobs.remove(job)
                 state = self._collect(job.point)
             if state != job.state:
                 job.state, changed = state, True
                 run = job.point.run
                 size = size_name(run.layout.devices, run.layout.nodes)
-                if state not in ("completing", "pending"):  # which pass in a moment
+                if state:
                     self._say(
                         f"Job {job.id} ({run.spec.strategy}, {run.spec.mode}, {size}): {state}"
                     )
         return changed
 
-    def _list(self) -> dict[str, tuple[int, str]]:
-        """The id and state of each of this user's jobs, by name."""
+    def _poll(self) -> dict[str, JobStatus]:
+        """List the jobs, and wait out a controller that is down."""
         deadline = time.monotonic() + CONTROLLER_DOWN_SECONDS
         while True:
             try:
-                table = slurm(
-                    "squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"
-                )
-                break
-            except SlurmError as error:  # which says nothing of the jobs
+                return self._scheduler.poll()
+            except SchedulerError as error:
                 if time.monotonic() > deadline:
                     raise
                 self._say(f"Warning: {error.cause} Trying again.")
                 time.sleep(LONGEST_PAUSE_SECONDS)
-        jobs = {}
-        for row in (line.strip().split("|", 3) for line in table.splitlines()):
-            if len(row) == 4 and row[0].isdecimal():
-                job_id, state, reason, name = row
-                why = f" ({reason})" if state == "PENDING" and reason != "None" else ""
-                jobs[name] = (int(job_id), state.lower() + why)
-        return jobs
 
-    def _any_listed(self, ids: Sequence[str]) -> bool:
-        return any(str(job_id) in ids for job_id, _ in self._list().values())
+    def _fetch(self, point: QueuedPoint) -> list[RunRecord]:
+        self._scheduler.fetch(point.ticket.folder)
+        return list(filter(None, point.records()))
 
     def _collect(self, point: QueuedPoint) -> str:
         """Take up the records of a job that has left the queue, and say how it went."""
+        records = self._records[point.ticket.job_name] = self._fetch(point)
         outcome = point.ticket.read(Outcome) or Outcome()
-        records = list(filter(None, point.records()))
-        self._records[point.ticket.job_name] = records
         if not any(record.status == "skipped" for record in records):
             self._store.discard(point.run.point_id)
         failed = [record for record in records if record.status != "ok"]
@@ -211,22 +195,18 @@ class Queue:
         self._store.save(record)
         self._records.setdefault(point.ticket.job_name, []).append(record)
 
-    def _cancel(self, jobs: Sequence[_Job]) -> None:
+    def _cancel(self, jobs: Sequence[_QueuedJob]) -> None:
         """Running jobs are asked to checkpoint first. A second Ctrl-C cuts that short."""
         if left := [str(job.id) for job in self._jobs if job not in jobs]:
             self._say(f"These jobs go on without this command: {' '.join(left)}")
         if not jobs:
             return
-        ids = [str(job.id) for job in jobs]
-        self._say(f"Cancelling the jobs {' '.join(ids)}")
-        with suppress(SlurmError):
-            slurm("scancel", "--quiet", "--state=PENDING", *ids)
-        with suppress(SlurmError):
-            slurm("scancel", "--quiet", "--state=RUNNING", "--batch", "--signal=TERM", *ids)
+        ids = [job.id for job in jobs]
+        self._say(f"Cancelling the jobs {' '.join(map(str, ids))}")
+        self._scheduler.cancel(ids, gently=True)
         deadline = time.monotonic() + CHECKPOINT_SECONDS
-        while time.monotonic() < deadline and self._any_listed(ids):
+        while time.monotonic() < deadline and any(job.id in ids for job in self._poll().values()):
             time.sleep(FIRST_PAUSE_SECONDS)
-        with suppress(SlurmError):
-            slurm("scancel", "--quiet", *ids)
+        self._scheduler.cancel(ids, gently=False)
         for job in jobs:
-            self._records[job.point.ticket.job_name] = list(filter(None, job.point.records()))
+            self._records[job.point.ticket.job_name] = self._fetch(job.point)

@@ -1,4 +1,4 @@
-"""What a command and the Slurm job of one point tell each other, through the results folder.
+"""A command and the job of one point talk to each other through files in the results folder.
 
 These are stored formats. Fields may be added with a default; anything else needs a new version.
 """
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from tfdist.launch.slurm.sbatch import LOG_NAME
+from tfdist.launch.scheduler import JobId
 from tfdist.results.store import Store
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
@@ -34,7 +34,9 @@ class Request(BaseModel):
     site: Site
     rerun: Rerun
     command: list[str]
-    job_id: int | None = None
+    job_id: JobId | None = None
+    scheduler: str = "sbatch"
+    """This names an entry of LAUNCHERS."""
 
 
 class Outcome(BaseModel):
@@ -73,7 +75,7 @@ class Ticket:
 
     @property
     def log(self) -> Path:
-        return self.folder / LOG_NAME
+        return self.folder / "job.log"
 
     def read(self, kind: type[Model]) -> Model | None:
         """None where it is absent or damaged. The records are what counts, and a job finds them."""

@@ -1,0 +1,1 @@
+"""Each file here declares one family of strategies, as a Topology."""

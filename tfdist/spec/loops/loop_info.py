@@ -1,0 +1,59 @@
+"""A LoopInfo describes a training loop to code that must not import its framework."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tfdist.spec.families.topology import StrategyInfo
+from tfdist.spec.job import Job, Tuning
+from tfdist.spec.layout import DeviceType
+from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.stored import Stored
+from tfdist.spec.user_facts import UserModel
+
+NodeFacts = dict[str, bool | str]
+"""These are whatever a loop must know of a node in order to choose its settings."""
+
+FrameworkFailure = Literal["out_of_memory", "collective_timeout"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopInfo:
+    """A LoopInfo says when a loop runs, what it needs, and what a record says of it.
+
+    A loop that has settings of its own, or a framework with errors of its own, subclasses it.
+    """
+
+    name: str
+    factory: str
+    """This is the `module:Class` of its `Loop`, which only workers import."""
+    applies: Callable[[RunSpec, StrategyInfo], bool]
+    packages: Mapping[str, str] = field(default_factory=dict)
+    """These map each distribution whose version identifies a run to its name in messages."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Every worker gets these environment variables."""
+    recorded_variables: tuple[str, ...] = ()
+    """These environment variables change its results, so records keep them."""
+    settings: type[Stored] = Stored
+    """Its fields are the loop's part of a record. Reports name them by their titles."""
+
+    def entry_point(self, spec: RunSpec) -> str:
+        """Return the `module:Class` of the `Task` that each worker runs."""
+        return self.factory
+
+    def examine_node(self) -> NodeFacts:
+        """Look at this machine, which is one that will run the workers."""
+        return {}
+
+    def tune(
+        self, spec: RunSpec, device_type: DeviceType, node: NodeFacts, user_model: UserModel | None
+    ) -> Tuning:
+        """Choose the values of `settings`, and the variables that bring them about."""
+        return Tuning()
+
+    def check(self, job: Job) -> None:
+        """Raise InfeasibleError if the loop cannot run `job`."""
+
+    def failure_kind(self, error: Exception) -> FrameworkFailure | None:
+        """Recognise an exception of the framework, which may itself have failed to load."""
+        return None
