@@ -7,7 +7,7 @@ from tests.analysis.simulated import table_points
 from tests.records import make_record, make_repeats
 from tfdist.analysis.recommend.choice import Goal, recommend
 from tfdist.analysis.recommend.price_matching import offers_of
-from tfdist.analysis.recommend.setups import Work
+from tfdist.analysis.recommend.setups import TrainingLength
 from tfdist.analysis.summary import summarise
 from tfdist.cli.spec_flags import single_values
 from tfdist.cli.train_command import train
@@ -17,7 +17,7 @@ from tfdist.util.errors import InputError
 
 # With 60,000 examples at 100 a device, ten epochs take 600, 330, 195 and 150 s, and 7 s to start.
 STEPS = {1: 0.1, 2: 0.11, 4: 0.13, 8: 0.2}
-TEN = Work(epochs=10)
+TEN = TrainingLength(epochs=10)
 A_CENT_A_SECOND = {"price_per_gpu_hour": ["36"]}
 
 
@@ -114,7 +114,7 @@ def test_a_target_borrows_the_epochs_and_recipe_of_a_full_run():
     recipe = {"epochs": 4, "lr_decay": "step:2/3", "strategy": "mirrored"}
     records = runs() + runs({2: 0.5}, curve=[0.5, 0.8, 0.91, 0.92], **recipe)
     records += runs({8: 0.5}, curve=[0.1, 0.2, 0.3, 0.4], **recipe)
-    advice = advise(records, Work(target_accuracy=0.9), deadline_seconds=80)
+    advice = advise(records, TrainingLength(target_accuracy=0.9), deadline_seconds=80)
     assert advice.best.seconds.value == pytest.approx(7 + 195 * 0.3)
     assert "never get there" in advice.best.warnings[0]
     assert all(setup.point.devices < 8 for setup in advice.setups)
@@ -122,7 +122,7 @@ def test_a_target_borrows_the_epochs_and_recipe_of_a_full_run():
     assert (spec.strategy, spec.devices, spec.epochs) == ("horovod", 4, 4)
     assert (spec.lr_decay, spec.target_accuracy, spec.stop_at_target) == ("step:2/3", 0.9, True)
     with pytest.raises(InputError, match="reached the target"):
-        advise(runs(), Work(target_accuracy=0.9))
+        advise(runs(), TrainingLength(target_accuracy=0.9))
 
 
 def full_and_short(devices, curve=None, **options):
@@ -134,7 +134,7 @@ def full_and_short(devices, curve=None, **options):
 
 def test_a_size_that_missed_the_target_borrows_nothing():
     records = full_and_short(1, [0.8, 0.95]) + full_and_short(8, [0.5, 0.7]) + full_and_short(2)
-    advice = advise(records, Work(target_accuracy=0.94))
+    advice = advise(records, TrainingLength(target_accuracy=0.94))
     assert {setup.point.devices for setup in advice.setups} == {1, 2}
     assert "at 8: a full run of this size already missed" in " ".join(advice.left_out)
     warned = {s.point.devices: " ".join(s.warnings) for s in advise(records).setups}
@@ -162,7 +162,7 @@ def test_batch_norm_sees_only_a_micro_batch():
     assert "takes 8 examples at a time, and accuracy was checked only down to 32" in warned[4]
 
 
-@pytest.mark.parametrize("work", [TEN, Work(target_accuracy=0.9)])
+@pytest.mark.parametrize("work", [TEN, TrainingLength(target_accuracy=0.9)])
 def test_a_thinner_batch_than_was_trained_is_a_risk_to_batch_norm(work):
     records = full_and_short(1) + full_and_short(2, [0.8, 0.95]) + full_and_short(8)
     setups = advise(records, work).setups
@@ -174,7 +174,7 @@ def test_a_thinner_batch_than_was_trained_is_a_risk_to_batch_norm(work):
 )
 def test_accuracy_carries_over_only_where_the_sums_are_the_same(option, lent):
     records = full_and_short(1, [0.8, 0.95]) + full_and_short(2, **option)
-    advice = advise(records, Work(target_accuracy=0.9))
+    advice = advise(records, TrainingLength(target_accuracy=0.9))
     assert any(setup.point.devices == 2 for setup in advice.setups) == lent
 
 
@@ -207,7 +207,9 @@ def test_the_command_parses_into_the_run_that_was_recommended(options):
 def test_a_table_without_nodes_is_not_billed_as_one_node(tmp_path):
     points = table_points(tmp_path / "t.csv", "devices,images_per_second\n1,100\n32,3000\n")
     offers = offers_of(price_per_node_hour=["36"])
-    best = recommend(points, Work(epochs=1, examples=300_000), offers, Goal(), devices=()).best
+    best = recommend(
+        points, TrainingLength(epochs=1, examples=300_000), offers, Goal(), devices=()
+    ).best
     assert (best.cost_usd.value, best.command) == (pytest.approx(4 * 100 * 0.01), None)
 
 

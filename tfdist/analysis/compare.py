@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from tfdist.analysis.equal_work import requested_settings, work
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import CONFIDENCE, Estimate
@@ -78,7 +79,7 @@ def compare_points(
 
 def _by_request(points: Sequence[Point], named: bool) -> dict[Hashable, list[Point]]:
     def request(point: Point) -> Hashable:
-        asked = repr(sorted(point.settings.items()))
+        asked = requested_settings(point)
         return point.series if point.outside and named else asked, point.devices, point.nodes
 
     return grouped(points, request)
@@ -152,8 +153,10 @@ def _facts(point: Point) -> dict[str, str]:
             **own.versions,
             **own.variables,
         }
+    done = work(point)
     facts |= {
-        "data": point.data_fingerprint and point.data_fingerprint[:8],
+        "data": done.data_digest and done.data_digest[:8],
+        "code": done.code_digest and done.code_digest[:8],
         "strategy that ran": point.effective_strategy,
         "collective": point.effective_collective,
         "controller": point.controller,

@@ -1,73 +1,201 @@
-"""Which points did the same work, so that their time and cost may be compared."""
+"""Define when two points did equal work, which every ranking and comparison requires.
 
-from collections.abc import Hashable, Sequence
+`work` is the one definition. A comparison that needs more groups its points by one of the `_key`
+functions, each of which is `work` plus what its docstring names. The sets of options come from
+their declarations, so a new option needs no edit here.
+"""
 
-from tfdist.analysis.point import Note, Point
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
-from tfdist.analysis.summary import Summary
-from tfdist.report import numbers
-from tfdist.util.wording import counted
+from tfdist.spec.layout import Layout
+from tfdist.spec.options.length import LengthOptions
+from tfdist.spec.options.workload import WorkloadOptions
+from tfdist.spec.run_spec import OPTIONS
+from tfdist.spec.strategies import STRATEGY_OPTIONS
+from tfdist.util.wording import counted, joined
 
-_SIZE_OF_EXAMPLE = ("image_size", "input_shape", "classes")
-
-
-def task(point: Point) -> Hashable:
-    """What is being learned. Accuracies compare only within one task."""
-    sizes = (str(point.settings.get(name)) for name in _SIZE_OF_EXAMPLE)
-    return point.model, point.dataset, point.train_examples, *sizes
-
-
-def task_name(point: Point, others: list[Point]) -> str:
-    """Words for what tells the task of `point` from those of `others`."""
-
-    def words(point: Point) -> list[str]:
-        sizes = {name.replace("_", " "): point.settings.get(name) for name in _SIZE_OF_EXAMPLE}
-        return [
-            point.model or "",
-            point.dataset or "",
-            counted(point.train_examples, "example") if point.train_examples else "",
-            *(f"{name} {size}" if size else "" for name, size in sizes.items()),
-        ]
-
-    topics = zip(words(point), *map(words, others), strict=True)
-    return ", ".join(own for own, *theirs in topics if own and set(theirs) - {own, ""})
+# Augmentation is a way to reach an accuracy, as an optimizer is, so its variants are compared.
+_AUGMENTATION = {"augment", "cutout", "augment_copies"}
+# A point states these itself, even where the option is at its default or there is no RunSpec.
+_RECORDED = {"model", "dataset", "dataset_size"}
+_WORK_OPTIONS = [
+    name
+    for name in WorkloadOptions.model_fields
+    if (OPTIONS[name].role, OPTIONS[name].affects) == ("setting", "both")
+    and name not in _AUGMENTATION | _RECORDED
+]
+_LENGTH_OPTIONS = frozenset(LengthOptions.model_fields)
+_SPEED_OPTIONS = frozenset(name for name, one in OPTIONS.items() if one.affects == "speed")
+LEARNING_OPTIONS = frozenset(name for name, one in OPTIONS.items() if one.affects == "learning")
+"""These options change what is learned, and not the speed of a step."""
 
 
-def one_of_each_task(points: list[Point]) -> list[Point]:
-    return list({task(point): point for point in points}.values())
+class Work(NamedTuple):
+    """A Work identifies what a point trained, and on which data. None means unknown or unset."""
+
+    model: str | None
+    dataset: str | None
+    examples: int | None
+    options: tuple[str | None, ...]
+    """These are the other workload settings, such as the loss and the image size, in words."""
+    data_digest: str | None
+    code_digest: str | None
 
 
-def work(point: Point) -> Hashable:
-    """Equal between points whose `time` and `cost` are for the same work, found the same way."""
-    return task(point), point.augment_copies or 1, length(point)
+def work(point: Point) -> Work:
+    """Return a value that is equal for two points exactly when they did equal work."""
+    settings = point.settings
+    options = tuple(
+        f"{name.replace('_', ' ')} {settings[name]}" if name in settings else None
+        for name in _WORK_OPTIONS
+    )
+    digests = point.data_digest, point.code_digest
+    return Work(point.model, point.dataset, point.train_examples, options, *digests)
+
+
+def epoch_key(point: Point) -> Hashable:
+    """Return the work plus the augmented copies, which multiply the computation in an epoch."""
+    return work(point), point.augment_copies or 1
+
+
+def time_key(point: Point) -> Hashable:
+    """Return `epoch_key` plus the number of epochs, and whether they were run or projected."""
+    return epoch_key(point), length(point)
+
+
+def learning_key(point: Point) -> Hashable:
+    """Return the work plus the settings that affect both learning and speed, except the length.
+
+    A full run's accuracy carries over only to the same key. The batch counts as length.
+    """
+    return work(point), _settings(point, _LENGTH_OPTIONS | _SPEED_OPTIONS | LEARNING_OPTIONS)
+
+
+def recipe_key(point: Point) -> Hashable:
+    """Return `learning_key` plus the settings that affect only learning, seed and target aside."""
+    ignored = {"seed", "target_accuracy", "stop_at_target"}
+    return work(point), _settings(point, _LENGTH_OPTIONS | _SPEED_OPTIONS | ignored)
+
+
+def scaling_key(point: Point) -> Hashable:
+    """Return the work plus the method, the machine and all settings but the batch and the length.
+
+    Series with the same key are related: one scaling model is fitted to the points of them all.
+    """
+    if not (machine := point.environment):  # An outside table says too little to relate series.
+        return point.series
+    software = frozenset(machine.versions.items()), frozenset(machine.switches.items())
+    settings = _settings(point, _LENGTH_OPTIONS)
+    return work(point), point.method, settings, machine.hardware, software, _execution(point)
+
+
+def strategy_key(
+    point: Point, layout: Layout, split: Mapping[str, str], libraries: Collection[str]
+) -> Hashable:
+    """Return the work plus the machine and all settings but the strategy and its options.
+
+    Strategies are ranked among the points with the same key and size. `split` is that of the
+    point's Series, and `libraries` are those whose versions every strategy records.
+    """
+    machine = point.environment
+    assert machine
+    versions = frozenset(item for item in machine.versions.items() if item[0] in libraries)
+    # On CPUs the cores are the hardware: two pinned workers have twice those of one process.
+    cores = min(layout.threads * layout.workers, machine.cpu_count * layout.nodes)
+    threads = cores if layout.device_type == "cpu" else split.get("threads")
+    settings = _settings(point, {"strategy", *STRATEGY_OPTIONS})
+    software = versions, split.get("variables")
+    return work(point), settings, machine.hardware, threads, software, _execution(point)
+
+
+def requested_settings(point: Point) -> Hashable:
+    """Return all settings, by which `tfdist compare` pairs points.
+
+    That command exists to show what a change did, so it names a difference in the digests of the
+    work instead of refusing the pair.
+    """
+    return _settings(point, ())
+
+
+def model_name(point: Point) -> str:
+    """Return the only part of the work that an outside table gives, however it is spelled there."""
+    return re.sub(r"[\W_]", "", (point.model or "").lower())
+
+
+def _settings(point: Point, ignored: Collection[str]) -> Hashable:
+    return frozenset((k, repr(v)) for k, v in point.settings.items() if k not in ignored)
+
+
+def _execution(point: Point) -> Hashable:
+    """Return how the step really ran, which need not be what was asked for."""
+    return point.xla, point.kernels, point.precision
+
+
+def one_of_each_work(points: Sequence[Point]) -> list[Point]:
+    return list({work(point): point for point in points}.values())
+
+
+def work_name(point: Point, others: Sequence[Point]) -> str:
+    """Return words that tell the work of `point` from that of `others`, or "" if all are equal."""
+    words, rows = _words(point), list(map(_words, others))
+    complete = [row for other, row in zip(others, rows, strict=True) if other.data_digest]
+
+    def is_needed(index: int) -> bool:
+        word, is_digest = words[index], index >= len(words) - 2
+        if not is_digest and any(row[index] not in (word, None) for row in rows):
+            return True
+        # A digest, or an option that the others leave unset, is named only if nothing before it is.
+        return any(row[:index] == words[:index] and row[index] != word for row in complete)
+
+    return joined(*(word for index, word in enumerate(words) if is_needed(index)))
+
+
+def _words(point: Point) -> list[str | None]:
+    model, dataset, examples, options, data, code = work(point)
+    size = counted(examples, "example") if examples else None
+    return [
+        model,
+        dataset,
+        size,
+        *options,
+        data and f"data {data[:8]}",
+        code and f"code {code[:8]}",
+    ]
 
 
 def length(point: Point) -> str:
+    """Describe the training that `time`, `cost` and `gpu_hours` are for."""
     epochs = counted(point.epochs or point.projected_epochs or 0, "epoch")
     return f"{epochs}, measured" if point.epochs else f"projected to {epochs}"
 
 
 def time(point: Point) -> Estimate | None:
-    return _of(point, point.train_seconds, point.projected_train_seconds)
+    return _for_full_length(point, point.train_seconds, point.projected_train_seconds)
 
 
 def cost(point: Point) -> Estimate | None:
-    return _of(point, point.cost_usd, point.projected_cost_usd)
+    return _for_full_length(point, point.cost_usd, point.projected_cost_usd)
 
 
 def gpu_hours(point: Point) -> Estimate | None:
-    return _of(point, point.gpu_hours, point.projected_gpu_hours)
+    return _for_full_length(point, point.gpu_hours, point.projected_gpu_hours)
 
 
-def _of(point: Point, measured: Estimate | None, projected: Estimate | None) -> Estimate | None:
-    """None for a run that stopped early, which did less than it is named for."""
+def _for_full_length(
+    point: Point, measured: Estimate | None, projected: Estimate | None
+) -> Estimate | None:
+    """Return a benchmark's projection or a full run's measurement, or None if it stopped early."""
     if not point.epochs:
         return projected
     return measured if (point.epochs_run or point.epochs) >= point.epochs else None
 
 
 def trained(points: Sequence[Point]) -> list[Point]:
-    """Those with something to say of accuracy, if only that they diverged within one epoch."""
+    """Return the points that measured an accuracy, or that diverged during a full run."""
     return [
         point
         for point in points
@@ -85,21 +213,5 @@ def cost_to_target(point: Point) -> Estimate | None:
 
 
 def reached(point: Point) -> bool:
-    """Whether every repeat reached the target, and none went on to diverge."""
+    """Return whether every repeat reached the target, and none went on to diverge."""
     return bool(point.target_reached) and point.status == "ok" and not point.diverged
-
-
-def spending(summary: Summary) -> tuple[str, str, numbers.Show]:
-    """The key, name and format of what a run spends: dollars, or with no price device time."""
-    if summary.pricing:
-        return "cost_usd", "cost", numbers.dollars
-    return "gpu_hours", hours_name(summary.points), numbers.significant
-
-
-def hours_name(points: Sequence[Point]) -> str:
-    return "device-hours" if any(point.device_type == "cpu" for point in points) else "GPU-hours"
-
-
-def needs_saying(note: Note, summary: Summary) -> bool:
-    """People are shown device-hours on CPUs, so only a price per GPU-hour needs explaining."""
-    return note.kind != "cpu_hours" or summary.pricing.per_gpu_hour is not None

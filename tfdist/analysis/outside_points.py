@@ -142,7 +142,7 @@ def _point(label: str, mode: str, rows: Rows, images: float, notes: list[Note]) 
     return Point(
         series=label,
         method=label,
-        conditions=("outside", label),
+        strategy_key=("outside", label),
         outside=True,
         source=first.source or first.path.name,
         strategy=first.strategy or first.framework or label,

@@ -171,7 +171,8 @@ class Point:
     """Of the repeats that ran with --diagnose."""
     usage: "Usage | None" = None
     """Of one repeat."""
-    data_fingerprint: str | None = None
+    data_digest: str | None = None
+    code_digest: str | None = None
     step_sample: Sample | None = None
     """Seconds per step. For an outside point with no batch size, of a step of unknown size."""
     wall_time: Estimate | None = None
@@ -183,7 +184,7 @@ class Point:
     """The strategy, with those of its own options that tell series apart."""
     context: str = ""
     """The rest of the label, the mode aside."""
-    conditions: Hashable = None
+    strategy_key: Hashable = None
     """Equal between points that differ in nothing but method and size."""
 
     @property

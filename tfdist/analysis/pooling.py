@@ -1,18 +1,18 @@
 """Pool the repeats of one series at one size into a Point."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from tfdist.analysis.breakdown import break_down
 from tfdist.analysis.caveats import caveats, shared_cores
 from tfdist.analysis.curves import curve_of
+from tfdist.analysis.equal_work import strategy_key
 from tfdist.analysis.labels import Label
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
 from tfdist.results.record import RunRecord
-from tfdist.spec.strategies import STRATEGY_OPTIONS
 
 
 def pool_series(series: Series, label: Label, libraries: Collection[str]) -> list[Point]:
@@ -34,7 +34,6 @@ def _pool(
         series=label.text,
         method=label.method,
         context=label.context,
-        conditions=_conditions(record, series, libraries),
         strategy=spec.strategy,
         mode=spec.mode,
         devices=layout.devices,
@@ -60,7 +59,8 @@ def _pool(
         spec=spec,
         breakdown=break_down(ok),
         usage=next((record.usage for record in shown if record.usage), None),
-        data_fingerprint=record.data.fingerprint if record.data else None,
+        data_digest=record.data.data_digest if record.data else None,
+        code_digest=(record.data.code_digest or None) if record.data else None,
         model=spec.model,
         dataset=spec.dataset,
         train_examples=record.data.train_size if record.data else None,
@@ -86,6 +86,7 @@ def _pool(
             overlap=overlaps.pop() if len(overlaps) == 1 else None,
             shared_cores=shared_cores(shown),
         )
+    point = replace(point, strategy_key=strategy_key(point, layout, series.split, libraries))
     return _measured(point, ok, step) if ok else point
 
 
@@ -123,23 +124,6 @@ def _devices_per_node(record: RunRecord) -> int | None:
     if gpus and (layout.nodes == 1 or math.ceil(layout.devices / gpus) == layout.nodes):
         return gpus
     return math.ceil(layout.devices / layout.nodes) if layout.nodes > 1 else None
-
-
-def _conditions(record: RunRecord, series: Series, libraries: Collection[str]) -> Hashable:
-    spec, layout, effective = record.spec, record.layout, record.effective
-    settings = spec.settings()
-    # On CPUs the cores are the hardware: two pinned workers have twice those of one process.
-    on_cpus = layout.device_type == "cpu"
-    cpus = min(layout.threads * layout.workers, record.environment.cpu_count * layout.nodes)
-    return (
-        frozenset((k, v) for k, v in settings.items() if k not in {"strategy", *STRATEGY_OPTIONS}),
-        record.environment.hardware,
-        frozenset(item for item in record.environment.versions.items() if item[0] in libraries),
-        record.data and record.data.fingerprint,
-        effective and (effective.xla, effective.kernels, effective.precision),
-        cpus if on_cpus else series.split.get("threads"),
-        series.split.get("variables"),
-    )
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

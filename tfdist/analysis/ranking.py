@@ -13,7 +13,9 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
     """Set `fastest` and `comparison` wherever points differ only in their method."""
     ranked = list(points)
     speeds = {i: p.images_per_second for i, p in enumerate(points) if p.images_per_second}
-    contests = grouped(speeds, lambda i: (points[i].conditions, points[i].devices, points[i].nodes))
+    contests = grouped(
+        speeds, lambda i: (points[i].strategy_key, points[i].devices, points[i].nodes)
+    )
     for rivals in contests.values():
         if len(rivals) < 2:
             continue

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tfdist.analysis.equal_work import work
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.util.wording import counted, size_name
@@ -80,7 +81,7 @@ def _unlike(point: Point, baseline: Point) -> str:
     mine, theirs = point.environment, baseline.environment
     differs = {
         "hardware": _model(point) != _model(baseline),
-        "data": point.dataset != baseline.dataset,
+        "data": work(point) != work(baseline),
         "XLA": point.xla != baseline.xla,
         "kernels": point.kernels != baseline.kernels,
         "precision": point.precision != baseline.precision,

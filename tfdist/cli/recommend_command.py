@@ -41,14 +41,16 @@ def recommend(
     from tfdist.analysis.chosen import read_chosen
     from tfdist.analysis.recommend import choice as analysis
     from tfdist.analysis.recommend.price_matching import offers_of
-    from tfdist.analysis.recommend.setups import Work
+    from tfdist.analysis.recommend.setups import TrainingLength
     from tfdist.report.documents.recommend_document import recommendation_document
     from tfdist.study.caps import parse_duration
 
     if devices and measured_only:
         raise InputError("--devices names sizes to predict.", "Leave out it or --measured-only.")
     target = options["target_accuracy"]
-    work = Work(epochs=options["epochs"], target_accuracy=target, examples=options["dataset_size"])
+    work = TrainingLength(
+        epochs=options["epochs"], target_accuracy=target, examples=options["dataset_size"]
+    )
     analysis.check_work(work)
     seconds = None if deadline is None else parse_duration(deadline, "--deadline")
     goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)

@@ -1,10 +1,11 @@
 """What the points of a series, and of its kin, tell the model."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfdist.analysis.equal_work import scaling_key
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.inference import Observation, Posterior
@@ -16,7 +17,6 @@ ASSUMED_DEVICES_PER_NODE = 8
 MAX_OBSERVATIONS = 12
 """More would add time, and nothing about sizes far from them."""
 
-_LENGTH = {"batch_size", "global_batch_size", "steps", "epochs", "warmup_steps"}
 _BYTES_PER_PARAMETER = 4
 _MIN_PACK_BYTES = 2**20
 # The backward pass is about two thirds of the compute time, and the first pack needs some of it.
@@ -64,23 +64,11 @@ def gather_evidence(
 ) -> list[Evidence]:
     """For each series with a measured speed. `parameters` is for tables, which do not state it."""
     measured = [point for point in points if point.images_per_second and point.step_sample]
-    kin = grouped(measured, _kinship)
+    kin = grouped(measured, scaling_key)
     return [
-        _evidence(series, kin[_kinship(series[-1])], links, devices_per_node, parameters)
+        _evidence(series, kin[scaling_key(series[-1])], links, devices_per_node, parameters)
         for series in grouped(measured, lambda point: point.series).values()
     ]
-
-
-def _kinship(point: Point) -> Hashable:
-    if not point.environment:
-        return point.series
-    machine = point.environment
-    return (
-        point.method,
-        repr([item for item in point.settings.items() if item[0] not in _LENGTH]),
-        (machine.hardware, frozenset(machine.versions.items()), repr(machine.switches)),
-        (point.data_fingerprint, point.xla, point.kernels, point.precision),
-    )
 
 
 def _evidence(

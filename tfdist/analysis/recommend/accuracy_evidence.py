@@ -6,23 +6,15 @@ exception, since it sees only one device's batch.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tfdist.analysis.equal_work import learning_key, recipe_key
 from tfdist.analysis.point import Point
-from tfdist.spec.options.length import LengthOptions
-from tfdist.spec.run_spec import OPTIONS
 
 TOLERANCE = 0.01
 """A global batch is supported if it came within this of the best accuracy of as many epochs."""
 SMALL_BATCH = 16
 """Per device. Batch norm's error grows fast as its batch shrinks (Wu and He, 2018)."""
-
-LEARNING_OPTIONS = frozenset(name for name, one in OPTIONS.items() if one.affects == "learning")
-"""These change what is learned, and not the speed of a step."""
-_SPEED_ONLY = {
-    *LengthOptions.model_fields,
-    *(name for name, one in OPTIONS.items() if one.affects == "speed"),
-}
 
 
 class Support(NamedTuple):
@@ -33,7 +25,7 @@ class Support(NamedTuple):
 
 def batch_support(point: Point, batch: int | None, results: Sequence[Point]) -> Support:
     """For a training of a given length, with the recipe of `point`."""
-    trained = [other for other in _alike(point, results) if other.epochs]
+    trained = _full_runs(point, results)
     if not trained or not batch:
         return Support(
             None,
@@ -49,7 +41,7 @@ def batch_support(point: Point, batch: int | None, results: Sequence[Point]) -> 
     good = [p for p, score in scores if score >= best - TOLERANCE and not p.diverged_repeats]
     if not good:
         return Support(None, "The full runs of this workload diverged, so no batch is supported.")
-    same_recipe = [p for p in good if _recipe(p) == _recipe(point)]
+    same_recipe = [p for p in good if recipe_key(p) == recipe_key(point)]
     if batch <= max(map(_batch, same_recipe), default=0):
         own = [p for p in trained if p.epochs == longest and _is_run_of(p, point, batch, point)]
         whole = [p for p in own if p.epochs_run == longest]  # not stopped at a target
@@ -70,7 +62,7 @@ def batch_support(point: Point, batch: int | None, results: Sequence[Point]) -> 
 
 def target_support(point: Point, batch: int | None, results: Sequence[Point]) -> Support:
     """With no lender, `warning` says why the target is out of reach."""
-    trained = [other for other in _alike(point, results) if other.epochs]
+    trained = _full_runs(point, results)
     reached = [other for other in trained if other.target_reached]
     if not reached or not batch:
         alike = "workload, optimizer, precision and compression"
@@ -98,7 +90,7 @@ def target_support(point: Point, batch: int | None, results: Sequence[Point]) ->
 
 def _is_run_of(run: Point, point: Point, batch: int, recipe_of: Point) -> bool:
     size = (run.devices, _batch(run)) == (point.devices, batch)
-    return size and _recipe(run) == _recipe(recipe_of)
+    return size and recipe_key(run) == recipe_key(recipe_of)
 
 
 def _too_thin(point: Point, batch: int, runs: Sequence[Point]) -> str | None:
@@ -120,25 +112,12 @@ def _beyond(batch: int, supported: int, what: str) -> str:
     )
 
 
-def _alike(point: Point, results: Sequence[Point]) -> list[Point]:
-    def training(one: Point) -> dict[str, Any]:
-        free = _SPEED_ONLY | LEARNING_OPTIONS
-        return {name: value for name, value in one.settings.items() if name not in free}
-
-    own = training(point)
-    return [
-        other
-        for other in results
-        if not (point.outside or other.outside)
-        and (other.curves or other.diverged_repeats)
-        and other.data_fingerprint == point.data_fingerprint
-        and training(other) == own
-    ]
-
-
-def _recipe(point: Point) -> dict[str, Any]:
-    names = LEARNING_OPTIONS - {"seed", "target_accuracy", "stop_at_target"}
-    return {name: value for name, value in point.settings.items() if name in names}
+def _full_runs(point: Point, results: Sequence[Point]) -> list[Point]:
+    if point.outside:
+        return []
+    key = learning_key(point)
+    full = (run for run in results if run.epochs and (run.curves or run.diverged_repeats))
+    return [run for run in full if learning_key(run) == key]
 
 
 def _batch(point: Point) -> int:

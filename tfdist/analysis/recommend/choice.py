@@ -6,16 +6,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from tfdist.analysis.cost import MAX_PROJECT_EPOCHS
+from tfdist.analysis.equal_work import epoch_key, model_name
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
 from tfdist.analysis.prediction.forecast import check_request, check_series_count
 from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.recommend.price_matching import Offer, check_offers
-from tfdist.analysis.recommend.setups import BASES, Search, SetUp, Work
+from tfdist.analysis.recommend.setups import BASES, Search, SetUp, TrainingLength
 from tfdist.analysis.statistics import Estimate
 from tfdist.util.errors import InputError
-
-_SHAPING = ("image_size", "input_shape", "classes", "augment_copies")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +44,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Recommendation:
-    work: Work
+    work: TrainingLength
     goal: Goal
     setups: list[SetUp]
     """Those that fit, best first, and then the others, nearest first."""
@@ -80,7 +79,7 @@ class Recommendation:
         return front
 
 
-def check_work(work: Work) -> None:
+def check_work(work: TrainingLength) -> None:
     if (work.epochs is None) == (work.target_accuracy is None):
         raise InputError(
             "the training needs one length.", "Give either --epochs N or --target-accuracy X."
@@ -96,7 +95,7 @@ def check_work(work: Work) -> None:
 
 def recommend(
     points: Sequence[Point],
-    work: Work,
+    work: TrainingLength,
     offers: Sequence[Offer],
     goal: Goal,
     *,
@@ -109,7 +108,7 @@ def recommend(
     check_request(devices or (), links, ())
     ran = [point for point in points if point.images_per_second]
     check_offers(offers, ran)
-    _check_one_workload(ran)
+    _require_equal_work(ran)
     found = gather_evidence(points, links, devices_per_node=devices_per_node)
     check_series_count(len(found))
     search = Search(points, work, offers)
@@ -154,22 +153,14 @@ def _identity(setup: SetUp) -> Hashable:
     return own, software, point.devices, point.nodes, point.global_batch_size, setup.pricing
 
 
-def _check_one_workload(points: Sequence[Point]) -> None:
-    def plain(name: str | None) -> str:
-        return re.sub(r"[\W_]", "", (name or "").lower())
-
-    models = {plain(point.model): point.model for point in points if point.model}
+def _require_equal_work(points: Sequence[Point]) -> None:
+    models = {model_name(point): point.model for point in points if point.model}
     if len(models) > 1:
         raise InputError(
             f"the results are of several models: {', '.join(list(models.values())[:8])}.",
             "Choose the one that you will train with --model NAME.",
         )
-    own = [point for point in points if not point.outside]
-    datasets = {
-        (p.dataset, p.train_examples, p.data_fingerprint, *map(repr, map(p.settings.get, _SHAPING)))
-        for p in own
-    }
-    if len(datasets) > 1:
+    if len({epoch_key(point) for point in points if not point.outside}) > 1:
         raise InputError(
             "the results differ in their dataset, image size or code, so epochs are unequal work.",
             "Choose with --series TEXT, a part of the names that tfdist report shows.",

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from tfdist.analysis.equal_work import LEARNING_OPTIONS
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence
 from tfdist.analysis.prediction.forecast import predict_size, why_not
 from tfdist.analysis.prediction.totals import Totals, totals
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.recommend.accuracy_evidence import (
-    LEARNING_OPTIONS,
     Support,
     batch_support,
     target_support,
@@ -34,7 +34,7 @@ _SYNTHETIC = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class TrainingLength:
     """Epochs, or a target accuracy that the points were summarised with."""
 
     epochs: int | None = None
@@ -65,7 +65,9 @@ class SetUp:
 class Search:
     """Collects set-ups, and in `left_out` the sizes of each series by why they are not one."""
 
-    def __init__(self, results: Sequence[Point], work: Work, offers: Sequence[Offer]) -> None:
+    def __init__(
+        self, results: Sequence[Point], work: TrainingLength, offers: Sequence[Offer]
+    ) -> None:
         self.setups: list[SetUp] = []
         self.left_out: dict[tuple[str, str], list[int]] = {}
         self._results, self._work, self._offers = results, work, offers
@@ -154,7 +156,9 @@ class Search:
         return "its global batch is larger than the whole training"
 
 
-def _command(point: Point, work: Work, lender: Point | None, pricing: Pricing) -> str | None:
+def _command(
+    point: Point, work: TrainingLength, lender: Point | None, pricing: Pricing
+) -> str | None:
     if point.spec is None:
         return None
     options = {"model": point.model, "dataset": point.dataset, "strategy": point.strategy}

@@ -6,7 +6,7 @@ from typing import Any
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.ranking import why_undecided
 from tfdist.analysis.recommend.choice import Goal, Recommendation
-from tfdist.analysis.recommend.setups import SetUp, Work
+from tfdist.analysis.recommend.setups import SetUp, TrainingLength
 from tfdist.analysis.statistics import estimate_keys
 from tfdist.report import columns, numbers
 from tfdist.report.assumptions import billing, epoch_size
@@ -29,7 +29,7 @@ _COLUMNS = [
 ]
 
 
-def work_words(work: Work) -> str:
+def work_words(work: TrainingLength) -> str:
     if work.target_accuracy:
         return f"training to {numbers.target(work.target_accuracy)} accuracy"
     return counted(work.epochs or 0, "epoch")

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tfdist.analysis import equal_work
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import columns, numbers
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
 from tfdist.report.findings.strategy_findings import fastest_strategy
 from tfdist.report.notes import marks, sort_notes
+from tfdist.report.spending import needs_saying, spending
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.wording import capitalised, counted, size_name
 
@@ -153,7 +153,7 @@ def _time_title(summary: Summary) -> str:
 
 def _time_columns(summary: Summary) -> list[Column]:
     """With no price, the hours of the devices stand in for cost."""
-    key, name, show = equal_work.spending(summary)
+    key, name, show = spending(summary)
     return [
         *columns.SIZE,
         columns.REPEATS,
@@ -166,7 +166,7 @@ def _time_columns(summary: Summary) -> list[Column]:
 
 
 def _closing_notes(summary: Summary, general: Sequence[Note]) -> Iterator[str]:
-    yield from (note.text for note in general if equal_work.needs_saying(note, summary))
+    yield from (note.text for note in general if needs_saying(note, summary))
     if spent := summary.spent_usd:
         yield f"All these runs together, from launch to exit, come to {numbers.dollars(spent)}."
     if not summary.pricing and any(point.status == "ok" for point in summary.points):

@@ -93,10 +93,10 @@ def best_accuracy_chart(summary: Summary) -> Chart:
 
 def _by_task(summary: Summary) -> list[tuple[str, list[Point]]]:
     points = trained(summary.points)
-    tasks = equal_work.one_of_each_task(points)
+    tasks = equal_work.one_of_each_work(points)
     return [
-        (equal_work.task_name(alike[0], tasks), alike)
-        for alike in grouped(points, equal_work.task).values()
+        (equal_work.work_name(alike[0], tasks), alike)
+        for alike in grouped(points, equal_work.work).values()
     ]
 
 

@@ -38,10 +38,10 @@ def bar_panels(
     amount: Callable[[Point], str] | None,
 ) -> list[Panel]:
     """Points that differ in task or in `amount` never share a panel."""
-    tasks = equal_work.one_of_each_task(list(points))
+    tasks = equal_work.one_of_each_work(list(points))
 
     def title(point: Point) -> str:
-        return joined(equal_work.task_name(point, tasks), amount and amount(point))
+        return joined(equal_work.work_name(point, tasks), amount and amount(point))
 
     panels = []
     for heading, alike in grouped(points, title).items():

@@ -116,8 +116,8 @@ def _arrange(
     crowded = len({point.series for point in own}) > SERIES_IN_ONE_PANEL
     by_scope = crowded and len({point.method for point in own}) > 1
     one_size = len({point.devices for point in own}) == 1
-    tasks = equal_work.one_of_each_task(own)
-    by_task = grouped(own, equal_work.task)
+    tasks = equal_work.one_of_each_work(own)
+    by_task = grouped(own, equal_work.work)
     shared = {task: shared_context(alike) for task, alike in by_task.items()}
     # With one size there are no lines, and so no dashes to show the mode.
     modes = {task: one_size and len({p.mode for p in alike}) > 1 for task, alike in by_task.items()}
@@ -127,7 +127,7 @@ def _arrange(
         first = scope(point) if by_scope else mode
         if not quantity.amount:
             return first
-        parts = ("" if by_scope else equal_work.task_name(point, tasks), quantity.amount(point))
+        parts = ("" if by_scope else equal_work.work_name(point, tasks), quantity.amount(point))
         return "\n".join(filter(None, (first, joined(*parts))))
 
     def name(point: Point) -> str:
@@ -135,8 +135,8 @@ def _arrange(
             return point.series
         if by_scope:
             return point.method
-        task = equal_work.task(point)
-        what = equal_work.task_name(point, tasks) if shared[task] else ""
+        task = equal_work.work(point)
+        what = equal_work.work_name(point, tasks) if shared[task] else ""
         parts = (
             point.method,
             point.mode * modes[task],

@@ -9,6 +9,7 @@ from tfdist.report import numbers
 from tfdist.report.figures.chart import Chart
 from tfdist.report.figures.lines import Metric, Quantity, line_chart
 from tfdist.report.notes import owners_of
+from tfdist.report.spending import hours_name
 from tfdist.util.wording import capitalised
 
 _REACHED = "Only set-ups in which every repeat reached the target are drawn."
@@ -48,7 +49,7 @@ def cost_chart(summary: Summary) -> Chart:
     notes = _projection(summary)
     if summary.pricing:
         return _cost_chart(summary, "Cost", equal_work.cost, equal_work.length, notes)
-    name = equal_work.hours_name(summary.points)
+    name = hours_name(summary.points)
     title = capitalised(name)
     return line_chart(
         summary, Quantity(title, title, equal_work.gpu_hours, amount=equal_work.length, notes=notes)

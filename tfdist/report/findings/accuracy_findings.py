@@ -27,27 +27,27 @@ _CHEAPEST = Contest(equal_work.cost_to_target, numbers.dollars, "costs", "the le
 
 def best(summary: Summary) -> Iterator[str]:
     points = trained(summary.points)
-    tasks = equal_work.one_of_each_task(points)
+    tasks = equal_work.one_of_each_work(points)
     # A run that stopped at its target never showed what it could reach.
     whole = [point for point in points if point.status == "ok" and equal_work.time(point)]
-    for alike in grouped(whole, lambda point: (equal_work.task(point), point.epochs)).values():
+    for alike in grouped(whole, lambda point: (equal_work.work(point), point.epochs)).values():
         title = f"Best validation accuracy in {counted(alike[0].epochs or 0, 'epoch')}"
-        yield sentence(joined(title, equal_work.task_name(alike[0], tasks)), _BEST.verdict(alike))
+        yield sentence(joined(title, equal_work.work_name(alike[0], tasks)), _BEST.verdict(alike))
     own = [point for point in summary.points if not point.outside]
-    for alike in grouped(own, equal_work.task).values():
+    for alike in grouped(own, equal_work.work).values():
         if lost := [point for point in alike if point.diverged]:
             names = listed(setup(p, alike) + " in some repeats" * bool(p.repeats) for p in lost)
-            task = equal_work.task_name(alike[0], equal_work.one_of_each_task(own))
+            task = equal_work.work_name(alike[0], equal_work.one_of_each_work(own))
             yield f"Training diverged{f' on {task}' if task else ''} for {names}."
 
 
 def to_target(summary: Summary) -> Iterator[str]:
     points = [point for point in trained(summary.points) if point.target_accuracy]
-    tasks = equal_work.one_of_each_task(points)
+    tasks = equal_work.one_of_each_work(points)
     for (_, target), alike in grouped(
-        points, lambda p: (equal_work.task(p), p.target_accuracy)
+        points, lambda p: (equal_work.work(p), p.target_accuracy)
     ).items():
-        goal, task = numbers.target(target or 0), equal_work.task_name(alike[0], tasks)
+        goal, task = numbers.target(target or 0), equal_work.work_name(alike[0], tasks)
         if reached := list(filter(equal_work.reached, alike)):
             yield sentence(joined(f"Wall time to {goal}", task), _QUICKEST.verdict(reached))
             if summary.pricing:

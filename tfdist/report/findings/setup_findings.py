@@ -9,6 +9,7 @@ from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings.contest import Contest
 from tfdist.report.findings.phrases import sentence
+from tfdist.report.spending import hours_name
 from tfdist.util.wording import counted, joined
 
 
@@ -19,7 +20,7 @@ def fastest(summary: Summary) -> Iterator[str]:
 
 
 def cheapest(summary: Summary) -> Iterator[str]:
-    unit = equal_work.hours_name(summary.points)
+    unit = hours_name(summary.points)
     contest = Contest(equal_work.cost, numbers.dollars, "costs", "the least")
     if not summary.pricing:
         contest = Contest(equal_work.gpu_hours, numbers.significant, "uses", "the fewest")
@@ -50,9 +51,9 @@ def unlike(points: Sequence[Point]) -> str:
 def _equal_work(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
     """Where anything can be compared, a set-up with no rival is left to the table."""
     timed = [p for p in summary.points if p.status == "ok" and not p.outside and equal_work.time(p)]
-    tasks = equal_work.one_of_each_task(timed)
+    tasks = equal_work.one_of_each_work(timed)
     copies = len({point.augment_copies for point in timed}) > 1
-    groups = list(grouped(timed, equal_work.work).values())
+    groups = list(grouped(timed, equal_work.time_key).values())
     for points in groups:
         if len(points) == 1 and len(groups) > 1:
             continue
@@ -60,7 +61,7 @@ def _equal_work(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
         epochs = counted(first.epochs or first.projected_epochs or 0, "epoch")
         parts = (
             f"For {epochs}" if first.epochs else f"Projected to {epochs}",
-            equal_work.task_name(first, tasks),
+            equal_work.work_name(first, tasks),
             f"M = {first.augment_copies}" * copies,
         )
         yield joined(*parts), points

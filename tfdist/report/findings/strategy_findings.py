@@ -22,7 +22,7 @@ def fastest_strategy(summary: Summary) -> Iterator[str]:
     compared = [point for point in measured if point.comparison]
     for title, points in grouped(compared, scope).items():
         by_size = sorted(points, key=lambda point: (point.devices, point.nodes))
-        contests = grouped(by_size, lambda point: (point.conditions, point.devices, point.nodes))
+        contests = grouped(by_size, lambda point: (point.strategy_key, point.devices, point.nodes))
         ran = Counter((p.devices, p.nodes) for p in measured if scope(p) == title)
         outcomes = grouped(contests.values(), partial(_outcome, ran=ran))
         clauses = [_clause(*outcome, alike) for outcome, alike in outcomes.items()]

@@ -1,9 +1,9 @@
 """Number the points' notes, so that the tables can refer to them."""
 
-from tfdist.analysis.equal_work import needs_saying
 from tfdist.analysis.point import Note
 from tfdist.analysis.summary import Summary
 from tfdist.report.notes import owners_of
+from tfdist.report.spending import needs_saying
 
 HEADINGS = {
     "Failed": ("failed", "diverged"),

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tfdist.analysis import equal_work
 from tfdist.analysis.equal_work import trained
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
@@ -12,6 +11,7 @@ from tfdist.report.document import Table
 from tfdist.report.html import blocks
 from tfdist.report.html.blocks import Block
 from tfdist.report.html.note_numbers import numbered_notes
+from tfdist.report.spending import spending
 from tfdist.report.tables import Column, number
 from tfdist.util.wording import capitalised, counted
 
@@ -61,7 +61,7 @@ def _results(summary: Summary) -> Iterator[Block]:
 
 
 def _time_columns(summary: Summary) -> list[Column]:
-    key, name, show = equal_work.spending(summary)
+    key, name, show = spending(summary)
     projected = f"projected to {counted(summary.project_epochs, 'epoch')}"
     return [
         *columns.SIZE,
