@@ -5,7 +5,7 @@ import pytest
 from tests.records import make_repeats
 from tfdist.analysis.compare import compare_points
 from tfdist.analysis.prediction.evidence import gather_evidence
-from tfdist.analysis.recommend.accuracy_evidence import batch_support
+from tfdist.analysis.recommend.accuracy_evidence import batch_warning
 from tfdist.analysis.recommend.choice import Goal, recommend
 from tfdist.analysis.recommend.price_matching import offers_of
 from tfdist.analysis.recommend.setups import TrainingLength
@@ -61,7 +61,7 @@ def borrowed_accuracy(change):
     points = {point.strategy: point for point in rivals(change).points}
     full_run = points.pop("mirrored")
     (other,) = points.values()
-    return "No full run checks" not in (batch_support(other, 100, [full_run]).warning or "")
+    return "No full run checks" not in (batch_warning(other, 100, [full_run]) or "")
 
 
 def strategies(change):

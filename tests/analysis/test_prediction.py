@@ -6,9 +6,9 @@ import pytest
 
 from tests.analysis.simulated import simulated_points, table_points
 from tests.records import make_record
+from tfdist.analysis.allreduce import Link
 from tfdist.analysis.prediction.backtest import backtest
 from tfdist.analysis.prediction.forecast import predict
-from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import summarise
@@ -73,13 +73,13 @@ def test_the_published_series_meet_their_targets():
 
 
 def test_a_backtest_never_sees_the_hidden_size():
-    def trials(hidden):
+    def held_out(hidden):
         weak = series({1: 0.2, 2: 0.21, 4: hidden}, batch_size=64)
         strong = series({1: 0.75, 2: 0.4, 4: hidden}, global_batch_size=256)
-        return backtest(summarise(weak + strong).points).trials
+        return backtest(summarise(weak + strong).points).held_out
 
-    for usual, slow in zip(trials(0.22), trials(2.2), strict=True):
-        assert usual.guesses == slow.guesses
+    for usual, slow in zip(held_out(0.22), held_out(2.2), strict=True):
+        assert usual.predicted == slow.predicted
         assert (usual.inside, slow.inside) == (True, False)
 
 

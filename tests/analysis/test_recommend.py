@@ -29,9 +29,9 @@ def runs(steps=STEPS, gpu="Tesla V100", **options):
     ]
 
 
-def advise(records, work=TEN, prices=A_CENT_A_SECOND, devices=(), **limits):
-    points = summarise(records, target_accuracy=work.target_accuracy).points
-    return recommend(points, work, offers_of(**prices), Goal(**limits), devices=devices)
+def advise(records, length=TEN, prices=A_CENT_A_SECOND, devices=(), **limits):
+    points = summarise(records, target_accuracy=length.target_accuracy).points
+    return recommend(points, length, offers_of(**prices), Goal(**limits), devices=devices)
 
 
 def parsed(command):
@@ -162,10 +162,10 @@ def test_batch_norm_sees_only_a_micro_batch():
     assert "takes 8 examples at a time, and accuracy was checked only down to 32" in warned[4]
 
 
-@pytest.mark.parametrize("work", [TEN, TrainingLength(target_accuracy=0.9)])
-def test_a_thinner_batch_than_was_trained_is_a_risk_to_batch_norm(work):
+@pytest.mark.parametrize("length", [TEN, TrainingLength(target_accuracy=0.9)])
+def test_a_thinner_batch_than_was_trained_is_a_risk_to_batch_norm(length):
     records = full_and_short(1) + full_and_short(2, [0.8, 0.95]) + full_and_short(8)
-    setups = advise(records, work).setups
+    setups = advise(records, length).setups
     assert {s.point.devices for s in setups if "batch norm" in " ".join(s.warnings)} == {8}
 
 

@@ -1,1 +1,1 @@
-"""What follows from the records: statistics, scaling and cost."""
+"""This package derives statistics, scaling, cost, diagnoses and advice from run records."""

@@ -1,4 +1,4 @@
-"""The accuracy that a point's repeats reached, and how long they took to reach a target."""
+"""Find the accuracy that a point's repeats reached, and how long they took to reach a target."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ _STOPPED = Note(
 
 
 def check_target(accuracy: float | None) -> None:
-    # Written so that NaN fails too.
+    # The test is negated so that NaN fails it too.
     if accuracy is not None and not 0 < accuracy <= 1:
         example = accuracy / 100 if 1 < accuracy <= 100 else 0.94
         raise InputError(
@@ -27,7 +27,7 @@ def check_target(accuracy: float | None) -> None:
 
 
 def with_accuracy(point: Point, target: float | None) -> Point:
-    """`target` replaces the one that the runs were given, if any."""
+    """Return `point` with its accuracy fields set. `target` replaces the one that the runs had."""
     # As with speed, diverged repeats are not averaged with those that succeeded.
     curves = [curve for curve in point.curves if not curve.diverged] or point.curves
     if not curves:

@@ -1,4 +1,4 @@
-"""All-reduce benchmarks: repeats pooled, and a latency and a bandwidth fitted to each."""
+"""Pool the repeats of all-reduce benchmarks, and fit a latency and a bandwidth to each."""
 
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -7,37 +7,64 @@ from dataclasses import dataclass
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.point import Point
-from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.series import find_series
 from tfdist.results.record import RunRecord
+from tfdist.spec.strategies import resolve_strategy
 from tfdist.util.wording import joined, size_name
 
 LATENCY_SIZES = 3
-"""The smallest ones, from which the latency is read."""
+"""The latency is read from this many of the smallest message sizes."""
 MIN_TRANSFER_SHARE = 0.5
-"""Of the largest message's time. With less, the bandwidth would be mostly noise."""
+"""If transfer takes a smaller share of the largest message's time, the bandwidth is noise."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """A Link is the fitted all-reduce of one strategy at one size, as prediction uses it."""
+
+    strategy: str
+    devices: int
+    nodes: int
+    latency_seconds: float
+    bus_bytes_per_second: float
+
+    def seconds(self, size_bytes: float) -> float:
+        """Return the time of one all-reduce of this many bytes."""
+        sent = 2 * (self.devices - 1) / self.devices * size_bytes
+        return self.latency_seconds + sent / self.bus_bytes_per_second
+
+    def is_for(self, point: Point) -> bool:
+        """Return whether the strategy of `point` sums its gradients in this way."""
+
+        def name(asked: str) -> str:
+            strategy = resolve_strategy(asked, clustered=self.nodes > 1).name
+            if strategy == "horovod" and point.device_type == "cpu" and point.controller:
+                return f"horovod:{point.controller}"
+            return "multiworker:ring" if strategy == "multiworker" else strategy
+
+        return not point.outside and name(self.strategy) == name(point.strategy)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timing:
+class MessageTiming:
     size_bytes: int
     tensors: int
     gradients: bool
     seconds: float
-    """The median of each repeat's rounds, averaged over the repeats."""
+    """This is the median of each repeat's rounds, averaged over the repeats."""
     algorithm_bytes_per_second: float
     bus_bytes_per_second: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """One strategy at one size."""
+    """A Benchmark holds the pooled all-reduce timings of one strategy at one size."""
 
     series: str
     record: RunRecord
-    """One of its repeats, which stands for their settings and machine."""
+    """This is one of the repeats, which stands for their settings and machine."""
     repeats: int
-    timings: tuple[Timing, ...]
+    timings: tuple[MessageTiming, ...]
     latency_seconds: float | None
     bus_bytes_per_second: float | None
     notes: tuple[str, ...]
@@ -77,15 +104,15 @@ def pool_benchmarks(records: Iterable[RunRecord]) -> list[Benchmark]:
 def links_for(
     points: Sequence[Point], benchmarks: Sequence[Benchmark], warn: Callable[[str], None]
 ) -> list[Link]:
-    """What prediction may use for all of `points`, the plainest settings first."""
+    """Return the links that prediction may use for all of `points`, the plainest settings first."""
     machines = [point.environment for point in points if point.environment and point.repeats]
     links = []
     for one in sorted(benchmarks, key=lambda one: len(one.record.spec.settings())):
-        own, layout = one.record.environment, one.record.layout
+        machine, layout = one.record.environment, one.record.layout
         if not ((link := one.link) and any(map(link.is_for, points))):
             continue
         name = f"the all-reduce of {one.series} on {size_name(layout.devices, layout.nodes)}"
-        if any((m.hardware, m.switches) != (own.hardware, own.switches) for m in machines):
+        if any((m.hardware, m.switches) != (machine.hardware, machine.switches) for m in machines):
             warn(f"{name} is not used: some runs had other hardware or variables. Try --series.")
         elif _shared_cores(one.record) and not any(point.shared_cores for point in points):
             warn(f"{name} is not used: its devices shared cores, and those of the runs did not.")
@@ -101,10 +128,10 @@ def _shared_cores(record: RunRecord) -> bool:
 
 
 def fit(times: Sequence[tuple[int, float]]) -> tuple[float, float | None]:
-    """Latency and bytes per second in time = latency + size / rate, from (size, time) by size.
+    """Fit time = latency + size / rate to sorted (size, time) pairs, and return latency and rate.
 
-    One regression would let the noise of the largest messages drown the latency. So the rate is
-    the least-squares one, which they rule, and the latency is what the smallest ones leave.
+    One regression would let the noise of the largest messages drown the latency. So the rate is the
+    least-squares one, which they dominate, and the latency is what it leaves of the smallest.
     """
     latency, slope = min(seconds for _, seconds in times), 0.0
     if len(times) <= LATENCY_SIZES:
@@ -117,8 +144,8 @@ def fit(times: Sequence[tuple[int, float]]) -> tuple[float, float | None]:
     return latency, 1 / slope if size * slope >= MIN_TRANSFER_SHARE * seconds else None
 
 
-def _why_not(record: RunRecord) -> str:
-    """Without the lines of the log that may follow the reason."""
+def _failure_note(record: RunRecord) -> str:
+    """Return why a run did not succeed, without the lines of the log that may follow the reason."""
     reason = (record.reason or "").partition(", and ends:")[0]
     return f"{record.status.capitalize()}: {reason}"
 
@@ -131,10 +158,11 @@ def _pool(series: str, repeats: Sequence[RunRecord]) -> Benchmark:
     bus_factor = 2 * (devices - 1) / devices
     measured = (one for repeat in ok or [record] for one in repeat.reductions if devices > 1)
     timings = []
-    for alike in grouped(measured, lambda one: (one.gradients, one.size_bytes)).values():
-        first, seconds = alike[0], statistics.fmean(statistics.median(a.seconds) for a in alike)
+    for same_size in grouped(measured, lambda one: (one.gradients, one.size_bytes)).values():
+        first = same_size[0]
+        seconds = statistics.fmean(statistics.median(one.seconds) for one in same_size)
         timings.append(
-            Timing(
+            MessageTiming(
                 size_bytes=first.size_bytes,
                 tensors=first.tensors,
                 gradients=first.gradients,
@@ -145,7 +173,7 @@ def _pool(series: str, repeats: Sequence[RunRecord]) -> Benchmark:
         )
     times = sorted((one.size_bytes, one.seconds) for one in timings if not one.gradients)
     latency, rate = fit(times) if ok and times else (None, None)
-    notes = [_why_not(repeat) for repeat in repeats if repeat.status != "ok"]
+    notes = [_failure_note(repeat) for repeat in repeats if repeat.status != "ok"]
     if ok and devices == 1:
         notes.append("One device has nothing to sum.")
     elif ok and rate is None:

@@ -12,12 +12,15 @@ PARTS = ("compute", "communication", "input", "straggler")
 
 @dataclass(frozen=True, kw_only=True)
 class Breakdown:
-    """In seconds per step. The parts are measured apart from the step, so need not add up."""
+    """A Breakdown splits a step into parts, in seconds per step.
+
+    The parts are measured apart from the step, so they need not add up to it.
+    """
 
     step_seconds: float
-    """In the timed window of the repeats that took controls."""
+    """This is the step time in the timed window of the repeats that took controls."""
     seconds: dict[str, float]
-    """By PARTS."""
+    """This gives the seconds of each of PARTS."""
     controls: dict[str, float]
     worker_compute: list[float]
     repeats: int
@@ -28,7 +31,7 @@ class Breakdown:
 
     @property
     def unexplained(self) -> float:
-        """A share of the step. It is negative where the controls ran slower than the run."""
+        """Return the share of the step that no part explains. Slow controls make it negative."""
         return 1 - sum(self.shares.values())
 
     @property
@@ -41,13 +44,16 @@ class Breakdown:
 
 
 def break_down(repeats: Sequence[RunRecord]) -> Breakdown | None:
-    """None where no repeat took controls."""
+    """Pool the control measurements of `repeats`, or return None if none took any."""
     runs = [run for run in repeats if run.controls and run.step_seconds]
     if not runs:
         return None
 
     def typical(of: Callable[[ControlRound], float]) -> float:
-        """Differences are taken within a round, where the machine's speed was the same."""
+        """Average the median of `of` over each run's rounds.
+
+        Differences are taken within a round, where the machine's speed was the same.
+        """
         return statistics.fmean(statistics.median(map(of, run.controls)) for run in runs)
 
     def compute(one: ControlRound) -> float:

@@ -1,4 +1,4 @@
-"""The notes that a point gets from its own runs: failures, noise, fallbacks and restarts."""
+"""Write the notes that a point gets from its runs: failures, noise, fallbacks and restarts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from tfdist.util.wording import capitalised, counted
 
 MAX_OTHER_LOAD = 0.1
 MAX_SPREAD = 0.1
-"""The standard deviation of the repeats over their mean, above which a point is called noisy."""
+"""A point is called noisy if the coefficient of variation of its repeats exceeds this."""
 
 _SHARED_CORES = Note("shared_cores", "The devices shared cores: this shows overhead, not speed-up.")
 _DISTURBED = Note(
@@ -30,7 +30,7 @@ _RESUMED = Note(
 
 
 def caveats(repeats: Sequence[RunRecord], step: Sample | None) -> Iterator[Note]:
-    """`step` is the step time of those of `repeats` that succeeded."""
+    """Yield the notes for one point. `step` is the step time of the repeats that succeeded."""
     ok = [record for record in repeats if record.status == "ok"]
     failed = [record for record in repeats if record.status == "failed"]
     if not ok and not failed:
@@ -58,15 +58,15 @@ def shared_cores(records: Sequence[RunRecord]) -> bool:
 
 
 def _failure(record: RunRecord, failed: Sequence[RunRecord], repeats: int) -> Note:
-    """`repeats` is 0 where none of them succeeded."""
+    """Return the note for a failed run. `repeats` is their total, or 0 if none succeeded."""
     kind = record.failure_kind
     if kind == "diverged":
         what = "diverged"
     else:
         what = f"failed ({kind.replace('_', ' ')})" if kind else "failed"
     if repeats:
-        alike = sum(other.failure_kind == kind for other in failed)
-        what = f"Left out: {alike} of {counted(repeats, 'repeat')} {what}"
+        same_kind = sum(other.failure_kind == kind for other in failed)
+        what = f"Left out: {same_kind} of {counted(repeats, 'repeat')} {what}"
     text = f"{capitalised(what)}: {_reason(record)}"
     return Note("diverged" if kind == "diverged" else "failed", text)
 

@@ -1,11 +1,10 @@
-"""The stored results that a prediction or a recommendation rests on."""
+"""Read the stored results that a prediction or a recommendation rests on."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tfdist.analysis.allreduce import links_for
+from tfdist.analysis.allreduce import Link, links_for
 from tfdist.analysis.point import Point
-from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.summary import summarise
 from tfdist.results.reading import read_inputs
 from tfdist.results.tabular import squash
@@ -21,7 +20,7 @@ def read_chosen(
     model: str | None,
     target: float | None = None,
 ) -> tuple[list[Point], list[Link]]:
-    """The chosen points, and what `tfdist allreduce` measured on their machines."""
+    """Return the points that match --series and --model, and the links of their machines."""
     summary = summarise(read_inputs(paths, warn), target_accuracy=target)
     if not (every := summary.points):
         raise InputError(

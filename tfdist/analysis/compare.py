@@ -26,10 +26,10 @@ class Pair:
     b: Point
     verdict: Verdict
     ratio: Estimate | None = None
-    """B's throughput over A's."""
+    """This is B's throughput divided by A's."""
     differences: tuple[Difference, ...] = ()
     fails: bool | None = None
-    """Whether it fails the gate. None with no gate, or where the repeats cannot tell."""
+    """This says whether the pair fails --fail-below, or is None if that is unset or undecidable."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Comparison:
 
 
 def check_gate(fail_below: float | None) -> None:
-    # Written so that NaN fails too.
+    # The test is negated so that NaN fails it too.
     if fail_below is not None and not 0 < fail_below <= 10:
         raise InputError(
             f"--fail-below cannot be {fail_below:g}.",
@@ -56,15 +56,15 @@ def check_gate(fail_below: float | None) -> None:
 def compare_points(
     a: Sequence[Point], b: Sequence[Point], fail_below: float | None = None
 ) -> Comparison:
-    """Points match when the same was asked of them, whatever they ran on."""
+    """Pair the points that have the same settings and size, whatever they ran on."""
     check_gate(fail_below)
     # The only series of a table needs no name to be matched with the only one of another.
     named = any(len({point.series for point in side if point.outside}) > 1 for side in (a, b))
-    theirs = _by_request(b, named)
+    b_by_request = _by_request(b, named)
     pairs = [
         _pair(*match)
-        for key, mine in _by_request(a, named).items()
-        for match in _matches(mine, theirs.get(key, []))
+        for key, a_points in _by_request(a, named).items()
+        for match in _matches(a_points, b_by_request.get(key, []))
     ]
     order = {id(point): index for index, point in enumerate(a)}
     pairs.sort(key=lambda pair: order[id(pair.a)])
@@ -85,14 +85,14 @@ def _by_request(points: Sequence[Point], named: bool) -> dict[Hashable, list[Poi
     return grouped(points, request)
 
 
-def _matches(mine: list[Point], theirs: list[Point]) -> Iterator[tuple[Point, Point]]:
-    """Where a side ran one request in several environments, pair those that are most alike."""
-    if len(mine) == 1 or len(theirs) == 1:
-        yield from ((a, b) for a in mine for b in theirs)
+def _matches(a_points: list[Point], b_points: list[Point]) -> Iterator[tuple[Point, Point]]:
+    """Yield the pairs for one request. Among several environments, the most alike are paired."""
+    if len(a_points) == 1 or len(b_points) == 1:
+        yield from ((a, b) for a in a_points for b in b_points)
         return
-    for b in theirs:
-        distances = [(a.device_model != b.device_model, len(_differences(a, b))) for a in mine]
-        yield from ((a, b) for a, d in zip(mine, distances, strict=True) if d == min(distances))
+    for b in b_points:
+        distances = [(a.device_model != b.device_model, len(_differences(a, b))) for a in a_points]
+        yield from ((a, b) for a, d in zip(a_points, distances, strict=True) if d == min(distances))
 
 
 def _pair(a: Point, b: Point) -> Pair:
@@ -117,7 +117,7 @@ def _ratio(a: Point, b: Point, confidence: float) -> Estimate | None:
 
 
 def _gated(pairs: list[Pair], least: float) -> list[Pair]:
-    """Each point is a chance of a false alarm, so they share the risk out (Bonferroni)."""
+    """Set `fails` on each pair, with Bonferroni's correction for the number of pairs."""
     judged = sum(bool(pair.ratio and pair.ratio.high) for pair in pairs)
     confidence = 1 - (1 - CONFIDENCE) / max(judged, 1)
 
@@ -131,27 +131,27 @@ def _gated(pairs: list[Pair], least: float) -> list[Pair]:
 
 
 def _differences(a: Point, b: Point) -> tuple[Difference, ...]:
-    mine, theirs = _facts(a), _facts(b)
+    a_facts, b_facts = _facts(a), _facts(b)
     return tuple(
-        Difference(name, mine.get(name), theirs.get(name))
-        for name in mine | theirs
-        if mine.get(name) != theirs.get(name)
+        Difference(name, a_facts.get(name), b_facts.get(name))
+        for name in a_facts | b_facts
+        if a_facts.get(name) != b_facts.get(name)
     )
 
 
 def _facts(point: Point) -> dict[str, str]:
     facts: dict[str, object] = {"device": point.device_model}
-    if own := point.environment:
+    if machine := point.environment:
         facts |= {
-            "CPU": own.cpu_model,
-            "CPUs on the host": own.cpu_count,
-            "GPUs on the host": own.gpu_count,
-            "memory": f"{own.memory_bytes / 2**30:.0f} GiB",
-            "host": own.hostname,
-            "platform": own.platform,
-            "tfdist": own.tfdist_version,
-            **own.versions,
-            **own.variables,
+            "CPU": machine.cpu_model,
+            "CPUs on the host": machine.cpu_count,
+            "GPUs on the host": machine.gpu_count,
+            "memory": f"{machine.memory_bytes / 2**30:.0f} GiB",
+            "host": machine.hostname,
+            "platform": machine.platform,
+            "tfdist": machine.tfdist_version,
+            **machine.versions,
+            **machine.variables,
         }
     done = work(point)
     facts |= {

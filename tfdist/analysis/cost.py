@@ -1,4 +1,4 @@
-"""GPU-hours and cost, as measured and as projected to a number of epochs."""
+"""Compute GPU-hours and cost, as measured and as projected to a number of epochs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -27,7 +27,7 @@ def check_project_epochs(epochs: int) -> None:
 
 
 def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
-    """Give a short benchmark the time of `epochs`: equal work, which equal steps are not."""
+    """Project a short benchmark to `epochs`, since equal steps need not be equal examples."""
     if point.epochs or not (
         point.step_seconds and point.train_examples and point.global_batch_size
     ):
@@ -53,7 +53,7 @@ def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
 
 
 def with_cost(point: Point, pricing: Pricing) -> Point:
-    """Needs the point's scaling, projection and time to its target."""
+    """Return `point` with its GPU-hours and costs. Scaling, projection and accuracy must be set."""
     hours = _times(point.train_seconds, point.devices / 3600)
     point = replace(
         point,
@@ -112,7 +112,7 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
 
 
 def _with_startup(point: Point, projected: Estimate) -> Estimate:
-    """Start-up varies between repeats too, so the interval is over each repeat's own total."""
+    """Add start-up to a projected time, with an interval over the totals of the repeats."""
     typical, steps = point.startup_seconds or 0, point.projected_steps or 0
     totals = [(startup or typical) + steps * step for startup, step in point.startup_and_step]
     return Sample.of(totals).as_time().around(projected.value + typical)

@@ -1,4 +1,4 @@
-"""Curve: what one repeat of a full run measured, epoch by epoch."""
+"""Build the learning curves of full runs, epoch by epoch."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -10,13 +10,16 @@ if TYPE_CHECKING:
 
 
 class EpochValues(NamedTuple):
-    """Errors are fractions: 1 − accuracy. None is not recorded, or for a loss not finite."""
+    """EpochValues holds what one epoch measured. An error is the fraction 1 − accuracy.
+
+    None means that a value was not recorded, or that a loss was not finite.
+    """
 
     epoch: int
     wall_seconds: float
-    """From the first launch to the end of this validation, over every attempt."""
+    """This runs from the first launch to the end of this validation, over every attempt."""
     train_seconds: float
-    """In training steps up to here, those taken twice included."""
+    """This is the time in training steps so far, including steps that were taken twice."""
     train_loss: float | None
     val_loss: float | None
     train_error: float | None
@@ -29,15 +32,17 @@ class EpochValues(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
+    """A Curve holds the epochs of one repeat of a full run."""
+
     run_id: str
     repeat: int
     diverged: bool
     epochs: tuple[EpochValues, ...]
-    """Never empty. It may end early: at the target accuracy, or where the run diverged."""
+    """These are never empty, but end early if the run reached its target or diverged."""
 
     @property
     def best_accuracy(self) -> float | None:
-        """None for a model that is not a classifier."""
+        """Return the best validation accuracy, or None for a model that is not a classifier."""
         scored = (epoch.val_accuracy for epoch in self.epochs if epoch.val_accuracy is not None)
         return max(scored, default=None)
 
@@ -46,7 +51,7 @@ class Curve:
 
 
 def curve_of(record: "RunRecord") -> Curve | None:
-    """None for a run that finished no epoch."""
+    """Return the run's curve, or None if it finished no epoch."""
     if not record.epochs:
         return None
     ends = list(accumulate((window.steps for window in record.windows), initial=0))
@@ -78,6 +83,7 @@ def curve_of(record: "RunRecord") -> Curve | None:
 
 
 def _seconds_until(step: int, ends: list[int], times: list[float]) -> float:
+    """Interpolate the training time up to `step` between the ends of the timing windows."""
     index = bisect_left(ends, step)
     if index == 0 or index == len(ends):
         return times[-1] if index else 0.0
@@ -86,7 +92,10 @@ def _seconds_until(step: int, ends: list[int], times: list[float]) -> float:
 
 
 def _lost_before(step: int, record: "RunRecord") -> float:
-    """A record holds only the total that was lost, so each restart is given an equal share."""
+    """Return the seconds lost to restarts before `step`.
+
+    A record holds only the total that was lost, so each restart is given an equal share.
+    """
     restarts = record.attempts[1:]
     if not restarts:
         return record.lost_seconds

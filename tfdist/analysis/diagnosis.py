@@ -1,19 +1,21 @@
-"""Why each point is as fast as it is, and what to try next."""
+"""Explain why each point is as fast as it is, and suggest what to try next."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfdist.analysis.advice import advice
 from tfdist.analysis.breakdown import Breakdown
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
+from tfdist.spec.code_names import is_keras_file
 from tfdist.util.wording import counted
 
 NOTABLE_SHARE = 0.15
-"""A loss, or an unexplained part, of less than this gets no words."""
+"""A loss or an unexplained part is mentioned only from this share of the step upwards."""
 FAR_SLOWER = 1.5
 """A worker that computes for this many times as long as the fastest is slow to communicate too."""
+SLOW_WORKER = 1.15
+"""A worker is slow from this multiple of the fastest's compute. Below it, they take turns."""
 NAMES = {
     "compute": "compute",
     "communication": "communication",
@@ -28,7 +30,7 @@ class Diagnosis:
     point: Point
     breakdown: Breakdown
     small_batch_seconds: float | None
-    """The part of compute that the series' smallest size would not spend on as many examples."""
+    """This is the compute time that the series' smallest size would save on as many examples."""
 
     @property
     def small_batch_share(self) -> float | None:
@@ -37,7 +39,7 @@ class Diagnosis:
 
     @property
     def finding(self) -> str:
-        """The largest part, and a flag to try against it or against the largest loss."""
+        """Return a sentence on the largest part or loss, with a flag to try against it."""
         point, shares, part = self.point, self.breakdown.shares, self.breakdown.bottleneck
         overrun = self.breakdown.unexplained <= -NOTABLE_SHARE
         whole, step = (sum(shares.values()), "the controls' step") if overrun else (1, "the step")
@@ -50,14 +52,14 @@ class Diagnosis:
             if (share := losses[loss] / whole) >= NOTABLE_SHARE:
                 part = loss
                 text += f", and the largest loss is {NAMES[loss]}, at {_share(share)}"
-        return f"{text}; try {advice(part, point, self.breakdown)}."
+        return f"{text}; try {_advice(part, point, self.breakdown)}."
 
     @property
     def notes(self) -> list[str]:
         return list(_notes(self))
 
     def row(self) -> dict[str, Any]:
-        """The keys of the JSON output: never rename one."""
+        """Return the JSON output for this point. None of its keys may be renamed."""
         point, parts = self.point, self.breakdown
         known = ("series", "strategy", "mode", "devices", "nodes", "workers", "batch_size")
         return {name: getattr(point, name) for name in known} | {
@@ -77,7 +79,7 @@ class Diagnosis:
 
 
 def diagnose(points: Sequence[Point]) -> list[Diagnosis]:
-    """For each point that took controls."""
+    """Return a diagnosis for each point that took control measurements."""
     measured = grouped((p for p in points if p.step_seconds), lambda point: point.series)
     return [
         Diagnosis(point, point.breakdown, _small_batch_seconds(point, series[0]))
@@ -87,41 +89,45 @@ def diagnose(points: Sequence[Point]) -> list[Diagnosis]:
     ]
 
 
-def _small_batch_seconds(point: Point, base: Point) -> float | None:
+def _small_batch_seconds(point: Point, baseline: Point) -> float | None:
     # With shared cores or fewer threads, compute grows for another reason than the batch.
-    alike = not (point.shared_cores or base.shared_cores) and point.threads == base.threads
-    if not (point.mode == "strong" and alike and base.breakdown and point.breakdown):
+    comparable = (
+        not (point.shared_cores or baseline.shared_cores) and point.threads == baseline.threads
+    )
+    if not (point.mode == "strong" and comparable and baseline.breakdown and point.breakdown):
         return None
-    ideal = base.breakdown.seconds["compute"] * base.devices / point.devices
-    return max(0.0, point.breakdown.seconds["compute"] - ideal) if point is not base else None
+    ideal = baseline.breakdown.seconds["compute"] * baseline.devices / point.devices
+    return max(0.0, point.breakdown.seconds["compute"] - ideal) if point is not baseline else None
 
 
 def _share(share: float) -> str:
     return "nearly all" if share > 0.97 else f"{share:.0%}"
 
 
-def _notes(found: Diagnosis) -> Iterator[str]:
-    point, unexplained = found.point, found.breakdown.unexplained
-    if unexplained >= NOTABLE_SHARE:
+def _notes(diagnosis: Diagnosis) -> Iterator[str]:
+    point, breakdown = diagnosis.point, diagnosis.breakdown
+    if breakdown.unexplained >= NOTABLE_SHARE:
         yield (
             "The timed steps were slower than the controls explain. The warm-up may have been too "
             "short (--warmup-steps), a disk's cache cold, or the machine busy."
         )
-    elif unexplained <= -NOTABLE_SHARE:
+    elif breakdown.unexplained <= -NOTABLE_SHARE:
         yield (
             "The controls were slower than the timed steps. The machine's speed changed, or the "
             "run was so short that input read ahead fed it (--steps)."
         )
-    own = found.breakdown.worker_compute
-    if found.breakdown.bottleneck == "communication" and max(own) >= FAR_SLOWER * min(own) > 0:
+    compute = breakdown.worker_compute
+    if breakdown.bottleneck == "communication" and max(compute) >= FAR_SLOWER * min(compute) > 0:
         yield (
-            f"Worker {found.breakdown.slowest_worker} computes for {max(own) / min(own):.1f} times "
-            "as long as the fastest. A slow worker also slows its part of the all-reduce, so look "
-            "at it before the network."
+            f"Worker {breakdown.slowest_worker} computes for "
+            f"{max(compute) / min(compute):.1f} times as long as the fastest. A slow worker also "
+            "slows its part of the all-reduce, so look at it before the network."
         )
     if point.shared_cores:
         yield "The devices shared cores, so compute includes their waiting for one another."
-    elif point.mode == "strong" and found.small_batch_seconds is None and not _is_base(point):
+    elif (
+        point.mode == "strong" and diagnosis.small_batch_seconds is None and not _is_baseline(point)
+    ):
         yield (
             "To see the loss from the smaller batch, diagnose fewer --devices at the same global "
             "batch and --threads."
@@ -129,5 +135,71 @@ def _notes(found: Diagnosis) -> Iterator[str]:
     yield from (note.text for note in point.notes if note.kind in ("noisy", "warning"))
 
 
-def _is_base(point: Point) -> bool:
+def _is_baseline(point: Point) -> bool:
     return point.devices == 1 or bool(point.speedup and point.devices == point.baseline_devices)
+
+
+def _advice(part: str, point: Point, breakdown: Breakdown) -> str:
+    """Return the words that follow "try". `part` is one of the breakdown's, or "small_batch"."""
+    match part:
+        case "communication":
+            return _for_communication(point)
+        case "input":
+            return _for_input(point)
+        case "straggler":
+            return _for_straggler(point, breakdown)
+        case "small_batch":
+            return f"{_larger_batch(point)}, or --mode weak"
+    return _for_compute(point)
+
+
+def _larger_batch(point: Point) -> str:
+    if point.mode == "strong":
+        return f"--global-batch-size {2 * (point.global_batch_size or 0)}"
+    return f"--batch-size {2 * (point.batch_size or 0)}"
+
+
+def _for_communication(point: Point) -> str:
+    family = (point.effective_strategy or point.strategy).partition(":")[0]
+    if point.device_type == "gpu" and point.effective_collective != "nccl":
+        return f"--strategy {family}:nccl"
+    larger = f"{_larger_batch(point)}, which sums the gradients half as often"
+    if point.nodes == 1 or point.settings.get("compression") == "fp16":
+        return larger
+    switch = "" if family == "horovod" else "--strategy horovod "
+    return f"{switch}--compression fp16, which halves the bytes, or {larger}"
+
+
+def _for_input(point: Point) -> str:
+    threads = f"--threads {2 * (point.threads or 1)} if there are cores to spare"
+    disk = "--stage-data" if point.nodes > 1 else "--data-dir"
+    if point.dataset == "synthetic":
+        return threads
+    return f"{threads}, or smaller files on a local disk with {disk}"
+
+
+def _for_straggler(point: Point, breakdown: Breakdown) -> str:
+    compute = breakdown.worker_compute
+    if (ratio := max(compute) / min(compute)) < SLOW_WORKER:
+        return f"{_larger_batch(point)}, which evens out the workers' steps"
+    worker = f"worker {breakdown.slowest_worker}, which takes {ratio:.1f} times as long"
+    if point.nodes > 1:
+        return f"--hosts without the node of {worker} as the fastest"
+    return f"--rerun all once nothing else uses the device of {worker} as the fastest"
+
+
+def _for_compute(point: Point) -> str:
+    # The user's model runs as it is or is refused, so no other kernels or XLA are suggested.
+    user_model = point.spec and point.spec.has_user_model
+    if point.kernels == "stock" and point.device_type == "cpu" and not user_model:
+        return "--kernels tuned"
+    if (
+        point.device_type == "gpu"
+        and "precision" not in point.settings
+        and not is_keras_file(point.model or "")
+    ):
+        return "--precision fp16"
+    if point.device_type == "gpu" and not point.xla and not user_model:
+        return "--xla on"
+    more = f"--devices {2 * point.devices}"
+    return f"{more} on more cores or --hosts" if point.device_type == "cpu" else more

@@ -9,7 +9,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """Groups, and the items within each, keep the order in which they came."""
+    """Group `items` by `key`, keeping the order of the groups and of the items in each."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

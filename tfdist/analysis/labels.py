@@ -12,7 +12,7 @@ from tfdist.spec.strategies import STRATEGY_OPTIONS
 from tfdist.util.wording import counted
 
 Facets = dict[str, str]
-"""What is true of a series, in words, by topic. A topic that does not apply is left out."""
+"""Facets describe a series in words, by topic. A topic that does not apply is left out."""
 
 _WORDED_APART = {
     "strategy",
@@ -35,7 +35,7 @@ _METHOD_TOPICS = {*STRATEGY_OPTIONS, *(_TRAIT + name for name in METHOD_TRAITS)}
 @dataclass(frozen=True)
 class Label:
     text: str
-    """Unique within one report."""
+    """This is unique within one report."""
     method: str
     context: str
 
@@ -48,15 +48,15 @@ class Naming:
 
 
 def name_series(all_series: Sequence[Series]) -> Naming:
-    """A label for each of `all_series`, in the same order."""
+    """Return a label for each of `all_series`, in the same order, and what they all share."""
     changed = {name for series in all_series for name in series.first.spec.settings()}
     options = [name for name in OPTIONS if name in changed and name not in _WORDED_APART]
     facets = [_facets(series, options) for series in all_series]
     indices = range(len(all_series))
 
-    traits = {topic for own in facets for topic in own if topic.startswith(_TRAIT)}
-    telling = (_varying(facets) | traits) - _HASHES
-    named = [telling & own.keys() for own in facets]
+    traits = {topic for described in facets for topic in described if topic.startswith(_TRAIT)}
+    distinguishing = (_varying(facets) | traits) - _HASHES
+    named = [distinguishing & described.keys() for described in facets]
 
     def label(index: int) -> Label:
         return _label(all_series[index], facets[index], named[index])
@@ -66,14 +66,19 @@ def name_series(all_series: Sequence[Series]) -> Naming:
         hashes = _HASHES & _varying(facets[index] for index in alike)
         for index in alike:
             named[index] |= hashes
-    # What is left are series where one has a topic that the other lacks.
-    for twins in grouped(indices, lambda index: label(index).text).values():
-        shared = set.intersection(*(set(facets[index].items()) for index in twins))
-        for index in twins:
+    # Labels are now equal only where one series has a topic that the other lacks.
+    for duplicates in grouped(indices, lambda index: label(index).text).values():
+        shared = set.intersection(*(set(facets[index].items()) for index in duplicates))
+        for index in duplicates:
             named[index].update(topic for topic, _ in facets[index].items() - shared)
 
     used = _HASHES.union(*named)
-    common = {topic: text for own in facets for topic, text in own.items() if topic not in used}
+    common = {
+        topic: text
+        for described in facets
+        for topic, text in described.items()
+        if topic not in used
+    }
     for topic in common.keys() & STRATEGY_OPTIONS:
         users = {all_series[i].first.spec.strategy for i in indices if topic in facets[i]}
         common[topic] += f" ({', '.join(sorted(users))})"
@@ -128,8 +133,10 @@ def _word(value: Any, name: str) -> str:
 
 
 def _varying(facets: Iterable[Facets]) -> set[str]:
-    """The topics with more than one value among the series that they apply to."""
-    values = Counter(topic for topic, _ in {item for own in facets for item in own.items()})
+    """Return the topics that have more than one value among the series that they apply to."""
+    values = Counter(
+        topic for topic, _ in {item for described in facets for item in described.items()}
+    )
     return {topic for topic, count in values.items() if count > 1}
 
 
@@ -152,7 +159,7 @@ def _label(series: Series, facets: Facets, named: set[str]) -> Label:
 
 
 def _numbered(labels: Iterable[Label]) -> list[Label]:
-    """Points are grouped by label, so even series that read alike must not share one."""
+    """Number the labels that read alike, since points are grouped by label."""
     seen: Counter[str] = Counter()
     unique = []
     for label in labels:

@@ -1,4 +1,4 @@
-"""Points from the rows of outside tables."""
+"""Build points from the rows of outside tables."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ from tfdist.results.outside_tables import OutsideRow
 from tfdist.util.wording import joined
 
 Rows = list[OutsideRow]
-Facet = Callable[[OutsideRow], str | None]
+ColumnReader = Callable[[OutsideRow], str | None]
 
 _NO_MODE = Note("outside", "The table gives no mode, so weak scaling is assumed.")
 _BATCH_IS_GLOBAL = Note(
@@ -26,16 +26,16 @@ _BATCH_VARIES = Note(
 )
 
 # Rows that differ in these are never one series.
-_NAMING: tuple[Facet, ...] = (
+_NAMING_COLUMNS: tuple[ColumnReader, ...] = (
     lambda row: row.series,
     lambda row: row.framework,
     lambda row: row.strategy,
     lambda row: row.model,
     lambda row: row.mode,
 )
-# These may follow the size, as "4xV100" does, so they part a series only where two rows of one
+# These may follow the size, as "4xV100" does, so they split a series only where two rows of one
 # size differ in them.
-_PARTING: tuple[Facet, ...] = (
+_SPLITTING_COLUMNS: tuple[ColumnReader, ...] = (
     lambda row: row.hardware,
     lambda row: row.dataset,
     lambda row: row.precision,
@@ -45,14 +45,15 @@ _PARTING: tuple[Facet, ...] = (
 
 
 def outside_series(rows: Sequence[OutsideRow], taken: Collection[str]) -> list[list[Point]]:
-    """The points of each series, in the order of the tables. No label is one of `taken`."""
+    """Return the points of each series, in the tables' order, with labels that are not `taken`."""
     named: list[tuple[str, Rows]] = []
     for same_name in grouped(rows, lambda row: (row.path, row.series)).values():
         first = same_name[0]
-        telling = [facet for facet in _NAMING[1:] if len(set(map(facet, same_name))) > 1]
-        for alike in grouped(same_name, lambda row: tuple(f(row) for f in _NAMING)).values():
-            words = [facet(alike[0]) for facet in telling]
-            for part, more in _parted(alike, _PARTING):
+        varying = [column for column in _NAMING_COLUMNS[1:] if len(set(map(column, same_name))) > 1]
+        by_names = grouped(same_name, lambda row: tuple(column(row) for column in _NAMING_COLUMNS))
+        for group in by_names.values():
+            words = [column(group[0]) for column in varying]
+            for part, more in _split(group, _SPLITTING_COLUMNS):
                 label = joined(first.series or first.path.stem, *words, *more)
                 named.append((label, part))
 
@@ -67,12 +68,13 @@ def outside_series(rows: Sequence[OutsideRow], taken: Collection[str]) -> list[l
     return found
 
 
-def _parted(rows: Rows, facets: Sequence[Facet]) -> Iterator[tuple[Rows, list[str | None]]]:
+def _split(rows: Rows, columns: Sequence[ColumnReader]) -> Iterator[tuple[Rows, list[str | None]]]:
+    """Split `rows` by each column that differs within a size. Yield each part and its values."""
     sizes = grouped(rows, _size).values()
-    for index, facet in enumerate(facets):
-        if any(len(set(map(facet, same_size))) > 1 for same_size in sizes):
-            for word, part in grouped(rows, facet).items():
-                for smaller, words in _parted(part, facets[index + 1 :]):
+    for index, column in enumerate(columns):
+        if any(len(set(map(column, same_size))) > 1 for same_size in sizes):
+            for word, part in grouped(rows, column).items():
+                for smaller, words in _split(part, columns[index + 1 :]):
                     yield smaller, [word, *words]
             return
     yield rows, []
@@ -119,8 +121,8 @@ def _points(label: str, rows: Rows) -> list[Point]:
     total, devices = max(known, key=lambda pair: pair[1], default=(1, 1))
 
     def images(row: OutsideRow) -> float:
-        if all(totals) and (own := _global_batch(row)):
-            return own
+        if all(totals) and (batch := _global_batch(row)):
+            return batch
         return total * row.devices / devices if mode == "weak" else total
 
     sizes = grouped(rows, _size)
@@ -137,7 +139,8 @@ def _point(label: str, mode: str, rows: Rows, images: float, notes: list[Note]) 
     total = _global_batch(first)
     step = Sample.of([images / row.images_per_second for row in rows])
     speed = step.as_time().into(images)
-    if len(rows) == 1:  # The table's own figure, not its inverse inverted.
+    # This keeps the table's figure exact, where inverting it twice would round it.
+    if len(rows) == 1:
         speed = replace(speed, value=first.images_per_second)
     return Point(
         series=label,
@@ -161,11 +164,11 @@ def _point(label: str, mode: str, rows: Rows, images: float, notes: list[Note]) 
         dataset=first.dataset,
         device_model=first.hardware,
         precision=first.precision,
-        notes=(*notes, *_pooled(rows)),
+        notes=(*notes, *_pooling_notes(rows)),
     )
 
 
-def _pooled(rows: Rows) -> Iterator[Note]:
+def _pooling_notes(rows: Rows) -> Iterator[Note]:
     if len(rows) > 1:
         values = Counter(name for name, _ in {cell for row in rows for cell in row.unread})
         differing = sorted(name for name, count in values.items() if count > 1)

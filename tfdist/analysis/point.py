@@ -1,4 +1,4 @@
-"""Point: the pooled repeats of one series at one size.
+"""Define Point, which holds the pooled repeats of one series at one size.
 
 Everything after pooling (scaling, cost, ranking, notes, tables, figures) reads only points, so a
 point may come from somewhere other than run records.
@@ -31,19 +31,25 @@ NoteKind = Literal[
     "cpu_hours",
     "diverged",
     "noisy",
-    "superlinear",  # efficiency above 100%
+    "superlinear",
     "fallback",
     "resumed",
-    "target",  # missed, or stopped at
-    "price",  # a price that was used, with its region, date and source
+    "target",
+    "price",
     "price_mismatch",
     "outside",
 ]
+"""These are the kinds of note.
+
+A "superlinear" note is about efficiency above 100%, and a "target" note about a target accuracy
+that was missed or stopped at. A "price" note gives a price that was used, with its region, date and
+source.
+"""
 
 
 @dataclass(frozen=True)
 class Note:
-    """A caveat. Its text does not name the point, so that many points can share it."""
+    """A Note is a caveat. Its text does not name the point, so that many points can share it."""
 
     kind: NoteKind
     text: str
@@ -51,7 +57,10 @@ class Note:
 
 @dataclass(frozen=True, kw_only=True)
 class Point:
-    """None is unknown. Fields down to `notes` are the report's JSON keys: never rename one."""
+    """A Point holds the pooled repeats of one series at one size. None means unknown.
+
+    The fields down to `notes` are the report's JSON keys, so none of them may be renamed.
+    """
 
     series: str
     strategy: str
@@ -59,7 +68,7 @@ class Point:
     devices: int
     nodes: int = 1
     devices_per_node: int | None = None
-    """What one node holds before the next is used, so it may exceed `devices`."""
+    """One node holds this many devices before the next is used, so it may exceed `devices`."""
     workers: int | None = None
     batch_size: int | None = None
     global_batch_size: int | None = None
@@ -68,17 +77,17 @@ class Point:
     failure_kind: str | None = None
     reason: str | None = None
     repeats: int = 0
-    """Those that succeeded, which are the ones pooled."""
+    """This counts the repeats that succeeded, which are the ones pooled."""
     failed_repeats: int = 0
     diverged_repeats: int = 0
-    """Of the failed ones."""
+    """These are counted in `failed_repeats` too."""
     outside: bool = False
-    """Read from an outside table, and not measured by tfdist. Most other fields are then None."""
+    """An outside point comes from a table, not from tfdist's runs. Most of its fields are None."""
     source: str | None = None
-    """Of an outside point: what its table credits, or else the table's file name."""
+    """For an outside point, this is the source that its table credits, or else the file's name."""
 
     images_per_second: Estimate | None = None
-    """Unique examples, however many augmented copies are made of each."""
+    """This counts unique examples, however many augmented copies are made of each."""
     augment_copies: int | None = None
     augmented_images_per_second: Estimate | None = None
     step_seconds: Estimate | None = None
@@ -87,27 +96,27 @@ class Point:
     efficiency: Estimate | None = None
     step_time_increase: Estimate | None = None
     fastest: bool | None = None
-    """True if surely the fastest strategy at this size, and False if surely not."""
+    """This is True if the strategy is surely the fastest at this size, and False if surely not."""
     comparison: str | None = None
 
     steps: int | None = None
     epochs: int | None = None
-    """Those asked for. Times and costs are for `epochs_run`, which may be fewer."""
+    """These are the epochs asked for. Times and costs are for `epochs_run`, which may be fewer."""
     epochs_run: float | None = None
     train_seconds: Estimate | None = None
     startup_seconds: float | None = None
     warmup_seconds: float | None = None
     wall_seconds: float | None = None
     attempts: int | None = None
-    """The most that any repeat took."""
+    """This is the most attempts that any repeat took."""
     lost_seconds: float | None = None
-    """In steps that were taken again after a restart."""
+    """This time went to steps that were taken again after a restart."""
     gpu_hours: Estimate | None = None
     price_usd_per_gpu_hour: float | None = None
     price_usd_per_useful_gpu_hour: Estimate | None = None
-    """`usd_per_hour` / (`devices` × `efficiency`): after idle GPUs and scaling loss."""
+    """This is `usd_per_hour` / (`devices` × `efficiency`): it counts idle GPUs and scaling loss."""
     usd_per_hour: float | None = None
-    """For all that a run of this size rents."""
+    """This pays for everything that a run of this size rents."""
     billed_machines: int | None = None
     billed_gpus: int | None = None
     idle_gpu_share: float | None = None
@@ -116,13 +125,13 @@ class Point:
     price_source: str | None = None
     price_region: str | None = None
     price_date: str | None = None
-    """A date or "undated". Like source and region, one for host and GPU each where they differ."""
+    """This is a date or "undated". Like source and region, it lists the host's and the GPU's."""
     cost_usd: Estimate | None = None
     cost_usd_per_epoch: Estimate | None = None
     cost_usd_per_million_images: Estimate | None = None
-    """In steady state, so it compares any two points of one workload, outside ones too."""
+    """This is a steady-state cost, so it compares any points of equal work, outside ones too."""
     spent_usd: float | None = None
-    """What measuring this point cost: the wall time of every repeat, failed ones too."""
+    """This is what measuring the point cost: the wall time of every repeat, failed ones too."""
     projected_epochs: int | None = None
     projected_steps: int | None = None
     projected_train_seconds: Estimate | None = None
@@ -133,10 +142,10 @@ class Point:
     val_accuracy: Estimate | None = None
     val_top5_accuracy: Estimate | None = None
     best_val_accuracy: Estimate | None = None
-    """The mean of each repeat's best epoch. A diverged point has it too."""
+    """This is the mean of each repeat's best epoch. A diverged point has it too."""
     target_accuracy: float | None = None
     target_reached: bool | None = None
-    """By every repeat. The figures below are means over the `target_repeats` that reached it."""
+    """This is True if every repeat reached it. The figures below are means over those that did."""
     target_repeats: int | None = None
     epochs_to_target: float | None = None
     wall_seconds_to_target: Estimate | None = None
@@ -162,30 +171,31 @@ class Point:
     notes: tuple[Note, ...] = ()
 
     curves: tuple[Curve, ...] = ()
-    """One for each repeat that succeeded or diverged, and finished an epoch."""
+    """There is a curve for each repeat that finished an epoch, and succeeded or diverged."""
     environment: "Environment | None" = None
     spec: "RunSpec | None" = None
     trainable_parameters: int | None = None
     inter_op_threads: int | None = None
     breakdown: "Breakdown | None" = None
-    """Of the repeats that ran with --diagnose."""
+    """This is pooled over the repeats that ran with --diagnose."""
     usage: "Usage | None" = None
-    """Of one repeat."""
+    """This is the resource usage of one repeat."""
     data_digest: str | None = None
     code_digest: str | None = None
+    """This is a hash of the user's model and loss, if either was given."""
     step_sample: Sample | None = None
-    """Seconds per step. For an outside point with no batch size, of a step of unknown size."""
+    """This holds seconds per step. An outside point with no batch size has an arbitrary step."""
     wall_time: Estimate | None = None
-    """`wall_seconds` of the repeats that succeeded, with its interval."""
+    """This is `wall_seconds` with its interval, over the repeats that succeeded."""
     startup_and_step: tuple[tuple[float, float], ...] = ()
-    """The seconds of both, for each repeat that succeeded."""
+    """This holds the start-up and step seconds of each repeat that succeeded."""
     spent_seconds: float | None = None
     method: str = ""
-    """The strategy, with those of its own options that tell series apart."""
+    """This names the strategy, with those of its options that tell series apart."""
     context: str = ""
-    """The rest of the label, the mode aside."""
+    """This is the series' label without the method and the mode."""
     strategy_key: Hashable = None
-    """Equal between points that differ in nothing but method and size."""
+    """This is `equal_work.strategy_key`, stored because it needs more than the point holds."""
 
     @property
     def name(self) -> str:
@@ -193,11 +203,11 @@ class Point:
 
     @property
     def diverged(self) -> bool:
-        """Whether any of its repeats did."""
+        """Return whether any repeat diverged."""
         return self.diverged_repeats > 0
 
     def row(self) -> dict[str, Any]:
-        """Plain values for JSON, CSV or a DataFrame. An estimate gives three keys."""
+        """Return plain values for JSON, CSV or a DataFrame. An estimate gives three keys."""
         row: dict[str, Any] = {}
         for name, has_interval in _PUBLIC_FIELDS:
             value = getattr(self, name)

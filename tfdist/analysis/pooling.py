@@ -16,7 +16,7 @@ from tfdist.results.record import RunRecord
 
 
 def pool_series(series: Series, label: Label, libraries: Collection[str]) -> list[Point]:
-    """One point for each size. `libraries` are those whose versions every strategy records."""
+    """Return a point for each size. `libraries` are those whose versions every strategy records."""
     return [_pool(series, label, repeats, libraries) for repeats in series.by_size()]
 
 
@@ -87,10 +87,10 @@ def _pool(
             shared_cores=shared_cores(shown),
         )
     point = replace(point, strategy_key=strategy_key(point, layout, series.split, libraries))
-    return _measured(point, ok, step) if ok else point
+    return _with_measurements(point, ok, step) if ok else point
 
 
-def _measured(point: Point, ok: Sequence[RunRecord], step: Sample | None) -> Point:
+def _with_measurements(point: Point, ok: Sequence[RunRecord], step: Sample | None) -> Point:
     train = sample_of(record.train_seconds or None for record in ok)
     wall = sample_of(record.wall_seconds for record in ok)
     step_seconds = step.as_time() if step else None

@@ -1,4 +1,4 @@
-"""Which strategy is the fastest at each size, where the repeats can tell."""
+"""Rank the strategies at each size, as far as their intervals allow."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,10 +13,8 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
     """Set `fastest` and `comparison` wherever points differ only in their method."""
     ranked = list(points)
     speeds = {i: p.images_per_second for i, p in enumerate(points) if p.images_per_second}
-    contests = grouped(
-        speeds, lambda i: (points[i].strategy_key, points[i].devices, points[i].nodes)
-    )
-    for rivals in contests.values():
+    groups = grouped(speeds, lambda i: (points[i].strategy_key, points[i].devices, points[i].nodes))
+    for rivals in groups.values():
         if len(rivals) < 2:
             continue
         rivals.sort(key=lambda index: -speeds[index].value)
@@ -42,14 +40,18 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
 
 
 def variables_caveat(rivals: Sequence[Point]) -> str:
-    """A variable may be part of a method or an oversight, so it is named and bars no ranking."""
+    """Return a sentence that names the environment variables in which `rivals` differ, or "".
+
+    A variable may be part of a method or an oversight, so it does not prevent a ranking.
+    """
     switches = [point.environment.switches for point in rivals if point.environment]
-    names = {name for own in switches for name in own}
-    unequal = sorted(name for name in names if len({own.get(name) for own in switches}) > 1)
+    names = {name for variables in switches for name in variables}
+    unequal = sorted(name for name in names if len({one.get(name) for one in switches}) > 1)
     return f" They ran with different {listed(unequal)}." if unequal else ""
 
 
 def why_undecided(estimates: Iterable[Estimate | None]) -> str:
+    """Return a clause that says why `estimates` cannot be told apart."""
     if any(estimate and estimate.low is None for estimate in estimates):
         return "one repeat gives no interval"
     return "their intervals overlap"
@@ -62,5 +64,5 @@ def _undecided(contenders: Sequence[tuple[str, Estimate]]) -> str:
 
 
 def lead_percent(fraction: float) -> str:
-    """With enough digits that a small lead never reads as 0%."""
+    """Format a lead with enough digits that a small one never reads as 0%."""
     return f"{fraction:,.0%}" if fraction >= 0.1 else f"{fraction * 100:.2g}%"

@@ -1,4 +1,4 @@
-"""Speed-up and efficiency of a series against its smallest measured size."""
+"""Compute the speed-up and efficiency of a series against its smallest measured size."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from tfdist.analysis.statistics import Estimate
 from tfdist.util.wording import counted, size_name
 
 MAX_EFFICIENCY = 1.005
-"""The least that is shown as more than 100%."""
+"""This is the least efficiency that is shown as more than 100%."""
 
 _ABOVE_IDEAL = "Efficiency is above 100%"
 _BY_CHANCE = Note("superlinear", f"{_ABOVE_IDEAL}, but by no more than noise could explain.")
@@ -21,7 +21,7 @@ _SUPERLINEAR = Note(
 
 
 def baseline_of(series: Sequence[Point]) -> Point | None:
-    """The measured point with the fewest devices, and of those the fewest nodes."""
+    """Return the measured point with the fewest devices, and of those the fewest nodes."""
     measured = [point for point in series if point.step_sample]
     return min(measured, key=lambda point: (point.devices, point.nodes), default=None)
 
@@ -60,8 +60,10 @@ def _compared(point: Point, baseline: Point) -> Point:
 def _notes(point: Point, baseline: Point, efficiency: Estimate) -> Iterator[Note]:
     if efficiency.value >= MAX_EFFICIENCY:
         yield _BY_CHANCE if efficiency.low is not None and efficiency.low <= 1 else _SUPERLINEAR
-    if unlike := _unlike(point, baseline):
-        text = f"This and its baseline differ in {unlike}, so the speed-up includes that change."
+    if differences := _differences(point, baseline):
+        text = (
+            f"This and its baseline differ in {differences}, so the speed-up includes that change."
+        )
         yield Note("baseline", text)
     if baseline.devices != 1:
         size = size_name(baseline.devices, baseline.nodes)
@@ -76,20 +78,25 @@ def _notes(point: Point, baseline: Point, efficiency: Estimate) -> Iterator[Note
         )
 
 
-def _unlike(point: Point, baseline: Point) -> str:
-    """A series is split only where runs of one size differ, so its sizes may differ in these."""
-    mine, theirs = point.environment, baseline.environment
+def _differences(point: Point, baseline: Point) -> str:
+    """Name what differs between a point and its baseline, besides their size.
+
+    A series is split only where runs of one size differ, so its sizes may still differ in these.
+    """
+    machine, baseline_machine = point.environment, baseline.environment
     differs = {
-        "hardware": _model(point) != _model(baseline),
+        "hardware": _device_model(point) != _device_model(baseline),
         "data": work(point) != work(baseline),
         "XLA": point.xla != baseline.xla,
         "kernels": point.kernels != baseline.kernels,
         "precision": point.precision != baseline.precision,
-        "environment variables": mine and theirs and mine.switches != theirs.switches,
+        "environment variables": machine
+        and baseline_machine
+        and machine.switches != baseline_machine.switches,
     }
     return " and ".join(name for name, differ in differs.items() if differ)
 
 
-def _model(point: Point) -> str:
-    """Without the count that an outside table may give, as in "4xV100" or "V100 x 4"."""
+def _device_model(point: Point) -> str:
+    """Return the device model without the count that a table may add: "4xV100" or "V100 x 4"."""
     return re.sub(r"\b\d+ ?[x×*]|[x×*] ?\d+\b|\W", "", (point.device_model or "").lower())

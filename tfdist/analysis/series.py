@@ -7,28 +7,31 @@ from tfdist.analysis.grouping import grouped
 from tfdist.results.record import Effective, RunRecord
 
 Trait = Callable[[RunRecord], str | None]
-"""Something that ran, in words fit for a label. None where the record does not say."""
+"""A Trait describes one thing that ran, in words for a label, or gives None if it is unknown."""
 
 
 @dataclass
 class Series:
-    """Records that may be compared across sizes. The first one stands for their settings."""
+    """A Series holds records that may be compared across sizes.
+
+    The first stands for their settings.
+    """
 
     records: list[RunRecord]
     split: dict[str, str] = field(default_factory=dict)
-    """The traits that part it from other series of the same settings."""
+    """These traits set it apart from other series with the same settings."""
 
     @property
     def first(self) -> RunRecord:
         return self.records[0]
 
     def by_size(self) -> list[list[RunRecord]]:
-        """The repeats of each point, by devices and then nodes."""
+        """Return the repeats of each point, ordered by devices and then nodes."""
         sizes = grouped(self.records, _size)
         return [sizes[size] for size in sorted(sizes)]
 
 
-def _ran(describe: Callable[[Effective], str | None]) -> Trait:
+def _effective_trait(describe: Callable[[Effective], str | None]) -> Trait:
     return lambda record: describe(record.effective) if record.effective else None
 
 
@@ -37,7 +40,7 @@ def _on_off(value: bool) -> str:
 
 
 def _collective(effective: Effective) -> str | None:
-    # One device reduces nothing, so it is no reason to part a baseline from its series.
+    # One device reduces nothing, which is no reason to split a baseline from its series.
     name = effective.collective.name
     return None if name == "none" else f"ran {name}"
 
@@ -60,17 +63,19 @@ TRAITS: dict[str, Trait] = {
     "cpu_model": lambda record: record.environment.cpu_model,
     "cpu_count": lambda record: f"{record.environment.cpu_count}-CPU host",
     "variables": _variables,
-    "strategy": _ran(lambda effective: f"ran as {effective.strategy}"),
+    "strategy": _effective_trait(lambda effective: f"ran as {effective.strategy}"),
     "workers": lambda record: f"ran {record.layout.workers / record.layout.nodes:g} workers/node",
     "threads": lambda record: f"ran {record.layout.threads} threads/worker",
-    "xla": _ran(lambda effective: f"ran XLA {_on_off(effective.xla)}"),
-    "kernels": _ran(lambda effective: f"ran {effective.kernels} kernels"),
-    "onednn": _ran(lambda effective: f"ran oneDNN {_on_off(effective.onednn)}"),
-    "precision": _ran(lambda effective: f"ran {effective.precision}"),
-    "tf32": _ran(lambda effective: f"ran TF32 {_on_off(effective.tf32)}"),
-    "collective": _ran(_collective),
-    "controller": _ran(lambda effective: f"{effective.collective.controller or 'no'} controller"),
-    "collective_settings": _ran(_collective_settings),
+    "xla": _effective_trait(lambda effective: f"ran XLA {_on_off(effective.xla)}"),
+    "kernels": _effective_trait(lambda effective: f"ran {effective.kernels} kernels"),
+    "onednn": _effective_trait(lambda effective: f"ran oneDNN {_on_off(effective.onednn)}"),
+    "precision": _effective_trait(lambda effective: f"ran {effective.precision}"),
+    "tf32": _effective_trait(lambda effective: f"ran TF32 {_on_off(effective.tf32)}"),
+    "collective": _effective_trait(_collective),
+    "controller": _effective_trait(
+        lambda effective: f"{effective.collective.controller or 'no'} controller"
+    ),
+    "collective_settings": _effective_trait(_collective_settings),
 }
 # These change from size to size within a healthy series.
 _FOLLOW_SIZE = ("workers", "threads")
@@ -78,22 +83,23 @@ METHOD_TRAITS = ("strategy", "workers", "collective", "controller", "collective_
 
 
 def find_series(records: Iterable[RunRecord]) -> list[Series]:
-    """Every series in `records`. The result does not depend on their order."""
+    """Sort `records` into series. The result does not depend on their order."""
     ordered = sorted(records, key=lambda r: (_size(r), r.repeat, r.id, _started(r)))
-    families = grouped(ordered, lambda record: tuple(record.spec.settings().items()))
-    return [series for family in families.values() for series in _same_settings(family)]
+    by_settings = grouped(ordered, lambda record: tuple(record.spec.settings().items()))
+    return [series for group in by_settings.values() for series in _series_of_settings(group)]
 
 
-def _same_settings(records: list[RunRecord]) -> list[Series]:
+def _series_of_settings(records: list[RunRecord]) -> list[Series]:
+    """Split records of equal settings by provenance and traits, and place the skipped ones."""
     ran = [record for record in records if record.status != "skipped"]
     groups = list(grouped((record for record in ran if record.data), _provenance).values())
     for record in ran:
         if not record.data:  # It failed before it had data, and so has no fingerprint.
-            home = next((group for group in groups if _could_be(record, group[0])), None)
-            if home is None:
+            match = next((group for group in groups if _is_compatible(record, group[0])), None)
+            if match is None:
                 groups.append([record])
             else:
-                home.append(record)
+                match.append(record)
     found = [series for group in groups for series in _split(Series(group), list(TRAITS))]
 
     covered = {key for record in ran for key in _size_keys(record)}
@@ -102,14 +108,14 @@ def _same_settings(records: list[RunRecord]) -> list[Series]:
             continue
         covered.add(_size(record))
         if found:
-            max(found, key=lambda series: _likeness(record, series.first)).records.append(record)
+            max(found, key=lambda series: _similarity(record, series.first)).records.append(record)
         else:
             found.append(Series([record]))
     return found
 
 
 def _split(series: Series, traits: list[str]) -> Iterator[Series]:
-    """Part `series` by each trait in which two runs of one size differ."""
+    """Split `series` by each trait in which two runs of one size differ."""
     sizes = series.by_size()
     for index, name in enumerate(traits):
         trait = TRAITS[name]
@@ -119,22 +125,23 @@ def _split(series: Series, traits: list[str]) -> Iterator[Series]:
         parts = {value: part for value, part in values.items() if value is not None}
         whole = any(len(set(map(_size, part))) == len(sizes) for part in parts.values())
         if name in _FOLLOW_SIZE and not whole:
-            # Parting by value would leave a point in each series, so only the later runs leave.
+            # Splitting by value would leave one point per series, so only the later runs leave.
             first = {_size(runs[0]): trait(min(runs, key=_started)) for runs in sizes}
             stay = [r for r in series.records if trait(r) == first[_size(r)]]
             leave = [r for r in series.records if trait(r) != first[_size(r)]]
             yield from _split(Series(stay, series.split), traits[index + 1 :])
             parts = {str(value): part for value, part in grouped(leave, trait).items()}
         for record in values.get(None, []):
-            # Beside its own repeats if there are any, and otherwise in the longest series.
-            max(parts.values(), key=lambda part: _welcome(record, part)).append(record)
+            # It joins its repeats if there are any, and otherwise the longest series.
+            max(parts.values(), key=lambda part: _affinity(record, part)).append(record)
         for value, part in parts.items():
             yield from _split(Series(part, series.split | {name: value}), traits[index + 1 :])
         return
     yield series
 
 
-def _welcome(record: RunRecord, part: list[RunRecord]) -> tuple[bool, int]:
+def _affinity(record: RunRecord, part: list[RunRecord]) -> tuple[bool, int]:
+    """Score `part` as a place for a record that lacks the trait that the series is split by."""
     sizes = set(map(_size, part))
     return _size(record) in sizes, len(sizes)
 
@@ -144,7 +151,7 @@ def _size(record: RunRecord) -> tuple[int, int]:
 
 
 def _size_keys(record: RunRecord) -> tuple[Hashable, Hashable]:
-    """The size as laid out and as asked for: a point skipped on one node may later run on two."""
+    """Return the size as laid out and as requested: a point skipped on one node may run on two."""
     return _size(record), (record.layout.devices, record.spec.nodes, record.spec.devices_per_node)
 
 
@@ -158,18 +165,18 @@ def _provenance(record: RunRecord) -> Hashable:
     return environment.device_model, frozenset(environment.versions.items()), fingerprint
 
 
-def _could_be(partial: RunRecord, other: RunRecord) -> bool:
-    """Whether all that an incomplete record knows of its machine agrees with `other`."""
-    mine, theirs = partial.environment, other.environment
+def _is_compatible(partial: RunRecord, other: RunRecord) -> bool:
+    """Return whether all that an incomplete record knows of its machine agrees with `other`."""
+    known, complete = partial.environment, other.environment
     return (
-        mine.device_model == theirs.device_model
-        and mine.versions.items() <= theirs.versions.items()
+        known.device_model == complete.device_model
+        and known.versions.items() <= complete.versions.items()
     )
 
 
-def _likeness(skipped: RunRecord, other: RunRecord) -> tuple[bool, ...]:
+def _similarity(skipped: RunRecord, other: RunRecord) -> tuple[bool, ...]:
     return (
         skipped.environment.device_model == other.environment.device_model,
-        _could_be(skipped, other),
+        _is_compatible(skipped, other),
         skipped.environment.hardware == other.environment.hardware,
     )

@@ -1,4 +1,4 @@
-"""Means over repeats, with 95% Student t intervals.
+"""Estimate means over repeats, with 95% Student t intervals.
 
 Times are positive and skewed, and are turned into rates and ratios. Their intervals are therefore
 taken on a log scale: mean × exp(± t × standard error / mean). That is the usual interval while the
@@ -16,7 +16,7 @@ CONFIDENCE = 0.95
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its interval. The bounds are None where the repeats do not give one."""
+    """An Estimate is a value with its interval. The bounds are None if the repeats give none."""
 
     value: float
     low: float | None = None
@@ -28,7 +28,7 @@ class Estimate:
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
     def into(self, amount: float) -> "Estimate":
-        """`amount` divided by this."""
+        """Return `amount` divided by this estimate."""
         if self.low is None or self.high is None:
             return Estimate(amount / self.value)
         return Estimate(amount / self.value, amount / self.high, amount / self.low)
@@ -39,25 +39,25 @@ class Estimate:
         return Estimate(self.value - amount, self.low - amount, self.high - amount)
 
     def around(self, value: float) -> "Estimate":
-        """`value` with this relative uncertainty, which a time shares with its inverse."""
+        """Return `value` with this relative uncertainty, which a time shares with its inverse."""
         if self.low is None or self.high is None:
             return Estimate(value)
         factor = self.high / self.value
         return Estimate(value, value / factor, value * factor)
 
     def surely_above(self, other: "Estimate") -> bool:
-        """Whether both intervals exist and this one lies wholly above the other."""
+        """Return whether both intervals exist and this one lies wholly above the other."""
         return self.low is not None and other.high is not None and self.low > other.high
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One measurement from each repeat of a point."""
+    """A Sample sums up one measurement from each repeat of a point."""
 
     count: int
     mean: float
     standard_error: float
-    """Of the mean. Zero, and meaningless, for one repeat."""
+    """This is the standard error of the mean. For one repeat it is zero, and meaningless."""
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Self:
@@ -68,45 +68,48 @@ class Sample:
 
     @property
     def spread(self) -> float:
-        """The standard deviation over the mean."""
+        """Return the coefficient of variation: the standard deviation over the mean."""
         return self.standard_error * math.sqrt(self.count) / self.mean
 
     def as_time(self) -> Estimate:
+        """Return the mean with its interval on a log scale."""
         if self.count < 2 or not self.mean:
             return Estimate(self.mean)
         return _log_interval(self.mean, self.standard_error / self.mean, self.count - 1)
 
     def as_fraction(self) -> Estimate:
-        """The plain interval, cut to 0..1."""
+        """Return the mean with its symmetric interval, clipped to the range 0 to 1."""
         if self.count < 2:
             return Estimate(self.mean)
         margin = _student_t(self.count - 1) * self.standard_error
         return Estimate(self.mean, max(self.mean - margin, 0.0), min(self.mean + margin, 1.0))
 
     def over(self, other: "Sample", confidence: float = CONFIDENCE) -> Estimate:
-        """The ratio of two independent mean times, with the uncertainty of both (Welch)."""
+        """Return the ratio of two independent mean times, with the uncertainty of both (Welch)."""
         ratio = self.mean / other.mean
         if min(self.count, other.count) < 2:
             return Estimate(ratio)
-        mine, theirs = ((side.standard_error / side.mean) ** 2 for side in (self, other))
-        if mine + theirs == 0:
-            return Estimate(ratio, ratio, ratio)
-        freedom = (mine + theirs) ** 2 / (
-            mine**2 / (self.count - 1) + theirs**2 / (other.count - 1)
+        variance, other_variance = (
+            (side.standard_error / side.mean) ** 2 for side in (self, other)
         )
-        # Two repeats that agree by chance would otherwise borrow all the freedom of ten.
+        if variance + other_variance == 0:
+            return Estimate(ratio, ratio, ratio)
+        freedom = (variance + other_variance) ** 2 / (
+            variance**2 / (self.count - 1) + other_variance**2 / (other.count - 1)
+        )
+        # Two repeats that agree by chance would otherwise get the degrees of freedom of ten.
         freedom = min(freedom, 2 * (min(self.count, other.count) - 1))
-        return _log_interval(ratio, math.sqrt(mine + theirs), freedom, confidence)
+        return _log_interval(ratio, math.sqrt(variance + other_variance), freedom, confidence)
 
 
 def estimate_keys(name: str, estimate: Estimate | None) -> dict[str, float | None]:
-    """The three keys that an estimate has in JSON and CSV."""
+    """Return the three keys that an estimate has in JSON and CSV."""
     value, low, high = (estimate.value, estimate.low, estimate.high) if estimate else (None,) * 3
     return {name: value, f"{name}_low": low, f"{name}_high": high}
 
 
 def sample_of(values: Iterable[float | None]) -> Sample | None:
-    """Of the values that are known."""
+    """Return the sample of the values that are not None, or None if there are none."""
     known = [value for value in values if value is not None]
     return Sample.of(known) if known else None
 
@@ -126,7 +129,7 @@ def _log_interval(
 
 @lru_cache
 def _student_t(freedom: float, confidence: float = CONFIDENCE) -> float:
-    # Imported late and from scipy.special: scipy.stats takes longer to load than a report to run.
+    # The import is late, and avoids scipy.stats, which loads more slowly than a report runs.
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, (1 + confidence) / 2))

@@ -1,4 +1,4 @@
-"""From records to the Summary that every report and figure is made from."""
+"""Turn records into the Summary that every report and figure is made from."""
 
 import re
 import shlex
@@ -30,39 +30,41 @@ from tfdist.util.errors import InputError
 
 @dataclass(frozen=True)
 class Summary:
+    """A Summary holds the points of some results, and what they have in common."""
+
     points: list[Point]
-    """Series by series, each in order of size."""
+    """These come series by series, each in order of size."""
     common_settings: list[str]
-    """What no label names, since it holds for every series that it applies to."""
+    """These settings are in no label, since each holds for every series that it applies to."""
     common_versions: list[str]
     project_epochs: int
     pricing: Pricing = field(default_factory=Pricing)
-    """False with no price. `pricing.title` follows the word "Cost" in a heading."""
+    """This is false if there is no price."""
     environments: list[Environment] = field(default_factory=list)
-    """The distinct machines and software that ran anything, host names aside."""
+    """These are the distinct machines and software that ran anything, ignoring host names."""
     commands: list[str] = field(default_factory=list)
-    """The distinct commands that made the runs, oldest first, quoted for a shell."""
+    """These are the distinct commands that made the runs, oldest first, quoted for a shell."""
     benchmarks: list[Benchmark] = field(default_factory=list)
-    """The runs of `tfdist allreduce`, which trained nothing and so are no points."""
+    """These are the runs of `tfdist allreduce`, which train nothing and so are not points."""
 
     @property
     def price_lines(self) -> list[str]:
-        """Each catalog price that was used, as a sentence with its region, date and source."""
+        """Return a sentence for each catalog price used, with its region, date and source."""
         notes = (note for point in self.points for note in point.notes)
         return list(dict.fromkeys(note.text for note in notes if note.kind == "price"))
 
     @property
     def spent_usd(self) -> float | None:
-        """What all these runs cost from launch to exit, failed ones too."""
+        """Return what all the runs cost from launch to exit, failed ones too."""
         spent = [point.spent_usd for point in self.points if point.spent_usd is not None]
         return sum(spent) if spent else None
 
     def rows(self) -> list[dict[str, Any]]:
-        """The points as the JSON report has them, ready for `pandas.DataFrame`."""
+        """Return the points as the JSON report has them, ready for `pandas.DataFrame`."""
         return [point.row() for point in self.points]
 
     def epoch_rows(self) -> list[dict[str, Any]]:
-        """One row for each epoch of each repeat, diverged ones too."""
+        """Return a row for each epoch of each repeat, diverged ones too."""
         return [
             {
                 "series": point.series,
@@ -135,16 +137,28 @@ def summarise(
 
 
 def _environments(runs: Sequence[RunRecord]) -> list[Environment]:
-    """Only Horovod's runs record its version, which does not make theirs another environment."""
+    """Return the distinct environments, without those whose facts are a subset of another's.
+
+    Only Horovod's runs record its version, which does not make theirs another environment.
+    """
     distinct: dict[frozenset[object], Environment] = {}
     for run in runs:
-        own = run.environment
-        machine = (own.hardware, own.platform, own.tfdist_version, frozenset(own.switches.items()))
-        distinct.setdefault(frozenset([machine, *own.versions.items()]), own)
-    return [own for facts, own in distinct.items() if not any(facts < other for other in distinct)]
+        environment = run.environment
+        machine = (
+            environment.hardware,
+            environment.platform,
+            environment.tfdist_version,
+            frozenset(environment.switches.items()),
+        )
+        distinct.setdefault(frozenset([machine, *environment.versions.items()]), environment)
+    return [
+        environment
+        for facts, environment in distinct.items()
+        if not any(facts < other for other in distinct)
+    ]
 
 
 def _reading_order(point: Point) -> tuple[str, ...]:
-    """Rivals next to each other, and batch 64 before batch 128."""
+    """Return a sort key that puts rival methods together, and batch 64 before batch 128."""
     parts = (point.mode, point.context, point.method)
     return tuple(re.sub(r"(?<![\d.])\d+", lambda digits: digits[0].zfill(12), p) for p in parts)

@@ -1,4 +1,4 @@
-"""Where the time of a Horovod timeline goes, in memory that does not grow with the file.
+"""Sum up where the time of a Horovod timeline goes, in memory that does not grow with the file.
 
 In the trace a `pid` is a tensor, and its B and E events nest. Tensors that are fused each repeat
 the same span, so a phase's time is the time in which any tensor is in it, and never a sum.
@@ -7,20 +7,24 @@ the same span, so a phase's time is the time in which any tensor is in it, and n
 import heapq
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from tfdist.analysis.timeline_events import NOT_A_TIMELINE, EventReader
+from tfdist.analysis.point import Point
+from tfdist.analysis.timeline_events import NOT_A_TIMELINE, ChromeTraceReader
+from tfdist.results.reading import record_files
+from tfdist.results.store import RunFolder
 from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
 
 PHASES = ("transfer", "copies", "waiting", "negotiation", "other")
-"""A moment in which tensors are in several counts towards the share of the first."""
+"""A moment that is in several of these phases counts towards the share of the first."""
 SLOWEST = 10
 MAX_TENSORS = 50_000
-"""Followed by name. Later ones still count in the phases."""
+"""This many tensors are followed by name. Later ones still count in the phases."""
 MAX_OPEN_SPANS = 500_000
 MAX_FOREIGN_SPANS = 10_000
 MAX_NAME = 200
@@ -37,17 +41,17 @@ _ITEM_BYTES = {"bool": 1} | {
 
 
 @dataclass(frozen=True)
-class Phase:
+class TimelinePhase:
     name: str
     seconds: float
-    """In which any tensor was in this phase. Phases overlap."""
+    """This is the time in which any tensor was in the phase. Phases overlap."""
     share: float
-    """Of the timeline, with each moment given to one phase. With `idle` they add up to 1."""
+    """This gives each moment to one phase only, so the shares add up to 1 with that of `idle`."""
 
 
 @dataclass(frozen=True)
 class TensorTimes:
-    """Totals over the timeline. A fused tensor has the copies and transfer of its whole group."""
+    """TensorTimes holds one tensor's totals. A fused tensor has its group's copies and transfer."""
 
     name: str
     operations: int
@@ -62,9 +66,9 @@ class TensorTimes:
 class TimelineSummary:
     path: Path
     seconds: float
-    """From the first tensor's first event to the last one's last."""
-    phases: tuple[Phase, ...]
-    """PHASES, and then `idle`."""
+    """This runs from the first event of any tensor to the last."""
+    phases: tuple[TimelinePhase, ...]
+    """These are PHASES, followed by `idle`."""
     slowest: tuple[TensorTimes, ...]
     tensors: int
     operations: int
@@ -74,7 +78,7 @@ class TimelineSummary:
     truncated: bool
     notes: tuple[str, ...]
 
-    def phase(self, name: str) -> Phase:
+    def phase(self, name: str) -> TimelinePhase:
         return next(phase for phase in self.phases if phase.name == name)
 
 
@@ -89,7 +93,7 @@ class _Tensor:
 
 def summarise_timeline(path: Path | str) -> TimelineSummary:
     """Read a file that HOROVOD_TIMELINE wrote, whole, cut short or gzipped."""
-    reader = EventReader(expand_home(path))
+    reader = ChromeTraceReader(expand_home(path))
     sweep = _Sweep()
     for events in reader:
         for event in events:
@@ -109,13 +113,30 @@ def summarise_timeline(path: Path | str) -> TimelineSummary:
     return _summary(reader, sweep)
 
 
+def stored_timelines(
+    paths: Sequence[Path], points: Sequence[Point], warn: Callable[[str], None]
+) -> list[tuple[Point, TimelineSummary]]:
+    """Return each multi-device point that stored a timeline, with that of its first such repeat."""
+    records = (f for p in paths for f in (record_files(p, lambda _: None) if p.is_dir() else [p]))
+    files = {file.absolute().parent.name: RunFolder(file.parent).timeline for file in records}
+    found = []
+    for point in (point for point in points if point.devices > 1):
+        timelines = (files[run] for run in point.run_ids if run in files)
+        if file := next(filter(Path.is_file, timelines), None):
+            try:
+                found.append((point, summarise_timeline(file)))
+            except InputError as error:
+                warn(f"{error.cause} It is left out.")
+    return found
+
+
 class _Sweep:
-    """One pass in order of time, which is how Horovod writes."""
+    """A _Sweep adds up the events in one pass in order of time, as Horovod writes them."""
 
     def __init__(self) -> None:
         self.depths = [0] * len(PHASES)
         self.by_state = [0.0] * 2 ** len(PHASES)
-        """Microseconds, by the set of phases that were open, as bits."""
+        """This holds the microseconds spent with each bit set of phases open."""
         self.tensors: dict[Any, _Tensor] = {}
         self.transports: set[str] = set()
         self.open: dict[Any, list[tuple[int, float]]] = {}
@@ -218,7 +239,7 @@ def _size_of(dtype: str | None, shape: str | None) -> int | None:
     return _ITEM_BYTES[dtype] * math.prod(map(int, sides))
 
 
-def _summary(reader: EventReader, sweep: _Sweep) -> TimelineSummary:
+def _summary(reader: ChromeTraceReader, sweep: _Sweep) -> TimelineSummary:
     states = list(enumerate(sweep.by_state))
     whole = sum(sweep.by_state)
     phases = []
@@ -228,8 +249,10 @@ def _summary(reader: EventReader, sweep: _Sweep) -> TimelineSummary:
         first = sum(time for state, time in states if state & -state == bit)
         # An operation's own span holds the other phases, so only what is left of it is "other".
         held = first if index == _OTHER else sum(time for state, time in states if state & bit)
-        phases.append(Phase(name, held * _MICROSECOND, first / (whole or 1)))
-    phases.append(Phase("idle", sweep.by_state[0] * _MICROSECOND, sweep.by_state[0] / (whole or 1)))
+        phases.append(TimelinePhase(name, held * _MICROSECOND, first / (whole or 1)))
+    phases.append(
+        TimelinePhase("idle", sweep.by_state[0] * _MICROSECOND, sweep.by_state[0] / (whole or 1))
+    )
     used = [tensor for tensor in sweep.tensors.values() if tensor.total or tensor.operations]
     slowest = heapq.nlargest(SLOWEST, used, key=lambda tensor: tensor.total)
     return TimelineSummary(
@@ -253,7 +276,7 @@ def _times(tensor: _Tensor) -> TensorTimes:
     return TensorTimes(tensor.name, tensor.operations, tensor.size_bytes, seconds, *parts)
 
 
-def _notes(reader: EventReader, sweep: _Sweep) -> tuple[str, ...]:
+def _notes(reader: ChromeTraceReader, sweep: _Sweep) -> tuple[str, ...]:
     unread = reader.damaged + sweep.unusable
     notes = {
         "The file has no end, as when a job is killed or still runs. "

@@ -1,4 +1,4 @@
-"""The events of a Chrome trace, a piece at a time, however long the file and wherever it ends."""
+"""Stream the events of a Chrome trace, however long the file is and wherever it was cut off."""
 
 import codecs
 import gzip
@@ -22,8 +22,8 @@ _BETWEEN = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder()
 
 
-class EventReader:
-    """Iterate for lists of events. `truncated` and `damaged` are known once that has ended."""
+class ChromeTraceReader:
+    """A ChromeTraceReader yields lists of events, and then sets `truncated` and `damaged`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -37,23 +37,23 @@ class EventReader:
             if rest is None:
                 piece, rest = self._after_opening(piece), ""
             text = rest + piece
-            events, rest = self._at_once(text) or self._one_by_one(text, final=False)
+            events, rest = self._parse_in_bulk(text) or self._parse_singly(text, final=False)
             yield events
             if self._wrapped and not self.truncated:
                 return
         if rest is None:
             raise InputError(f"{self.path} is empty.", NOT_A_TIMELINE)
-        yield self._one_by_one(rest, final=True)[0]
+        yield self._parse_singly(rest, final=True)[0]
 
     def _pieces(self) -> Iterator[str]:
         try:
             with ExitStack() as stack:
                 raw = stack.enter_context(self.path.open("rb"))
-                packed = raw.peek(2).startswith(b"\x1f\x8b")
-                file = stack.enter_context(gzip.GzipFile(fileobj=raw)) if packed else raw
+                compressed = raw.peek(2).startswith(b"\x1f\x8b")
+                file = stack.enter_context(gzip.GzipFile(fileobj=raw)) if compressed else raw
                 head = file.read(4)
                 decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
-                # read1, so that a compressed file that was cut still gives all that it has.
+                # With read1, a compressed file that was cut still gives all that it has.
                 while data := head + file.read1(PIECE_BYTES):
                     head = b""
                     yield decoder.decode(data)
@@ -69,8 +69,11 @@ class EventReader:
         self._wrapped = "{" in opening[0]
         return text[opening.end() :]
 
-    def _at_once(self, text: str) -> tuple[list[Any], str] | None:
-        """The usual case, and several times faster: whole events up to the last "}," in `text`."""
+    def _parse_in_bulk(self, text: str) -> tuple[list[Any], str] | None:
+        """Parse all events up to the last "}," at once, which is several times faster.
+
+        Return them with the rest of `text`, or None if that part is not valid JSON.
+        """
         end = text.rfind("},") + 1
         try:
             events = json.loads("[" + text[:end].lstrip(", \t\r\n") + "]")
@@ -78,26 +81,27 @@ class EventReader:
             return None
         return (events, text[end:]) if events else None
 
-    def _one_by_one(self, text: str, final: bool) -> tuple[list[Any], str]:
+    def _parse_singly(self, text: str, final: bool) -> tuple[list[Any], str]:
+        """Parse one event at a time, skip damaged ones, and return them with the unread text."""
         events: list[Any] = []
-        place = 0
-        while (gap := _BETWEEN.match(text, place)) and (place := gap.end()) < len(text):
-            if text[place] == "]":
+        position = 0
+        while (gap := _BETWEEN.match(text, position)) and (position := gap.end()) < len(text):
+            if text[position] == "]":
                 self.truncated = False
                 if self._wrapped:
                     break
-                place += 1
+                position += 1
                 continue
             try:
-                event, place = _DECODER.raw_decode(text, place)
+                event, position = _DECODER.raw_decode(text, position)
             except (ValueError, RecursionError):
-                if not final and len(text) - place < MAX_EVENT_CHARACTERS:
-                    return events, text[place:]
+                if not final and len(text) - position < MAX_EVENT_CHARACTERS:
+                    return events, text[position:]
                 self.truncated = True
-                if "}" not in text[place:].rstrip("}") and final:
+                if "}" not in text[position:].rstrip("}") and final:
                     break  # The file ends inside this event.
                 self._count_damage()
-                if (place := text.find("{", place + 1)) < 0:
+                if (position := text.find("{", position + 1)) < 0:
                     break
             else:
                 self.truncated = True

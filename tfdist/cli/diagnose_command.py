@@ -40,8 +40,8 @@ def diagnose(paths: tuple[Path, ...], figure: Path | None, output_format: str) -
 
 def _diagnose_runs(paths: Sequence[Path], figure: Path | None, output_format: str) -> None:
     from tfdist.analysis import diagnosis
-    from tfdist.analysis.stored_timelines import stored_timelines
     from tfdist.analysis.summary import summarise
+    from tfdist.analysis.timeline import stored_timelines
     from tfdist.report.documents.diagnosis_document import diagnoses_document, note_lines
     from tfdist.results.reading import read_results
 

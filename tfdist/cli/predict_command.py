@@ -84,7 +84,7 @@ def predict(
     notes: list[str] = []
     if backtest:
         result = run_backtest(points, links=links, **known)
-        if not result.trials:
+        if not result.held_out:
             _refuse("tested", result.refusals)
         show(backtest_document(result), output_format)
         refusals = result.refusals

@@ -48,10 +48,10 @@ def recommend(
     if devices and measured_only:
         raise InputError("--devices names sizes to predict.", "Leave out it or --measured-only.")
     target = options["target_accuracy"]
-    work = TrainingLength(
+    length = TrainingLength(
         epochs=options["epochs"], target_accuracy=target, examples=options["dataset_size"]
     )
-    analysis.check_work(work)
+    analysis.check_length(length)
     seconds = None if deadline is None else parse_duration(deadline, "--deadline")
     goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
@@ -60,7 +60,7 @@ def recommend(
     )
     advice = analysis.recommend(
         points,
-        work,
+        length,
         offers,
         goal,
         links=links,

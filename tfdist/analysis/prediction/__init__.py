@@ -1,1 +1,1 @@
-"""Speed, time and cost at device counts that were not measured."""
+"""This package predicts speed, time and cost at device counts that were not measured."""

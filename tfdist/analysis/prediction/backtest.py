@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, linear_regression, median
 
+from tfdist.analysis.allreduce import Link
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
@@ -13,9 +14,8 @@ from tfdist.analysis.prediction.forecast import (
     Refusal,
     check_series_count,
     predict_size,
-    why_not,
+    refusal_reason,
 )
-from tfdist.analysis.prediction.link import Link
 
 METHODS = {
     "model": "tfdist predict",
@@ -25,47 +25,52 @@ METHODS = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOutPoint:
+    """A HeldOutPoint compares the measured speed of a hidden point with its predictions."""
+
     prediction: Prediction
     actual: float
-    guesses: dict[str, float | None]
-    """Images per second by each of METHODS. None where its step time comes out below zero."""
+    predicted: dict[str, float | None]
+    """This gives images per second by each of METHODS, or None if its step time is not positive."""
 
     def error(self, method: str) -> float | None:
-        guess = self.guesses[method]
+        guess = self.predicted[method]
         return None if guess is None else guess / self.actual - 1
 
     @property
     def inside(self) -> bool:
+        """Return whether the measured speed lies within the prediction's interval."""
         speed = self.prediction.images_per_second
         return (speed.low or 0) <= self.actual <= (speed.high or 0)
 
 
 @dataclass(frozen=True)
 class Score:
+    """A Score sums up one method's absolute relative errors over all series."""
+
     method: str
     series: int
     mean_error: float
     median_error: float
     worst_error: float
     coverage: float | None
-    """The share of hidden points inside their interval. The baselines have none."""
+    """This is the share of hidden points inside their interval. The baselines have no interval."""
 
 
 @dataclass(frozen=True)
 class Backtest:
-    trials: list[Trial]
+    held_out: list[HeldOutPoint]
     refusals: list[Refusal]
 
     @property
     def scores(self) -> list[Score]:
         scores = []
         for method in METHODS:
-            errors = [abs(e) for trial in self.trials if (e := trial.error(method)) is not None]
+            errors = [abs(e) for one in self.held_out if (e := one.error(method)) is not None]
             if errors:
-                held = fmean(t.inside for t in self.trials) if method == "model" else None
+                coverage = fmean(one.inside for one in self.held_out) if method == "model" else None
                 spread = fmean(errors), median(errors), max(errors)
-                scores.append(Score(method, len(errors), *spread, held))
+                scores.append(Score(method, len(errors), *spread, coverage))
         return scores
 
 
@@ -79,7 +84,7 @@ def backtest(
     measured = [point for point in points if point.images_per_second and point.step_sample]
     all_series = grouped(measured, lambda point: point.series)
     check_series_count(len(all_series))
-    trials, refusals = [], []
+    held_out, refusals = [], []
     for name, series in all_series.items():
         hidden = series[-1]
         why: tuple[str, str] | None = (
@@ -88,34 +93,37 @@ def backtest(
         )
         if len({point.devices for point in series}) > 2:
             # Other series of that size could give the answer away, so they are hidden too.
-            seen = [point for point in measured if point.devices < hidden.devices]
-            seen = [p for p in seen if p.series == name or not (p.outside or hidden.outside)]
+            visible = [point for point in measured if point.devices < hidden.devices]
+            visible = [p for p in visible if p.series == name or not (p.outside or hidden.outside)]
             per_node = devices_per_node or hidden.devices_per_node
-            found = gather_evidence(seen, links, devices_per_node=per_node, parameters=parameters)
+            found = gather_evidence(
+                visible, links, devices_per_node=per_node, parameters=parameters
+            )
             evidence = next(one for one in found if one.last.series == name)
             if hidden.global_batch_size and all(point.global_batch_size for point in series):
                 # The batch is chosen before a run, so it is no part of what is hidden.
                 share = 1 if hidden.mode == "strong" else evidence.last.devices / hidden.devices
                 evidence = replace(evidence, images=hidden.global_batch_size * share)
-            if not (why := why_not(evidence, hidden.devices, None)):
+            if not (why := refusal_reason(evidence, hidden.devices, None)):
                 prediction = predict_size(evidence, hidden.devices)
-                guesses = {"model": prediction.images_per_second.value}
-                plain = _baselines(evidence.points, hidden.devices)
-                trials.append(Trial(prediction, _speed(hidden), {**guesses, **plain}))
+                speeds = _baselines(evidence.points, hidden.devices)
+                speeds["model"] = prediction.images_per_second.value
+                held_out.append(HeldOutPoint(prediction, _speed(hidden), speeds))
         if why:
             refusals.append(Refusal(name, (hidden.devices,), *why))
-    return Backtest(trials, refusals)
+    return Backtest(held_out, refusals)
 
 
-def _baselines(seen: Sequence[Point], devices: int) -> dict[str, float | None]:
-    last = seen[-1]
+def _baselines(visible: Sequence[Point], devices: int) -> dict[str, float | None]:
+    """Return the speeds that the two simple extrapolations of METHODS give at `devices`."""
+    last = visible[-1]
 
     def images(count: int) -> int:
         return 1 if last.mode == "strong" else count
 
     slope, start = linear_regression(
-        [math.log2(point.devices) for point in seen],
-        [images(point.devices) / _speed(point) for point in seen],
+        [math.log2(point.devices) for point in visible],
+        [images(point.devices) / _speed(point) for point in visible],
     )
     step = start + slope * math.log2(devices)
     return {

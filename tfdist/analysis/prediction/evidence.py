@@ -1,45 +1,47 @@
-"""What the points of a series, and of its kin, tell the model."""
+"""Collect the measurements that the scaling model is fitted to."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfdist.analysis.allreduce import Link
 from tfdist.analysis.equal_work import scaling_key
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.inference import Observation, Posterior
-from tfdist.analysis.prediction.link import Link
-from tfdist.analysis.prediction.model import Facts, Overlap, Size
+from tfdist.analysis.prediction.model import Overlap, SeriesFacts, Size
 from tfdist.spec.strategies import options_obeyed, resolve_strategy
 
 ASSUMED_DEVICES_PER_NODE = 8
 MAX_OBSERVATIONS = 12
-"""More would add time, and nothing about sizes far from them."""
+"""More observations would slow the fit, and say nothing new of sizes far from them."""
 
 _BYTES_PER_PARAMETER = 4
 _MIN_PACK_BYTES = 2**20
 # The backward pass is about two thirds of the compute time, and the first pack needs some of it.
-_BACKWARD = (0.35, 0.65)
+_BACKWARD_WINDOW = (0.35, 0.65)
 # A worker that runs one op at a time seldom starts a transfer before its last gradient.
-_SELDOM = (0.0, 0.1)
-_NONE = Overlap((0.0, 0.0))
-# A run's usual noise, which counts as two more repeats.
+_SERIAL_WINDOW = (0.0, 0.1)
+_NO_OVERLAP = Overlap((0.0, 0.0))
+# This is the prior for a run's noise, which counts as two more repeats.
 _NOISE, _CPU_NOISE = 0.01, 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
+    """Evidence holds everything that the predictions for one series rest on."""
+
     points: Sequence[Point]
-    """The measured points of one series, in order of size."""
+    """These are the measured points of the series, in order of size."""
     observations: Sequence[Observation]
-    """With those of series that differ only in batch size or length."""
-    facts: Facts
+    """These come from `points` and from related series, which differ only in batch or length."""
+    facts: SeriesFacts
     devices_per_node: int | None
-    """None where every device is taken to share one machine."""
+    """This is None if every device is taken to share one machine."""
     node_size_assumed: bool
     images: float
-    """In a step of the largest point, in the unit of the observations' batches."""
+    """This counts the images in a step of the largest point, in the observations' unit of batch."""
 
     @property
     def last(self) -> Point:
@@ -50,6 +52,7 @@ class Evidence:
         return Posterior(self.facts, self.observations)
 
     def size(self, devices: int) -> Size:
+        """Return the nodes and the batch per device that the series would have on `devices`."""
         nodes = math.ceil(devices / (self.devices_per_node or devices))
         sharing = devices if self.last.mode == "strong" else self.last.devices
         return Size(devices, nodes, self.images / sharing)
@@ -62,18 +65,21 @@ def gather_evidence(
     devices_per_node: int | None = None,
     parameters: int | None = None,
 ) -> list[Evidence]:
-    """For each series with a measured speed. `parameters` is for tables, which do not state it."""
+    """Return the evidence for each series that has a measured speed.
+
+    `parameters` is the model's size, for outside tables, which do not state it.
+    """
     measured = [point for point in points if point.images_per_second and point.step_sample]
-    kin = grouped(measured, scaling_key)
+    related = grouped(measured, scaling_key)
     return [
-        _evidence(series, kin[scaling_key(series[-1])], links, devices_per_node, parameters)
+        _evidence(series, related[scaling_key(series[-1])], links, devices_per_node, parameters)
         for series in grouped(measured, lambda point: point.series).values()
     ]
 
 
 def _evidence(
     series: Sequence[Point],
-    kin: Sequence[Point],
+    related: Sequence[Point],
     links: Sequence[Link],
     per_node: int | None,
     parameters: int | None,
@@ -81,98 +87,103 @@ def _evidence(
     last = series[-1]
     threads = {point.threads for point in series}
     shared = any(point.shared_cores for point in series)
-    akin = [p for p in kin if p.threads in threads and (shared or not p.shared_cores)]
-    own_links = [link for link in links if link.devices > 1 and link.is_for(last)]
-    inside, across = (
+    comparable = [p for p in related if p.threads in threads and (shared or not p.shared_cores)]
+    strategy_links = [link for link in links if link.devices > 1 and link.is_for(last)]
+    intra_node, inter_node = (
         max(
-            (link for link in own_links if (link.nodes > 1) == crosses),
+            (link for link in strategy_links if (link.nodes > 1) == crosses),
             key=lambda link: link.devices,
             default=None,
         )
         for crosses in (False, True)
     )
-    per_node = per_node or _node_size(series, akin, across, shared)
+    per_node = per_node or _node_size(series, comparable, inter_node, shared)
     assumed = per_node is None and not shared
     per_node = ASSUMED_DEVICES_PER_NODE if assumed else per_node
-    # The series' own points come last, so that they replace their kin of the same size.
-    seen = {(one := _observe(p, per_node)).size: one for p in (*akin, *series)}
-    size = _gradient_bytes(last, parameters)
+    # The series' points come last, so that they replace related points of the same size.
+    observations = {(one := _observation(p, per_node)).size: one for p in (*comparable, *series)}
+    gradient_bytes = _gradient_bytes(last, parameters)
     return Evidence(
         points=series,
-        observations=_thinned(list(seen.values()), _images(last) / last.devices),
-        facts=Facts(
+        observations=_thin_out(list(observations.values()), _images_per_step(last) / last.devices),
+        facts=SeriesFacts(
             on_cpus=last.device_type == "cpu",
             shared_cores=shared,
-            unsteadiness=_unsteadiness(akin),
-            gradient_bytes=size,
-            overlap=_overlap(series, size),
-            inside=inside,
-            across=across,
+            measured_jitter=_measured_jitter(comparable),
+            gradient_bytes=gradient_bytes,
+            overlap=_overlap(series, gradient_bytes),
+            intra_node=intra_node,
+            inter_node=inter_node,
         ),
         devices_per_node=per_node,
         node_size_assumed=assumed,
-        images=_images(last),
+        images=_images_per_step(last),
     )
 
 
 def _node_size(
-    series: Sequence[Point], kin: Sequence[Point], across: Link | None, shared: bool
+    series: Sequence[Point], related: Sequence[Point], inter_node: Link | None, shared: bool
 ) -> int | None:
+    """Return how many devices one node holds, or None if nothing shows it."""
     last = series[-1]
-    stating = [point for point in (*kin, *series) if point.devices_per_node]
+    stating = [point for point in (*related, *series) if point.devices_per_node]
     if stating:
-        top = max(reversed(stating), key=lambda point: point.devices)
+        largest = max(reversed(stating), key=lambda point: point.devices)
         # Its nodes may be partly filled, which a smaller point with fuller ones shows.
         filled = (math.ceil(point.devices / point.nodes) for point in stating)
-        fitting = (size for size in filled if math.ceil(top.devices / size) == top.nodes)
-        return max([top.devices_per_node or 1, *fitting])
-    if across:
-        return math.ceil(across.devices / across.nodes)
+        fitting = (size for size in filled if math.ceil(largest.devices / size) == largest.nodes)
+        return max([largest.devices_per_node or 1, *fitting])
+    if inter_node:
+        return math.ceil(inter_node.devices / inter_node.nodes)
     if last.environment and last.threads and not shared:
         return max(last.environment.cpu_count // last.threads, last.devices)
     return None
 
 
-def _images(point: Point) -> float:
-    """In one step. A table with no batch sizes has steps of a made-up size, scaled as its own."""
+def _images_per_step(point: Point) -> float:
+    """Return the images in one step. For a table with no batch sizes the unit is arbitrary."""
     assert point.step_sample
     assert point.images_per_second
     return round(point.step_sample.mean * point.images_per_second.value)
 
 
-def _observe(point: Point, per_node: int | None) -> Observation:
+def _observation(point: Point, per_node: int | None) -> Observation:
     step = point.step_sample
     assert step
     nodes = point.nodes
     if point.outside and not point.devices_per_node and per_node:
         nodes = math.ceil(point.devices / per_node)
-    usual = _CPU_NOISE if point.device_type == "cpu" else _NOISE
-    variance = (2 * usual**2 + (step.count - 1) * step.spread**2) / (step.count + 1)
-    variance = max(variance, step.spread**2)  # Repeats that disagree overrule what is usual.
-    size = Size(point.devices, nodes, _images(point) / point.devices)
+    prior_noise = _CPU_NOISE if point.device_type == "cpu" else _NOISE
+    variance = (2 * prior_noise**2 + (step.count - 1) * step.spread**2) / (step.count + 1)
+    # Repeats that disagree by more than the prior overrule it.
+    variance = max(variance, step.spread**2)
+    size = Size(point.devices, nodes, _images_per_step(point) / point.devices)
     return Observation(size, step.mean, math.sqrt(variance / step.count))
 
 
-def _unsteadiness(points: Sequence[Point]) -> float:
-    """Pooled over the one-device points. One pair of repeats says too little."""
+def _measured_jitter(points: Sequence[Point]) -> float:
+    """Return the step time's pooled coefficient of variation over the one-device points.
+
+    It is 0 with under two degrees of freedom, since one pair of repeats says too little.
+    """
     steps = [point.step_sample for point in points if point.devices == 1 and point.step_sample]
     freedom = sum(step.count - 1 for step in steps)
     squares = sum((step.count - 1) * step.spread**2 for step in steps)
     return math.sqrt(squares / freedom) if freedom > 1 else 0.0
 
 
-def _thinned(seen: list[Observation], batch: float) -> list[Observation]:
-    """Drop, one at a time, the smaller of the two sizes that are most alike."""
-    seen.sort(key=lambda one: (one.size.devices, one.size.nodes, one.size.batch == batch))
-    seen = seen[:: -math.ceil(len(seen) / 200)][::-1]
+def _thin_out(observations: list[Observation], batch: float) -> list[Observation]:
+    """Keep at most MAX_OBSERVATIONS, by repeatedly dropping the smaller of the two closest."""
+    observations.sort(key=lambda one: (one.size.devices, one.size.nodes, one.size.batch == batch))
+    observations = observations[:: -math.ceil(len(observations) / 200)][::-1]
 
     def gap(index: int) -> float:
-        pairs = zip(seen[index].size, seen[index + 1].size, strict=True)
+        pairs = zip(observations[index].size, observations[index + 1].size, strict=True)
         return sum(abs(math.log(a / b)) for a, b in pairs)
 
-    while len(seen) > MAX_OBSERVATIONS:
-        del seen[min(range(1, len(seen) - 1), key=gap)]
-    return seen
+    while len(observations) > MAX_OBSERVATIONS:
+        del observations[min(range(1, len(observations) - 1), key=gap)]
+    return observations
 
 
 def _gradient_bytes(point: Point, parameters: int | None) -> float | None:
@@ -183,17 +194,19 @@ def _gradient_bytes(point: Point, parameters: int | None) -> float | None:
     return count and count * _BYTES_PER_PARAMETER / (2 if halved else 1)
 
 
-def _overlap(series: Sequence[Point], size: float | None) -> Overlap | None:
-    """As tfdist's own step does it: see "Overlap" in docs/performance.md."""
+def _overlap(series: Sequence[Point], gradient_bytes: float | None) -> Overlap | None:
+    """Return the overlap of tfdist's own step, as "Overlap" in docs/performance.md describes it."""
     last = series[-1]
     spec = last.spec
-    if spec is None or size is None:
+    if spec is None or gradient_bytes is None:
         return None
     if last.xla or spec.accumulate > 1 or spec.num_packs or spec.bytes_per_pack == 0:
-        return _NONE
+        return _NO_OVERLAP
     if "bytes_per_pack" in resolve_strategy(spec.strategy, clustered=True).options:
-        packs = max(int(size // (spec.bytes_per_pack or max(size // 4, _MIN_PACK_BYTES))), 1)
+        pack_bytes = spec.bytes_per_pack or max(gradient_bytes // 4, _MIN_PACK_BYTES)
+        packs = max(int(gradient_bytes // pack_bytes), 1)
     else:
-        packs = 10  # Sent singly, and fused as they come.
+        # The gradients are sent singly, and fused as they come.
+        packs = 10
     serial = last.device_type == "cpu" and last.inter_op_threads == 1
-    return Overlap(_SELDOM if serial and not last.overlap else _BACKWARD, packs)
+    return Overlap(_SERIAL_WINDOW if serial and not last.overlap else _BACKWARD_WINDOW, packs)

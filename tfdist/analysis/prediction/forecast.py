@@ -1,13 +1,13 @@
-"""`predict`: the speed of each series at other sizes, or why that cannot be said."""
+"""Predict the speed of each series at other sizes, or say why it cannot be predicted."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tfdist.analysis.allreduce import Link
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence, gather_evidence
-from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.prediction.model import Size
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
@@ -20,26 +20,26 @@ from tfdist.util.wording import counted
 MAX_DEVICES = 100_000
 MAX_SERIES = 500
 FAR = 8
-"""Times the largest size measured, beyond which a prediction is called a rough guide."""
+"""Beyond this multiple of the largest measured size, a prediction is called a rough guide."""
 BYTES_PER_GIGABIT = 1e9 / 8
 
-_CARRIED = ("noisy", "fallback", "threads")
+_NOTES_KEPT = ("noisy", "fallback", "threads")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     basis: Point
-    """The largest measured point of the series."""
+    """This is the largest measured point of the series."""
     devices: int
     nodes: int
     devices_per_node: int | None
     global_batch_size: int | None
     link_gbps: float | None
-    """The speed supposed between nodes. None is the network as it is."""
+    """This is the speed assumed between nodes, or None for the network as it is."""
     measured: bool
-    """This size was run: the value is its measurement, and the interval is for another run."""
+    """If this size was run, the value is its measurement and the interval is for one more run."""
     images_per_second: Estimate
-    """With an 80% interval."""
+    """This is the predicted throughput, with its 80% predictive interval."""
     baseline_devices: int
     efficiency: Estimate
     compute_share: float
@@ -57,12 +57,12 @@ class Prediction:
         return self.images_per_second.into(batch) if batch else None
 
     def price_mismatch(self, pricing: Pricing) -> str | None:
-        """How the priced instance differs from the hardware that was measured."""
+        """Describe how the priced instance differs from the measured hardware, if it does."""
         bill = pricing.bill(self.devices, self.nodes)
         return hardware_mismatch(self.as_point(), bill.vm) if bill and bill.vm else None
 
     def as_point(self) -> Point:
-        """`basis` with this size, batch and speed. Its other measurements stay its own."""
+        """Return `basis` with the predicted size, batch and speed, and nothing else changed."""
         basis = self.basis
         return replace(
             basis,
@@ -77,6 +77,8 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Refusal:
+    """A Refusal says why a series is not predicted at these device counts, and what to do."""
+
     series: str
     devices: tuple[int, ...]
     cause: str
@@ -88,6 +90,8 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Outlook:
+    """An Outlook holds all that `predict` found."""
+
     predictions: list[Prediction]
     refusals: list[Refusal]
     evidence: list[Evidence]
@@ -108,8 +112,10 @@ def predict(
     Each of `link_gbps` adds a prediction with that speed between nodes.
     """
     check_request(devices, links, link_gbps)
-    found = gather_evidence(points, links, devices_per_node=devices_per_node, parameters=parameters)
-    check_series_count(len(found))
+    all_evidence = gather_evidence(
+        points, links, devices_per_node=devices_per_node, parameters=parameters
+    )
+    check_series_count(len(all_evidence))
     predictions: list[Prediction] = []
     refused: dict[tuple[str, str, str], set[int]] = {}
     failed = {
@@ -120,20 +126,21 @@ def predict(
         for point in points
         if point.failure_kind in FAILURES_THAT_ARE_RESULTS
     }
-    for evidence in found:
+    for evidence in all_evidence:
         for count in sorted(set(devices)):
             name, nodes = evidence.last.series, evidence.size(count).nodes
             for speed in (None, *sorted(set(link_gbps) if nodes > 1 else ())):
-                if why := failed.get((name, count, nodes)) or why_not(evidence, count, speed):
+                failure = failed.get((name, count, nodes))
+                if why := failure or refusal_reason(evidence, count, speed):
                     refused.setdefault((name, *why), set()).add(count)
                 else:
                     predictions.append(predict_size(evidence, count, speed))
-    known = {evidence.last.series for evidence in found}
+    known = {evidence.last.series for evidence in all_evidence}
     for name in dict.fromkeys(point.series for point in points if point.series not in known):
         fix = "See why with tfdist report, and run it again."
         refused[name, "none of its runs measured a speed.", fix] = set(devices)
     refusals = [Refusal(name, tuple(sorted(at)), *why) for (name, *why), at in refused.items()]
-    return Outlook(predictions, refusals, found)
+    return Outlook(predictions, refusals, all_evidence)
 
 
 def check_series_count(count: int) -> None:
@@ -163,15 +170,17 @@ def check_request(
             )
 
 
-def why_not(evidence: Evidence, devices: int, link_gbps: float | None) -> tuple[str, str] | None:
-    """A cause and a fix, where nothing honest can be said of this size."""
+def refusal_reason(
+    evidence: Evidence, devices: int, link_gbps: float | None
+) -> tuple[str, str] | None:
+    """Return the cause and the fix if the evidence cannot support a prediction of this size."""
     last, facts, size = evidence.last, evidence.facts, evidence.size(devices)
     if link_gbps and not facts.gradient_bytes:
         return (
             "another link speed needs the size of the gradients and the time of a step.",
             "Give --parameters N, and a batch_size column in the table.",
         )
-    if not link_gbps and _measured(evidence, size):
+    if not link_gbps and _measured_point(evidence, size):
         return None
     batch = last.global_batch_size
     if last.mode == "strong" and batch and (devices > batch if last.outside else batch % devices):
@@ -187,8 +196,8 @@ def why_not(evidence: Evidence, devices: int, link_gbps: float | None) -> tuple[
             f"{last.strategy} works within one node, which holds {evidence.devices_per_node}.",
             "Measure --strategy multiworker or horovod, or give a larger --devices-per-node.",
         )
-    sizes = [seen.size for seen in evidence.observations]
-    link = facts.gradient_bytes and (facts.across if size.nodes > 1 else facts.inside)
+    sizes = [one.size for one in evidence.observations]
+    link = facts.gradient_bytes and (facts.inter_node if size.nodes > 1 else facts.intra_node)
     if len({one.devices for one in sizes}) < 2 and not (link or link_gbps):
         more = f"{last.devices},{2 * last.devices},{4 * last.devices}"
         where = "across nodes" if size.nodes > 1 else "within a node"
@@ -209,17 +218,17 @@ def why_not(evidence: Evidence, devices: int, link_gbps: float | None) -> tuple[
 
 
 def predict_size(evidence: Evidence, devices: int, link_gbps: float | None = None) -> Prediction:
-    """For a size that `why_not` has no objection to."""
+    """Predict one size, for which `refusal_reason` must have returned None."""
     size, first = evidence.size(devices), evidence.points[0]
     forecast = evidence.posterior.forecast(size, link_gbps and link_gbps * BYTES_PER_GIGABIT)
     images = size.batch * devices
     speed = forecast.step_seconds.into(images)
-    same = None if link_gbps else _measured(evidence, size)
+    same = None if link_gbps else _measured_point(evidence, size)
     if same and same.images_per_second:
         value = same.images_per_second.value
         speed = speed.around(value)
-    crossed = evidence.facts.across or any(seen.size.nodes > 1 for seen in evidence.observations)
-    blind = size.nodes > 1 and not crossed
+    crossed = evidence.facts.inter_node or any(one.size.nodes > 1 for one in evidence.observations)
+    unmeasured_boundary = size.nodes > 1 and not crossed
     assert first.images_per_second
     return Prediction(
         basis=evidence.last,
@@ -236,12 +245,12 @@ def predict_size(evidence: Evidence, devices: int, link_gbps: float | None = Non
         efficiency=speed.times(first.devices / devices / first.images_per_second.value),
         compute_share=forecast.compute_share,
         communication_share=forecast.communication_share,
-        crosses_unmeasured_boundary=blind,
-        notes=tuple(dict.fromkeys(_notes(evidence, size, blind, same is not None))),
+        crosses_unmeasured_boundary=unmeasured_boundary,
+        notes=tuple(dict.fromkeys(_notes(evidence, size, unmeasured_boundary, same is not None))),
     )
 
 
-def _measured(evidence: Evidence, size: Size) -> Point | None:
+def _measured_point(evidence: Evidence, size: Size) -> Point | None:
     for point in evidence.points:
         unplaced = point.outside and not point.devices_per_node
         if point.devices == size.devices and (unplaced or point.nodes == size.nodes):
@@ -249,29 +258,31 @@ def _measured(evidence: Evidence, size: Size) -> Point | None:
     return None
 
 
-def _notes(evidence: Evidence, size: Size, blind: bool, measured: bool) -> Iterator[str]:
+def _notes(
+    evidence: Evidence, size: Size, unmeasured_boundary: bool, measured: bool
+) -> Iterator[str]:
     facts = evidence.facts
     if facts.shared_cores:
         yield (
             "The devices shared cores, so this shows overhead on those cores, and not the "
             "speed-up of more hardware."
         )
-    yield from (n.text for point in evidence.points for n in point.notes if n.kind in _CARRIED)
+    yield from (n.text for point in evidence.points for n in point.notes if n.kind in _NOTES_KEPT)
     if evidence.node_size_assumed and size.nodes > 1:
         yield f"A node is assumed to hold {evidence.devices_per_node} devices: --devices-per-node."
     if measured:
         return
-    if blind:
+    if unmeasured_boundary:
         yield (
             "Nothing measured crosses a node boundary, so the interval is wider, and a slow "
             "network could fall below it. Run on two nodes, or tfdist allreduce across them."
         )
-    if facts.gradient_bytes and (link := facts.across if size.nodes > 1 else facts.inside):
+    if facts.gradient_bytes and (link := facts.inter_node if size.nodes > 1 else facts.intra_node):
         yield (
             f"It uses the all-reduce measured on {counted(link.devices, 'device')} and "
             f"{counted(link.nodes, 'node')}: {link.bus_bytes_per_second / 1e6:,.1f} MB/s."
         )
-    sizes = [seen.size for seen in evidence.observations]
+    sizes = [one.size for one in evidence.observations]
     if len({one.devices for one in sizes}) == 2:
         yield "It rests on only two device counts. A third would show how the loss grows."
     if size.devices > FAR * max(one.devices for one in sizes):

@@ -1,7 +1,7 @@
-"""Keep the possible machines that agree with the measurements, and ask them about another size.
+"""Sample the posterior of the step-time model, and forecast the step time at another size.
 
-The model is never exactly right. What it misses is a random walk in the logarithm of the step
-time, so a prediction starts from the nearest measurements and widens with the distance from them.
+The model is never exact. Its residual in log step time is taken to be a random walk over sizes, so
+a forecast starts from the nearest measurements and widens with the distance from them.
 """
 
 from collections.abc import Sequence
@@ -10,28 +10,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfdist.analysis.prediction.model import Array, Draws, Facts, Size, Steps, draws_of, step_times
+from tfdist.analysis.prediction.model import (
+    Array,
+    Latents,
+    SeriesFacts,
+    Size,
+    StepTimes,
+    latents_of,
+    step_times,
+)
 from tfdist.analysis.statistics import Estimate
 
 COVERAGE = 0.8
 PARTICLES = 2048
 MAX_STAGES = 30
-MOVES = 3
+MOVES_PER_STAGE = 3
 
-# Standard deviations of what the model misses, as shares of the step time.
+# These are the standard deviations of the residual's random walk, as shares of the step time.
 _PER_DEVICE_DOUBLING = 0.012
 _PER_BATCH_DOUBLING = 0.04
 _FIRST_ALL_REDUCE = 0.02  # One device runs other code than several.
 _NODE_BOUNDARY = 0.03
-_PER_UNIT_OF_LOSS = 0.1  # Loss is ln(step / compute): the more is lost, the less sure its cause.
-_ROUGHNESS = 0.6  # Some series are far smoother than others: a log-normal factor on all of these.
+# Loss is ln(step / compute). The more is lost, the less certain its cause is.
+_PER_UNIT_OF_LOSS = 0.1
+# Some series are far smoother than others, so one log-normal factor scales all of the above.
+_RESIDUAL_SCALE_SIGMA = 0.6
 
 
 class Observation(NamedTuple):
     size: Size
     seconds: float
     noise: float
-    """The standard error of `seconds`, as a share of it."""
+    """This is the relative standard error of `seconds`."""
 
 
 @dataclass(frozen=True)
@@ -42,29 +52,32 @@ class Forecast:
 
 
 class Posterior:
-    """The same observations always give the same forecasts."""
+    """A Posterior holds samples of the latent variables, given the observations.
 
-    def __init__(self, facts: Facts, observations: Sequence[Observation]) -> None:
+    Its seed is fixed, so the same observations always give the same forecasts.
+    """
+
+    def __init__(self, facts: SeriesFacts, observations: Sequence[Observation]) -> None:
         self._facts = facts
-        self._seen = sorted(observations, key=lambda seen: (seen.size.devices, -seen.size.batch))
-        self._sizes = [seen.size for seen in self._seen]
+        self._observed = sorted(observations, key=lambda one: (one.size.devices, -one.size.batch))
+        self._sizes = [one.size for one in self._observed]
         self._random = np.random.default_rng(0)
-        self._z = draws_of(self._sample())
+        self._z = latents_of(self._sample_posterior())
         half = self._random.standard_normal(PARTICLES // 2)
-        self._errors = np.concatenate([half, -half])
+        self._innovations = np.concatenate([half, -half])
 
     def forecast(self, size: Size, link_bytes_per_second: float | None = None) -> Forecast:
-        """Of a new run of this size: its median and its 80% interval."""
-        z, noise = self._z, float(np.median([seen.noise for seen in self._seen]))
-        seen, new = self._steps(z, self._sizes), self._steps(z, [size], link_bytes_per_second)
-        losses = np.log(np.hstack([seen.seconds / seen.compute, new.seconds / new.compute]))
+        """Return the median and the 80% predictive interval for a new run of this size."""
+        z, noise = self._z, float(np.median([one.noise for one in self._observed]))
+        fitted, new = self._steps(z, self._sizes), self._steps(z, [size], link_bytes_per_second)
+        losses = np.log(np.hstack([fitted.seconds / fitted.compute, new.seconds / new.compute]))
         covariance = self._covariance(z, [*self._sizes, size], losses, [noise])
-        misses = self._misses(seen)
-        shared = covariance[:, :-1, -1]
-        weights = np.linalg.solve(covariance[:, :-1, :-1], shared[..., None])[..., 0]
-        miss = misses[:, 0] + (weights * (misses[:, 1:] - misses[:, :1])).sum(1)
-        spread = np.sqrt(covariance[:, -1, -1] - (weights * shared).sum(1))
-        seconds = new.seconds[:, 0] * np.exp(miss + spread * self._errors)
+        residuals = self._residuals(fitted)
+        cross_covariance = covariance[:, :-1, -1]
+        weights = np.linalg.solve(covariance[:, :-1, :-1], cross_covariance[..., None])[..., 0]
+        mean_residual = residuals[:, 0] + (weights * (residuals[:, 1:] - residuals[:, :1])).sum(1)
+        spread = np.sqrt(covariance[:, -1, -1] - (weights * cross_covariance).sum(1))
+        seconds = new.seconds[:, 0] * np.exp(mean_residual + spread * self._innovations)
         tail = (1 - COVERAGE) / 2
         return Forecast(
             Estimate(*map(float, np.quantile(seconds, [0.5, tail, 1 - tail]))),
@@ -72,73 +85,78 @@ class Posterior:
             communication_share=float(np.mean(new.communication / new.seconds)),
         )
 
-    def _sample(self) -> Array:
-        """Sequential Monte Carlo: bring the measurements in by degrees, resample, and move."""
+    def _sample_posterior(self) -> Array:
+        """Draw samples by sequential Monte Carlo: temper the likelihood, resample, and move."""
         random = self._random
-        normals = random.standard_normal((PARTICLES, len(Draws._fields)))
-        if len(self._seen) == 1:
+        normals = random.standard_normal((PARTICLES, len(Latents._fields)))
+        if len(self._observed) == 1:
             return normals
-        fit, heat, stride = self._log_likelihood(normals), 0.0, 0.5
+        likelihood, temperature, step_size = self._log_likelihood(normals), 0.0, 0.5
         for stage in range(1, MAX_STAGES + 1):
-            rise = 1 - heat
-            while stage < MAX_STAGES and _effective_share(rise * fit) < 0.4:
-                rise *= 0.7
-            heat += rise
-            ends = np.cumsum(np.exp(rise * (fit - fit.max())))
-            kept = np.searchsorted(ends, (np.arange(PARTICLES) + 0.5) / PARTICLES * ends[-1])
-            normals, fit = normals[kept], fit[kept]
-            for _ in range(MOVES):
-                # This proposal leaves the prior as it is, so only the fit decides.
-                moved = np.sqrt(1 - stride**2) * normals
-                moved += stride * random.standard_normal(normals.shape)
-                moved_fit = self._log_likelihood(moved)
-                taken = -random.exponential(size=PARTICLES) < heat * (moved_fit - fit)
-                normals[taken], fit[taken] = moved[taken], moved_fit[taken]
-                stride = min(stride * float(np.exp(2 * (taken.mean() - 0.35))), 0.9)
-            if heat > 1 - 1e-9:
+            increment = 1 - temperature
+            while stage < MAX_STAGES and _effective_sample_share(increment * likelihood) < 0.4:
+                increment *= 0.7
+            temperature += increment
+            cumulative = np.cumsum(np.exp(increment * (likelihood - likelihood.max())))
+            positions = (np.arange(PARTICLES) + 0.5) / PARTICLES * cumulative[-1]
+            resampled = np.searchsorted(cumulative, positions)
+            normals, likelihood = normals[resampled], likelihood[resampled]
+            for _ in range(MOVES_PER_STAGE):
+                # A Crank-Nicolson proposal preserves the prior, so only the likelihood decides.
+                proposal = np.sqrt(1 - step_size**2) * normals
+                proposal += step_size * random.standard_normal(normals.shape)
+                proposed = self._log_likelihood(proposal)
+                log_ratio = temperature * (proposed - likelihood)
+                accepted = -random.exponential(size=PARTICLES) < log_ratio
+                normals[accepted], likelihood[accepted] = proposal[accepted], proposed[accepted]
+                step_size = min(step_size * float(np.exp(2 * (accepted.mean() - 0.35))), 0.9)
+            if temperature > 1 - 1e-9:
                 break
         return normals
 
     def _log_likelihood(self, normals: Array) -> Array:
-        z = draws_of(normals)
+        z = latents_of(normals)
         steps = self._steps(z, self._sizes)
-        misses = self._misses(steps)
-        changes = misses[:, 1:] - misses[:, :1]
+        residuals = self._residuals(steps)
+        differences = residuals[:, 1:] - residuals[:, :1]
         covariance = self._covariance(z, self._sizes, np.log(steps.seconds / steps.compute), [])
-        distance = (changes * np.linalg.solve(covariance, changes[..., None])[..., 0]).sum(1)
-        fit: Array = -(distance + np.linalg.slogdet(covariance)[1]) / 2
-        return fit
+        solved = np.linalg.solve(covariance, differences[..., None])[..., 0]
+        likelihood: Array = -((differences * solved).sum(1) + np.linalg.slogdet(covariance)[1]) / 2
+        return likelihood
 
-    def _steps(self, z: Draws, sizes: Sequence[Size], link: float | None = None) -> Steps:
-        anchor = self._seen[0]
+    def _steps(self, z: Latents, sizes: Sequence[Size], link: float | None = None) -> StepTimes:
+        anchor = self._observed[0]
         return step_times(z, self._facts, (anchor.size, anchor.seconds), sizes, link)
 
-    def _misses(self, steps: Steps) -> Array:
-        misses: Array = np.log(np.array([seen.seconds for seen in self._seen]) / steps.seconds)
-        return misses
+    def _residuals(self, steps: StepTimes) -> Array:
+        observed = np.array([one.seconds for one in self._observed])
+        residuals: Array = np.log(observed / steps.seconds)
+        return residuals
 
     def _covariance(
-        self, z: Draws, sizes: Sequence[Size], losses: Array, more_noise: Sequence[float]
+        self, z: Latents, sizes: Sequence[Size], losses: Array, new_noise: Sequence[float]
     ) -> Array:
-        """Of each size's miss less the first one's."""
+        """Return the covariance of the residuals at `sizes`, each less that at the first size."""
         devices, nodes, batches = np.array(sizes, float).T
         variance = (
-            _PER_DEVICE_DOUBLING**2 * _gaps(np.log2(devices))
-            + _PER_BATCH_DOUBLING**2 * _gaps(np.log2(batches))
-            + _FIRST_ALL_REDUCE**2 * _gaps(np.minimum(devices, 2))
-            + _NODE_BOUNDARY**2 * _gaps(np.minimum(nodes, 2))
-            + _PER_UNIT_OF_LOSS**2 * _gaps(losses)
-        ) * np.exp(2 * _ROUGHNESS * z.roughness)[..., None]
-        noise = np.square([*(seen.noise for seen in self._seen), *more_noise])
+            _PER_DEVICE_DOUBLING**2 * _distances(np.log2(devices))
+            + _PER_BATCH_DOUBLING**2 * _distances(np.log2(batches))
+            + _FIRST_ALL_REDUCE**2 * _distances(np.minimum(devices, 2))
+            + _NODE_BOUNDARY**2 * _distances(np.minimum(nodes, 2))
+            + _PER_UNIT_OF_LOSS**2 * _distances(losses)
+        ) * np.exp(2 * _RESIDUAL_SCALE_SIGMA * z.residual_scale)[..., None]
+        noise = np.square([*(one.noise for one in self._observed), *new_noise])
         variance += (noise[:, None] + noise) * (1 - np.eye(len(sizes)))
         covariance: Array = (variance[:, 1:, :1] + variance[:, :1, 1:] - variance[:, 1:, 1:]) / 2
         return covariance
 
 
-def _gaps(values: Array) -> Array:
+def _distances(values: Array) -> Array:
+    """Return the absolute difference of every pair along the last axis."""
     return np.abs(values[..., :, None] - values[..., None, :])
 
 
-def _effective_share(log_weights: Array) -> float:
+def _effective_sample_share(log_weights: Array) -> float:
+    """Return the effective sample size of the weights, as a share of their number."""
     weights = np.exp(log_weights - log_weights.max())
     return float(weights.mean() ** 2 / (weights**2).mean())

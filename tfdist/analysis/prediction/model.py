@@ -1,9 +1,9 @@
-"""The time of one step, as a sum of terms that each mean something.
+"""Model the time of one training step as a sum of physical terms.
 
     step = compute(batch) × waiting for the slowest + the part of the all-reduce that is not hidden
 
-A few points cannot settle these terms, so each has a prior, and a row of standard normal numbers
-stands for one possible machine. The priors are orders of magnitude, and were fitted to nothing.
+A few points cannot determine these terms, so each has a prior, written as a function of a standard
+normal latent variable. The priors are orders of magnitude, and were not fitted to data.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, ndtr
 
-from tfdist.analysis.prediction.link import Link
+from tfdist.analysis.allreduce import Link
 
 Array = NDArray[np.float64]
 
@@ -23,146 +23,169 @@ class Size(NamedTuple):
     devices: int
     nodes: int
     batch: float
-    """Per device. Only ratios of it matter."""
+    """This is the batch per device. Only its ratio to other batches matters."""
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """How much of the all-reduce can run during the backward pass."""
+    """An Overlap says how much of the all-reduce can run during the backward pass."""
 
     window: tuple[float, float]
-    """The least and most of the compute time that follows the first gradients."""
+    """These bound the share of the compute time that follows the first gradients."""
     packs: int = 4
-    """The last one is sent when the backward pass has ended."""
+    """Gradients are sent in this many packs, the last of them after the backward pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
-    """What is known of a series besides its step times."""
+class SeriesFacts:
+    """SeriesFacts holds what is known of a series besides its step times."""
 
     on_cpus: bool = False
     shared_cores: bool = False
-    unsteadiness: float = 0.0
-    """The standard deviation of one device's step time between runs, as a share of it."""
+    measured_jitter: float = 0.0
+    """This is the coefficient of variation of one device's step time between runs."""
     gradient_bytes: float | None = None
     overlap: Overlap | None = None
-    inside: Link | None = None
-    """Measured within one node."""
-    across: Link | None = None
+    intra_node: Link | None = None
+    """This is the all-reduce benchmark within one node, and `inter_node` that across nodes."""
+    inter_node: Link | None = None
 
 
-class Draws(NamedTuple):
-    """Each a column of standard normal numbers."""
+class Latents(NamedTuple):
+    """Each latent variable is a column of standard normal values, with a row for each sample."""
 
     fixed_share: Array
-    straggle: Array
-    inside_bandwidth: Array
-    inside_latency: Array
-    across_bandwidth: Array
-    across_latency: Array
+    jitter: Array
+    intra_bandwidth: Array
+    intra_latency: Array
+    inter_bandwidth: Array
+    inter_latency: Array
     latency_growth: Array
     congestion: Array
     host_limit: Array
     window: Array
     messages: Array
     wire_efficiency: Array
-    roughness: Array
+    residual_scale: Array
 
 
-class Steps(NamedTuple):
-    """A row for each draw and a column for each size."""
+class StepTimes(NamedTuple):
+    """Each array holds seconds, with a row for each sample and a column for each size."""
 
     seconds: Array
     compute: Array
     communication: Array
-    """What overlap does not hide."""
+    """This is the part of the all-reduce that overlap does not hide."""
 
 
-def draws_of(normals: Array) -> Draws:
-    return Draws(*normals.T[:, :, None])
+def latents_of(normals: Array) -> Latents:
+    return Latents(*normals.T[:, :, None])
 
 
 def step_times(
-    z: Draws,
-    facts: Facts,
+    z: Latents,
+    facts: SeriesFacts,
     anchor: tuple[Size, float],
     sizes: Sequence[Size],
     link_bytes_per_second: float | None = None,
-) -> Steps:
-    """`anchor` is a measured size with its seconds, which sets the scale of the compute time."""
+) -> StepTimes:
+    """Return the modelled step times at `sizes`.
+
+    `anchor` is a measured size with its seconds, which sets the scale of the compute time.
+    """
     size, seconds = anchor
-    unit = np.full_like(z.straggle, seconds)
+    unit = np.full_like(z.jitter, seconds)
     for _ in range(3 if size.devices > 1 else 0):
-        unit = unit * seconds / _steps(z, facts, unit, size.batch, [size], None).seconds
-    return _steps(z, facts, unit, size.batch, sizes, link_bytes_per_second)
+        unit = unit * seconds / _step_times_at(z, facts, unit, size.batch, [size], None).seconds
+    return _step_times_at(z, facts, unit, size.batch, sizes, link_bytes_per_second)
 
 
-def _steps(
-    z: Draws, facts: Facts, unit: Array, batch: float, sizes: Sequence[Size], what_if: float | None
-) -> Steps:
-    """`unit` is one device's compute time at `batch`."""
+def _step_times_at(
+    z: Latents,
+    facts: SeriesFacts,
+    unit: Array,
+    batch: float,
+    sizes: Sequence[Size],
+    assumed_link: float | None,
+) -> StepTimes:
+    """Return the step times, given that one device computes for `unit` seconds at `batch`."""
     devices, nodes, batches = np.array(sizes, float).T
-    local, work = np.ceil(devices / nodes), batches / batch
+    per_node, relative_batch = np.ceil(devices / nodes), batches / batch
     # Kernel launches and the update cost the same at any batch: about a tenth of a usual step.
     fixed = expit(-2.2 + 1.2 * z.fixed_share)
-    compute = unit * (fixed + (1 - fixed) * work)
+    compute = unit * (fixed + (1 - fixed) * relative_batch)
     # The slowest of n devices is about sqrt(2 ln n) standard deviations late.
-    usual = 0.03 if facts.on_cpus else 0.01
-    # A device that is unsteady alone will be so in a group. What was measured is half as uncertain.
-    typical, doubt = (facts.unsteadiness, 0.5) if facts.unsteadiness > usual else (usual, 1.0)
-    jitter = _around(typical, doubt, z.straggle)
+    default_jitter = 0.03 if facts.on_cpus else 0.01
+    # A device that is noisy alone is noisy in a group. Measuring it halves the prior's width.
+    noisy = facts.measured_jitter > default_jitter
+    jitter = _log_normal(max(facts.measured_jitter, default_jitter), 0.5 if noisy else 1, z.jitter)
     busy = compute * (1 + jitter * np.sqrt(2 * np.log(devices)))
-    transfer = _all_reduce(z, facts, unit, devices, nodes, what_if)
-    exposed = transfer - _hidden(z, facts.overlap, transfer, compute)
+    transfer = _all_reduce_seconds(z, facts, unit, devices, nodes, assumed_link)
+    exposed = transfer - _overlapped_seconds(z, facts.overlap, transfer, compute)
     # A host feeds only so many devices. Most are built with room to spare, unlike shared cores.
-    feeds = _around(2, 0.7, z.host_limit) if facts.shared_cores else _around(32, 1.0, z.host_limit)
-    host = unit * work * (local - 1) / feeds
+    capacity, sigma = (2, 0.7) if facts.shared_cores else (32, 1.0)
+    host = unit * relative_batch * (per_node - 1) / _log_normal(capacity, sigma, z.host_limit)
     seconds = busy + exposed
     if facts.shared_cores:
-        return Steps(seconds + host, compute, exposed)
-    return Steps(np.sqrt(np.hypot(seconds**2, host**2)), compute, exposed)
+        return StepTimes(seconds + host, compute, exposed)
+    return StepTimes(np.sqrt(np.hypot(seconds**2, host**2)), compute, exposed)
 
 
-def _all_reduce(
-    z: Draws, facts: Facts, unit: Array, devices: Array, nodes: Array, what_if: float | None
+def _all_reduce_seconds(
+    z: Latents,
+    facts: SeriesFacts,
+    unit: Array,
+    devices: Array,
+    nodes: Array,
+    assumed_link: float | None,
 ) -> Array:
-    """A ring: each device sends 2(n − 1)/n of the bytes over the slowest link, and waits by hop."""
-    size = facts.gradient_bytes
+    """Return the time of a ring all-reduce.
+
+    Each device sends 2(n − 1)/n of the bytes over the slowest link, and each hop adds latency.
+    """
+    payload = facts.gradient_bytes
     hops = np.ceil(devices / nodes) - 1
     # Latency grows with the hops in a ring, and far more slowly in a tree.
     growth = 0.4 + 0.6 * ndtr(z.latency_growth)
-    inside_wait = unit * _around(0.002, 1.5, z.inside_latency) * hops
-    across_wait = unit * _around(0.01, 1.5, z.across_latency) * (nodes - 1) ** growth
-    if size:  # PCIe to NVLink, or memory copies; and 10 to 100 Gbit/s between nodes
-        inside = size / _around(1e9 if facts.on_cpus else 2e10, 1.2, z.inside_bandwidth)
-        across = size / _around(1e9 if facts.on_cpus else 2.5e9, 1.3, z.across_bandwidth)
+    intra_wait = unit * _log_normal(0.002, 1.5, z.intra_latency) * hops
+    inter_wait = unit * _log_normal(0.01, 1.5, z.inter_latency) * (nodes - 1) ** growth
+    # These are the seconds to send the payload once within a node, and once between nodes.
+    # The priors span PCIe to NVLink (or memory copies) within, and 10 to 100 Gbit/s between.
+    if payload:
+        intra = payload / _log_normal(1e9 if facts.on_cpus else 2e10, 1.2, z.intra_bandwidth)
+        inter = payload / _log_normal(1e9 if facts.on_cpus else 2.5e9, 1.3, z.inter_bandwidth)
     else:
-        inside = unit * _around(0.03, 1.3, z.inside_bandwidth)
-        across = inside * _around(3, 1.1, z.across_bandwidth)
+        intra = unit * _log_normal(0.03, 1.3, z.intra_bandwidth)
+        inter = intra * _log_normal(3, 1.1, z.inter_bandwidth)
 
-    messages = _around(2, 0.5, z.messages)
-    first_nodes = 2
-    if size and (link := facts.inside):
-        inside = size / _around(link.bus_bytes_per_second, 0.1, z.inside_bandwidth)
-        inside_wait = messages * link.latency_seconds * hops / (link.devices - 1)
-    if size and (link := facts.across):
-        across = size / _around(link.bus_bytes_per_second, 0.1, z.across_bandwidth)
-        further = ((devices - 1) / (link.devices - 1)) ** growth
-        across_wait = messages * link.latency_seconds * further
-        first_nodes = link.nodes
-    if size and what_if:  # Protocols and copies take their share of a link's rated speed.
-        across = size / (what_if * (0.55 + 0.4 * ndtr(z.wire_efficiency)))
+    messages = _log_normal(2, 0.5, z.messages)
+    base_nodes = 2
+    if payload and (link := facts.intra_node):
+        intra = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.intra_bandwidth)
+        intra_wait = messages * link.latency_seconds * hops / (link.devices - 1)
+    if payload and (link := facts.inter_node):
+        inter = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.inter_bandwidth)
+        hop_factor = ((devices - 1) / (link.devices - 1)) ** growth
+        inter_wait = messages * link.latency_seconds * hop_factor
+        base_nodes = link.nodes
+    if payload and assumed_link:  # Protocols and copies take their share of a link's rated speed.
+        inter = payload / (assumed_link * (0.55 + 0.4 * ndtr(z.wire_efficiency)))
     # More nodes share more switches.
-    across = across * np.maximum(nodes / first_nodes, 1) ** _around(0.05, 0.9, z.congestion)
-    if what_if or not facts.across:  # A measurement across nodes includes the links within them.
-        across = np.maximum(across, inside * (hops > 0))
-    slowest = np.where(nodes > 1, across, inside)
-    seconds: Array = 2 * (devices - 1) / devices * slowest + inside_wait + (nodes > 1) * across_wait
+    inter = inter * np.maximum(nodes / base_nodes, 1) ** _log_normal(0.05, 0.9, z.congestion)
+    # A measurement across nodes already includes the links within them.
+    if assumed_link or not facts.inter_node:
+        inter = np.maximum(inter, intra * (hops > 0))
+    slowest = np.where(nodes > 1, inter, intra)
+    seconds: Array = 2 * (devices - 1) / devices * slowest + intra_wait + (nodes > 1) * inter_wait
     return seconds
 
 
-def _hidden(z: Draws, overlap: Overlap | None, transfer: Array, compute: Array) -> Array:
-    if overlap is None:  # Another trainer's: up to the whole backward pass, or none.
+def _overlapped_seconds(
+    z: Latents, overlap: Overlap | None, transfer: Array, compute: Array
+) -> Array:
+    """Return the part of `transfer` that runs during the backward pass."""
+    # An unknown trainer may overlap anything from none to all of the backward pass.
+    if overlap is None:
         window, packs = np.maximum(ndtr(z.window) - 1 / 3, 0), 4
     else:
         (least, most), packs = overlap.window, overlap.packs
@@ -171,6 +194,6 @@ def _hidden(z: Draws, overlap: Overlap | None, transfer: Array, compute: Array) 
     return hidden
 
 
-def _around(median: float, spread: float, z: Array) -> Array:
-    """Log-normal: two times in three it is within a factor of exp(`spread`) of `median`."""
-    return median * np.exp(spread * z)
+def _log_normal(median: float, sigma: float, z: Array) -> Array:
+    """Map `z` to a log-normal value: 68% lie within a factor of exp(`sigma`) of `median`."""
+    return median * np.exp(sigma * z)

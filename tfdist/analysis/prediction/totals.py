@@ -1,4 +1,4 @@
-"""From a speed to the time and cost of a whole training."""
+"""Turn a speed into the time and cost of a whole training."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate, Sample
 
 _LEAST_STARTUP_SPREAD = 0.2
-"""An assumption. Repeats show how start-up varies at one size, and not how it grows with size."""
+"""This is an assumption: repeats show how start-up varies at one size, but not between sizes."""
 
 
 @dataclass(frozen=True)
 class Totals:
     train_seconds: Estimate
     wall_seconds: Estimate
-    """With start-up and validation, as far as they were measured."""
+    """This includes start-up and validation, as far as they were measured."""
 
     def cost_usd(self, pricing: Pricing, devices: int, nodes: int) -> Estimate | None:
         hourly = pricing.usd_per_hour(devices, nodes)
@@ -35,9 +35,10 @@ def totals(
     *,
     predicted: bool = True,
 ) -> Totals | None:
-    """`basis` lends its start-up and validation times. None if the batch exceeds the training.
+    """Return the training and wall time at `speed`, or None if the batch exceeds the training.
 
-    If `speed` is not predicted but that of `basis`, the interval is over its repeats' own totals.
+    Start-up and validation times are taken from `basis`. If `speed` is not predicted but that of
+    `basis`, the interval is over the totals of its repeats.
     """
     images = epochs * examples
     if global_batch:
@@ -46,16 +47,19 @@ def totals(
         return None
     train = speed.into(images)
     startup = basis.startup_seconds or 0.0
-    wall = train.minus(-startup - _between_epochs(basis, startup) * epochs)
+    wall = train.minus(-startup - _epoch_overhead(basis, startup) * epochs)
     if predicted or not (global_batch and basis.startup_and_step):
         return Totals(train, _widened(wall, _startup_margin(basis)))
     steps, rest = images / global_batch, wall.value - train.value - startup
-    each = [(own or startup) + steps * step + rest for own, step in basis.startup_and_step]
-    return Totals(train, Sample.of(each).as_time().around(wall.value))
+    repeat_totals = [
+        (repeat_startup or startup) + steps * step + rest
+        for repeat_startup, step in basis.startup_and_step
+    ]
+    return Totals(train, Sample.of(repeat_totals).as_time().around(wall.value))
 
 
 def _startup_margin(basis: Point) -> float:
-    """How far a new run's start-up may be from the usual, by the spread of the repeats."""
+    """Return how far a new run's start-up may be from the mean, by the spread of the repeats."""
     seconds = [startup for startup, _ in basis.startup_and_step if startup]
     spread = stdev(seconds) if len(seconds) > 1 else 0.0
     least = _LEAST_STARTUP_SPREAD * (basis.startup_seconds or 0.0)
@@ -63,16 +67,19 @@ def _startup_margin(basis: Point) -> float:
 
 
 def _widened(time: Estimate, margin: float) -> Estimate:
-    """With one more error, which is independent of those that it has."""
+    """Add an independent error of `margin` to the interval, in quadrature."""
     if time.low is None or time.high is None:
         return time
     below, above = (math.hypot(end - time.value, margin) for end in (time.low, time.high))
     return Estimate(time.value, max(time.value - below, 0.0), time.value + above)
 
 
-def _between_epochs(basis: Point, startup: float) -> float:
-    """What an epoch takes beyond its steps. Only the first has start-up and a compile in it."""
-    beyond = [[e.wall_seconds - e.train_seconds for e in curve.epochs] for curve in basis.curves]
-    gaps = [later - earlier for one in beyond for earlier, later in pairwise(one)]
-    gaps = gaps or [one[0] - startup for one in beyond if basis.attempts == 1]
+def _epoch_overhead(basis: Point, startup: float) -> float:
+    """Return the time that an epoch takes besides its steps.
+
+    Only the first epoch includes start-up and compilation, so later ones are preferred.
+    """
+    overheads = [[e.wall_seconds - e.train_seconds for e in curve.epochs] for curve in basis.curves]
+    gaps = [later - earlier for one in overheads for earlier, later in pairwise(one)]
+    gaps = gaps or [one[0] - startup for one in overheads if basis.attempts == 1]
     return max(0.0, median(gaps)) if gaps else 0.0

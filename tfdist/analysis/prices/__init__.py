@@ -1,1 +1,1 @@
-"""List prices, the user's own, and what a run bills per hour."""
+"""This package holds list prices and the user's prices, and works out what a run bills per hour."""

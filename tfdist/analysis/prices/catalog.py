@@ -1,4 +1,4 @@
-"""The list prices that ship with tfdist."""
+"""Load the list prices that ship with tfdist."""
 
 import tomllib
 from collections.abc import Iterator
@@ -13,11 +13,11 @@ MAX_PRICE = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Price:
-    """A whole VM, or one GPU that is priced apart from its host."""
+    """A Price is for a whole VM, or for one GPU that is priced apart from its host."""
 
     provider: str
     instance: str
-    """The machine type, or the GPU's model where it is priced apart."""
+    """This is the machine type, or the GPU's model if the GPU is priced apart."""
     gpu: str | None = None
     gpus: int = 0
     vcpus: int | None = None
@@ -25,7 +25,7 @@ class Price:
     spot_usd_per_hour: float | None = None
     includes_host: bool = True
     most_per_vm: int = 8
-    """How many of a GPU that is priced apart one VM can take."""
+    """One VM can take this many of a GPU that is priced apart."""
     region: str | None = None
     source: str
     date: str = UNDATED

@@ -1,4 +1,4 @@
-"""Whether a priced VM is the hardware that a point was measured on."""
+"""Check whether a priced VM is the hardware that a point was measured on."""
 
 import math
 import re
@@ -9,6 +9,7 @@ from tfdist.util.wording import counted
 
 
 def hardware_mismatch(point: Point, vm: Vm) -> str | None:
+    """Return a clause on how `vm` differs from what `point` ran on, or None if it does not."""
     has = f"{vm.gpu or 'unnamed'} GPUs" if vm.gpus else "no GPUs"
     if point.device_type == "cpu":
         if vm.gpus:
@@ -28,7 +29,7 @@ def hardware_mismatch(point: Point, vm: Vm) -> str | None:
 
 
 def spare_room(point: Point, vm: Vm) -> str | None:
-    """For a predicted size that takes more VMs than it would fill."""
+    """Return advice if a predicted size takes more VMs than it would fill, and otherwise None."""
     room = vm.gpus
     if point.device_type == "cpu":
         room = (vm.host.vcpus or 0) // point.threads if point.threads else 0
@@ -41,7 +42,10 @@ def spare_room(point: Point, vm: Vm) -> str | None:
 
 
 def is_gpu_model(gpu: str, measured: str) -> bool:
-    """V100 is in "Tesla V100-SXM2" and "8xV100", but L4 is not in "L40S", nor A10 in "A100"."""
+    """Return whether the device name `measured` is of the model `gpu`.
+
+    V100 is in "Tesla V100-SXM2" and "8xV100", but L4 is not in "L40S", nor A10 in "A100".
+    """
     name = r"[\W_]*".join(map(re.escape, re.findall(r"[a-z]+|\d+", gpu.lower())))
     pattern = re.compile(rf"(?:(?<![a-z\d])|(?<=\dx)){name}(?:(?![a-z\d])|(?=x\d))")
     return all(pattern.search(model) for model in measured.lower().split(" + "))

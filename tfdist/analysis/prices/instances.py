@@ -1,4 +1,4 @@
-"""What `--instance` names: one kind of VM, perhaps put together from a host and its GPUs."""
+"""Resolve `--instance` to a kind of VM, which may be put together from a host and its GPUs."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from tfdist.analysis.prices.catalog import Price
 from tfdist.util.errors import InputError
 
 VCPUS_PER_GPU = 4
-"""The least that a host chosen for the user has, where the catalog has one so large."""
+"""A host that tfdist chooses has at least this many, if the catalog has one so large."""
 
 _SEE_PRICES = "tfdist prices lists the names, and --prices FILE adds your own."
 _COUNTED = re.compile(r"(\d{1,4})[x×*](.+)|(.+?)[x×*:](\d{1,4})")
@@ -20,12 +20,12 @@ _COUNTED = re.compile(r"(\d{1,4})[x×*](.+)|(.+?)[x×*:](\d{1,4})")
 class Vm:
     host: Price
     attached: Price | None = None
-    """The GPU, where it is priced apart."""
+    """This is the GPU's price, if it is priced apart from the host."""
     gpus: int = 0
 
     @property
     def name(self) -> str:
-        """As `--instance` takes it."""
+        """Return the name as `--instance` takes it."""
         extra = f"+{self.gpus}x{self.attached.instance}" if self.attached else ""
         return self.host.name + extra
 
@@ -45,12 +45,14 @@ class Vm:
 
 @dataclass(frozen=True)
 class Instance:
+    """An Instance is what `--instance` named. Its VM may depend on the devices of a node."""
+
     name: str
     hosts: tuple[Price, ...]
-    """The one that was named, or else those to choose from, smallest first."""
+    """This holds the host that was named, or else those to choose from, smallest first."""
     attached: Price | None = None
     count: int | None = None
-    """GPUs attached to each VM. None attaches as many as a node uses."""
+    """This many GPUs are attached to each VM. None attaches as many as a node uses."""
 
     def vm(self, devices_per_node: int) -> Vm:
         if self.attached is None:
@@ -78,7 +80,10 @@ def rate(price: Price, spot: bool) -> float:
 
 
 def find_instance(text: str, catalog: Mapping[str, Price]) -> Instance:
-    """`aws:p3.16xlarge`, or for GPUs priced apart `gcp:V100` up to `gcp:n1-standard-32+4xV100`."""
+    """Look up a VM such as `aws:p3.16xlarge`, or GPUs that are priced apart.
+
+    Those are written from `gcp:V100` up to `gcp:n1-standard-32+4xV100`.
+    """
     wanted = "".join(text.split())
     if whole := _look_up(wanted, catalog):
         if whole.includes_host:
@@ -119,7 +124,7 @@ def find_instance(text: str, catalog: Mapping[str, Price]) -> Instance:
 
 
 def _look_up(name: str, catalog: Mapping[str, Price]) -> Price | None:
-    """The provider may be left out where only one has the name."""
+    """Return the price called `name`. The provider may be left out if only one has that name."""
     found = [p for p in catalog.values() if _plain(name) in (_plain(p.name), _plain(p.instance))]
     if len(found) > 1:
         raise InputError(

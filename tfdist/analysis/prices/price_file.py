@@ -1,4 +1,4 @@
-"""The user's own prices: a table with the columns that `tfdist prices --format csv` prints."""
+"""Read the user's prices from a table with the columns of `tfdist prices --format csv`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,9 +28,9 @@ _HEADINGS: Headings = {
 _ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def load_catalog(own: Path | None, warn: Callable[[str], None]) -> dict[str, Price]:
-    """Every price by its name in lower case. One in the file `own` replaces a shipped one."""
-    prices = [*shipped_prices(), *(read_prices(own, warn) if own else ())]
+def load_catalog(user_file: Path | None, warn: Callable[[str], None]) -> dict[str, Price]:
+    """Return every price by its lower-case name. One in `user_file` replaces a shipped one."""
+    prices = [*shipped_prices(), *(read_prices(user_file, warn) if user_file else ())]
     return {price.name.lower(): price for price in prices}
 
 
@@ -42,7 +42,9 @@ def read_prices(path: Path, warn: Callable[[str], None]) -> list[Price]:
     }
     prices: dict[str, tuple[Row, Price]] = {}
     for row in table.rows:
-        values = {key: own[row.number] for key, own in numbers.items() if row.number in own}
+        values = {
+            key: column[row.number] for key, column in numbers.items() if row.number in column
+        }
         price = _price(table, row, values)
         earlier, same = prices.setdefault(price.name.lower(), (row, price))
         if same != price:

@@ -1,4 +1,4 @@
-"""Pricing: what the user pays for, and so what a run of any size bills per hour."""
+"""Work out what a run of any size bills per hour, from what the user pays for."""
 
 import math
 from collections.abc import Callable
@@ -17,19 +17,19 @@ PRICE_OPTIONS = ("price_per_gpu_hour", "price_per_node_hour", "instance", "spot"
 
 @dataclass(frozen=True)
 class Bill:
-    """What is rented for a run of one size."""
+    """A Bill says what is rented for a run of one size."""
 
     usd_per_hour: float
     gpus: int | None = None
-    """Those paid for, used or not. None where no GPU is priced."""
+    """This counts the GPUs paid for, used or not. It is None if no GPU is priced."""
     machines: int | None = None
-    """Whole VMs or nodes. None where GPUs are paid for singly."""
+    """This counts whole VMs or nodes. It is None if GPUs are paid for singly."""
     vm: Vm | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pricing:
-    """At most one of three ways to pay. `Pricing()` has no price, and is false."""
+    """A Pricing holds at most one of three ways to pay. `Pricing()` has no price, and is false."""
 
     per_gpu_hour: float | None = None
     per_node_hour: float | None = None
@@ -64,10 +64,11 @@ class Pricing:
         prices: Path | str | None = None,
         warn: Callable[[str], None] = lambda message: None,
     ) -> Self:
-        """From the values of the flags of these names. A bad one raises InputError."""
+        """Build a Pricing from the flags of these names. A bad value raises InputError."""
         found = None
         if instance is not None or prices is not None:
-            from tfdist.analysis.prices.price_file import load_catalog  # too slow for --help
+            # The import is late because it would slow --help.
+            from tfdist.analysis.prices.price_file import load_catalog
 
             catalog = load_catalog(None if prices is None else expand_home(prices), warn)
             found = None if instance is None else find_instance(instance, catalog)
@@ -83,11 +84,14 @@ class Pricing:
 
     @property
     def bills_wall_time(self) -> bool:
-        """Whole machines are paid for from launch to exit, and single GPUs only while training."""
+        """Return whether whole machines are rented, which are paid for from launch to exit.
+
+        Single GPUs are paid for only while they train.
+        """
         return self.instance is not None or self.per_node_hour is not None
 
     def usd_per_hour(self, devices: int, nodes: int) -> float | None:
-        """What a run of this size bills per hour. None with no price."""
+        """Return what a run of this size bills per hour, or None if there is no price."""
         bill = self.bill(devices, nodes)
         return bill.usd_per_hour if bill else None
 
@@ -103,7 +107,7 @@ class Pricing:
         return Bill(count * vm.usd_per_hour(self.spot), count * vm.gpus or None, count, vm)
 
     def sources(self, devices: int, nodes: int) -> list[str]:
-        """The listed prices that a run of this size is billed at, each with its credit."""
+        """Return a sentence, with its credit, for each list price that this size is billed at."""
         bill, lines = self.bill(devices, nodes), []
         for price in bill.vm.prices if bill and bill.vm else ():
             unit = "VM-hour" if price.includes_host else "GPU-hour, without its host"
@@ -113,7 +117,7 @@ class Pricing:
 
     @property
     def title(self) -> str:
-        """Words to follow "Cost", such as "at $3.06 per GPU-hour". Empty with no price."""
+        """Return words to follow "Cost", such as "at $3.06 per GPU-hour", or "" with no price."""
         if self.per_gpu_hour is not None:
             return f"at {exact_dollars(self.per_gpu_hour)} per GPU-hour"
         if self.per_node_hour is not None:
@@ -124,13 +128,13 @@ class Pricing:
 
 
 def exact_dollars(amount: float) -> str:
-    """As it was given, with at least cents."""
+    """Format a price with the digits that it was given with, and at least cents."""
     whole, _, decimals = f"{amount:,.6f}".rstrip("0").partition(".")
     return f"${whole}.{decimals:0<2}"
 
 
 def _check_price(flag: str, unit: str, price: float | None) -> None:
-    # Written so that NaN fails too.
+    # The test is negated so that NaN fails it too.
     if price is not None and not 0 <= price <= MAX_PRICE:
         raise InputError(
             f"{flag} cannot be {price:g}.",

@@ -1,1 +1,1 @@
-"""What to rent."""
+"""This package recommends what to rent, given a training, prices and limits."""

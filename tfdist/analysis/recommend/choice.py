@@ -1,25 +1,25 @@
-"""`recommend`: the cheapest set-up within a deadline, or the fastest within a budget."""
+"""Recommend the cheapest set-up within a deadline, or the fastest within a budget."""
 
 import math
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from tfdist.analysis.allreduce import Link
 from tfdist.analysis.cost import MAX_PROJECT_EPOCHS
 from tfdist.analysis.equal_work import epoch_key, model_name
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
 from tfdist.analysis.prediction.forecast import check_request, check_series_count
-from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.recommend.price_matching import Offer, check_offers
-from tfdist.analysis.recommend.setups import BASES, Search, SetUp, TrainingLength
+from tfdist.analysis.recommend.setups import BASES, SetUp, SetUpCollector, TrainingLength
 from tfdist.analysis.statistics import Estimate
 from tfdist.util.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """With a budget alone the fastest set-up wins, and otherwise the cheapest."""
+    """A Goal holds the limits. With a budget alone the fastest wins, and otherwise the cheapest."""
 
     deadline_seconds: float | None = None
     budget_usd: float | None = None
@@ -36,18 +36,18 @@ class Goal:
         return setup.seconds if self.aim == "fastest" else setup.cost_usd
 
     def excess(self, setup: SetUp, at_worst: bool = False) -> float:
-        """The larger of time over the deadline and cost over the budget: up to 1 fits."""
+        """Return the larger of time over the deadline and cost over the budget. Up to 1 fits."""
         pairs = ((setup.seconds, self.deadline_seconds), (setup.cost_usd, self.budget_usd))
-        shares = [((at_worst and own.high) or own.value) / limit for own, limit in pairs if limit]
+        shares = [((at_worst and use.high) or use.value) / limit for use, limit in pairs if limit]
         return max(shares, default=0.0)
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    work: TrainingLength
+    length: TrainingLength
     goal: Goal
     setups: list[SetUp]
-    """Those that fit, best first, and then the others, nearest first."""
+    """The set-ups that fit come first, from the best, and then the others, from the nearest."""
     left_out: list[str]
 
     @property
@@ -64,14 +64,14 @@ class Recommendation:
 
     @property
     def clear(self) -> bool | None:
-        """Whether the intervals of the best two lie apart. None with fewer than two."""
+        """Return whether the intervals of the best two lie apart, or None if fewer than two fit."""
         if not (self.best and self.runner_up):
             return None
         return self.goal.score(self.runner_up).surely_above(self.goal.score(self.best))
 
     @property
     def frontier(self) -> list[SetUp]:
-        """Those that no other beats in both time and cost, fastest first."""
+        """Return the Pareto frontier of time and cost, fastest first."""
         front: list[SetUp] = []
         for setup in sorted(self.setups, key=lambda s: (s.seconds.value, s.cost_usd.value)):
             if not front or setup.cost_usd.value < front[-1].cost_usd.value:
@@ -79,14 +79,16 @@ class Recommendation:
         return front
 
 
-def check_work(work: TrainingLength) -> None:
-    if (work.epochs is None) == (work.target_accuracy is None):
+def check_length(length: TrainingLength) -> None:
+    if (length.epochs is None) == (length.target_accuracy is None):
         raise InputError(
             "the training needs one length.", "Give either --epochs N or --target-accuracy X."
         )
-    if work.epochs is not None and not 1 <= work.epochs <= MAX_PROJECT_EPOCHS:
-        raise InputError(f"--epochs cannot be {work.epochs}.", f"Give 1 to {MAX_PROJECT_EPOCHS:,}.")
-    if work.target_accuracy and work.examples:
+    if length.epochs is not None and not 1 <= length.epochs <= MAX_PROJECT_EPOCHS:
+        raise InputError(
+            f"--epochs cannot be {length.epochs}.", f"Give 1 to {MAX_PROJECT_EPOCHS:,}."
+        )
+    if length.target_accuracy and length.examples:
         raise InputError(
             "epochs to a target accuracy hold only for the dataset that was trained on.",
             "Leave out --dataset-size, or give --epochs.",
@@ -95,7 +97,7 @@ def check_work(work: TrainingLength) -> None:
 
 def recommend(
     points: Sequence[Point],
-    work: TrainingLength,
+    length: TrainingLength,
     offers: Sequence[Offer],
     goal: Goal,
     *,
@@ -103,33 +105,36 @@ def recommend(
     links: Sequence[Link] = (),
     devices_per_node: int | None = None,
 ) -> Recommendation:
-    """`devices` are the sizes to predict besides those measured; by default, nearby ones."""
-    check_work(work)
+    """Rank every measured or predicted set-up by `goal`.
+
+    `devices` are the sizes to predict besides those measured. By default they are nearby ones.
+    """
+    check_length(length)
     check_request(devices or (), links, ())
     ran = [point for point in points if point.images_per_second]
     check_offers(offers, ran)
     _require_equal_work(ran)
-    found = gather_evidence(points, links, devices_per_node=devices_per_node)
-    check_series_count(len(found))
-    search = Search(points, work, offers)
+    all_evidence = gather_evidence(points, links, devices_per_node=devices_per_node)
+    check_series_count(len(all_evidence))
+    collector = SetUpCollector(points, length, offers)
     failed = [point for point in points if point.status == "failed"]
     for point in failed:
-        search.leave_out(point, point.devices, f"it failed ({point.failure_kind})")
-    for evidence in found:
-        search.add(evidence, devices)
+        collector.leave_out(point, point.devices, f"it failed ({point.failure_kind})")
+    for evidence in all_evidence:
+        collector.add(evidence, devices)
     # A size that failed would be predicted as if it ran.
     broken = {(point.series, point.devices, point.nodes) for point in failed}
     distinct: dict[Hashable, SetUp] = {}
-    for setup in sorted(search.setups, key=lambda setup: BASES.index(setup.basis)):
+    for setup in sorted(collector.setups, key=lambda setup: BASES.index(setup.basis)):
         if (setup.point.series, setup.point.devices, setup.point.nodes) not in broken:
-            distinct.setdefault(_identity(setup), setup)
+            distinct.setdefault(_duplicate_key(setup), setup)
     left_out = [
         f"{series} at {', '.join(map(str, sizes))}: {why}."
-        for (series, why), sizes in search.left_out.items()
+        for (series, why), sizes in collector.left_out.items()
     ]
     if not distinct:
         lines = left_out[:10] or ["None of their runs measured a speed: see tfdist report."]
-        if ran and all(offer.misfit(point) for offer in offers for point in ran):
+        if ran and all(offer.mismatch(point) for offer in offers for point in ran):
             lines.append(
                 "Measure on the hardware that you would rent, or price what was measured with "
                 "--price-per-gpu-hour or --price-per-node-hour."
@@ -140,17 +145,20 @@ def recommend(
         score = goal.score(setup).value
         return max(goal.excess(setup), 1), score, setup.seconds.value, setup.cost_usd.value
 
-    return Recommendation(work, goal, sorted(distinct.values(), key=rank), left_out)
+    return Recommendation(length, goal, sorted(distinct.values(), key=rank), left_out)
 
 
-def _identity(setup: SetUp) -> Hashable:
-    """One training may be in several series: strong and weak, or as a benchmark and in full."""
+def _duplicate_key(setup: SetUp) -> Hashable:
+    """Return a key that is equal for set-ups that would run the same training.
+
+    One training may be in several series: strong and weak, or as a benchmark and in full.
+    """
     point = setup.point
     command = setup.command and re.sub(r" --(global-)?batch-size \d+", "", setup.command)
-    own = (point.method, point.device_model, command) if command else point.series
+    training = (point.method, point.device_model, command) if command else point.series
     environment = point.environment
     software = repr(environment and (environment.switches, environment.versions))
-    return own, software, point.devices, point.nodes, point.global_batch_size, setup.pricing
+    return training, software, point.devices, point.nodes, point.global_batch_size, setup.pricing
 
 
 def _require_equal_work(points: Sequence[Point]) -> None:

@@ -1,4 +1,4 @@
-"""The prices that apply to a point. A speed is only ever priced on the hardware that gave it."""
+"""Match prices to points, so that a speed is priced only on the hardware that gave it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ from tfdist.util.errors import InputError
 
 @dataclass(frozen=True)
 class Offer:
+    """An Offer is one price that the user gave to choose among."""
+
     pricing: Pricing
     hardware: str | None = None
-    """The device model that a plain price is for. An instance knows its own."""
+    """This is the device model that a plain price is for. An instance states its own."""
 
-    def misfit(self, point: Point) -> str | None:
-        """Why this is not a price of the hardware that `point` ran on."""
+    def mismatch(self, point: Point) -> str | None:
+        """Return why this price is not for the hardware that `point` ran on, or None if it is."""
         bill = self.pricing.bill(point.devices, point.nodes)
         if not (self.hardware or (bill and bill.vm)):
             return None
@@ -40,9 +42,10 @@ def offers_of(
     prices: Path | None = None,
     warn: Callable[[str], None] = lambda message: None,
 ) -> list[Offer]:
-    """From the flags of these names. A plain price is `3.06`, or `V100=3.06` for one model."""
+    """Build the offers from the flags of these names. A plain price is `3.06` or `V100=3.06`."""
     if spot and not instance:
-        Pricing(spot=True)  # Raises the error that every command gives for this.
+        # This raises the error that every command gives for --spot alone.
+        Pricing(spot=True)
     offers = [
         Offer(Pricing.of(instance=name, spot=spot, prices=prices, warn=warn))
         for name in dict.fromkeys(instance)
@@ -64,7 +67,7 @@ def check_offers(offers: Sequence[Offer], points: Sequence[Point]) -> None:
         )
     if all(offer.hardware or offer.pricing.instance for offer in offers):
         return
-    # A table's hardware may name the count too, so each series answers once.
+    # A table's hardware may include the device count, so only one name is taken from each series.
     models = sorted(set({p.series: p.device_model for p in points if p.device_model}.values()))
     if len(models) > 1:
         raise InputError(

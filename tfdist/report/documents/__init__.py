@@ -1,1 +1,1 @@
-"""Each file here builds the Document that one command prints."""
+"""Each module of this package builds the Document that one command prints."""

@@ -1,10 +1,10 @@
-"""What `tfdist allreduce` prints."""
+"""Build what `tfdist allreduce` prints."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tfdist.analysis.allreduce import Benchmark, Timing
+from tfdist.analysis.allreduce import Benchmark, MessageTiming
 from tfdist.report import columns, numbers
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.tables import Column, number
@@ -33,7 +33,7 @@ FIT_COLUMNS = [
 
 
 def fit_row(benchmark: Benchmark) -> dict[str, Any]:
-    """The keys of the JSON output: never rename one."""
+    """Return the JSON output for one benchmark's fit. None of its keys may be renamed."""
     record, rate = benchmark.record, benchmark.bus_bytes_per_second
     return {
         "series": benchmark.series,
@@ -58,7 +58,7 @@ def note_lines(benchmarks: Sequence[Benchmark]) -> list[str]:
 
 
 def benchmarks_document(benchmarks: Sequence[Benchmark]) -> Document:
-    """CSV has a row for each message, with its benchmark's fit."""
+    """Build the document. Its CSV has a row for each message, with its benchmark's fit."""
     points = [fit_row(one) | {"messages": list(map(asdict, one.timings))} for one in benchmarks]
     flat = [
         fit_row(one) | {f"message_{key}": value for key, value in message.items()}
@@ -76,7 +76,7 @@ def _blocks(benchmarks: Sequence[Benchmark]) -> Iterator[Block]:
     yield Items("Notes", note_lines(benchmarks))
 
 
-def _timing_row(benchmark: Benchmark, timing: Timing) -> dict[str, Any]:
+def _timing_row(benchmark: Benchmark, timing: MessageTiming) -> dict[str, Any]:
     model = f"{benchmark.record.spec.model}'s {counted(timing.tensors, 'gradient')}"
     what = model if timing.gradients else None
     return asdict(timing) | {"series": benchmark.name, "what": what}

@@ -1,4 +1,4 @@
-"""What `tfdist compare` prints."""
+"""Build what `tfdist compare` prints."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
 
 
 def gate_line(comparison: Comparison) -> str:
-    """What the gate found, in a sentence or two."""
+    """Return a sentence or two on whether the comparison passed --fail-below."""
     least = f"{comparison.fail_below:g}"
     if failures := comparison.failures:
         broken = [pair.a for pair in failures if pair.verdict == "broke"]
@@ -65,17 +65,19 @@ def gate_line(comparison: Comparison) -> str:
 
 
 def why_unmatched(point: Point, others: Sequence[Point]) -> str:
-    """A clause on how the nearest of `others` differs from `point`, if that can be said."""
+    """Return a clause on how the nearest of `others` differs from `point`, or "" for a table."""
 
-    def unlike(other: Point) -> list[str]:
-        mine, theirs = (
+    def differing_flags(other: Point) -> list[str]:
+        asked, other_asked = (
             {**p.settings, "devices": p.devices, "nodes": p.nodes} for p in (point, other)
         )
-        return [flag(name) for name in mine | theirs if mine.get(name) != theirs.get(name)]
+        return [
+            flag(name) for name in asked | other_asked if asked.get(name) != other_asked.get(name)
+        ]
 
     if point.outside or any(other.outside for other in others):
         return ""
-    nearest = min(map(unlike, others), key=len)
+    nearest = min(map(differing_flags, others), key=len)
     return f": the nearest differ in {', '.join(nearest)}"
 
 

@@ -1,4 +1,4 @@
-"""What `tfdist diagnose` prints for a results folder."""
+"""Build what `tfdist diagnose` prints for a results folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -43,18 +43,18 @@ _CONTROL_COLUMNS = [
 ]
 
 
-def flat_row(found: Diagnosis) -> dict[str, Any]:
-    """With a key for each share and each control."""
+def flat_row(diagnosis: Diagnosis) -> dict[str, Any]:
+    """Return the diagnosis as a flat row, with a key for each share and each control."""
     row: dict[str, Any] = {}
-    for key, value in found.row().items():
+    for key, value in diagnosis.row().items():
         nested = isinstance(value, Mapping)
         row |= {f"{key}_{name}": item for name, item in value.items()} if nested else {key: value}
     return row
 
 
 def note_lines(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
-    """Each note once, with the points that it is about unless it is about all."""
-    pairs = ((note, found.point) for found in diagnoses for note in found.notes)
+    """Yield each note once, with the points that it is about unless it is about all."""
+    pairs = ((note, diagnosis.point) for diagnosis in diagnoses for note in diagnosis.notes)
     for note, owners in grouped(pairs, lambda pair: pair[0]).items():
         everywhere = len(owners) == len(diagnoses)
         yield note if everywhere else about(note, (point for _, point in owners))
@@ -64,9 +64,9 @@ def diagnoses_document(
     diagnoses: Sequence[Diagnosis],
     timelines: Sequence[tuple[Point, TimelineSummary]] = (),
 ) -> Document:
-    """CSV leaves the timelines out."""
+    """Build the document of diagnoses and timelines. Its CSV leaves the timelines out."""
     whole = {
-        "points": [found.row() for found in diagnoses],
+        "points": [diagnosis.row() for diagnosis in diagnoses],
         "timelines": [timeline_row(one) | {"point": point.name} for point, one in timelines],
     }
     blocks = [block for _, one in timelines for block in timeline_blocks(one)]
@@ -77,9 +77,11 @@ def diagnoses_document(
 def _blocks(diagnoses: Sequence[Diagnosis]) -> Iterator[Block]:
     rows = list(map(flat_row, diagnoses))
     for row in rows:
-        own = row["worker_compute_seconds"]
-        row |= {"fastest": min(own), "slowest": max(own)}
+        compute = row["worker_compute_seconds"]
+        row |= {"fastest": min(compute), "slowest": max(compute)}
     yield Table("Where a step's time goes", rows, SHARE_COLUMNS)
     yield Table("The control measurements, per step", rows, _CONTROL_COLUMNS)
     yield Items("Notes", list(note_lines(diagnoses)))
-    yield Items("What to try", [f"{found.point.series}: {found.finding}" for found in diagnoses])
+    yield Items(
+        "What to try", [f"{diagnosis.point.series}: {diagnosis.finding}" for diagnosis in diagnoses]
+    )

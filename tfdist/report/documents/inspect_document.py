@@ -1,4 +1,4 @@
-"""What `tfdist inspect` prints."""
+"""Build what `tfdist inspect` prints."""
 
 from tfdist.report.document import Block, Document, Paragraphs, Table
 from tfdist.report.numbers import byte_size

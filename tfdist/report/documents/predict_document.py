@@ -1,11 +1,11 @@
-"""What `tfdist predict` prints: predictions, or a backtest."""
+"""Build what `tfdist predict` prints: predictions, or a backtest."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from tfdist.analysis.grouping import grouped
-from tfdist.analysis.prediction.backtest import METHODS, Backtest, Trial
+from tfdist.analysis.prediction.backtest import METHODS, Backtest, HeldOutPoint
 from tfdist.analysis.prediction.forecast import Outlook, Prediction, Refusal
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.prices.pricing import Pricing
@@ -38,7 +38,7 @@ _TOTALS = [
     Interval("cost_usd", "80%\ninterval", numbers.dollars),
     number("cost_usd_per_million_images", "Per million\nimages", numbers.dollars),
 ]
-_TRIALS = [
+_HELD_OUT = [
     *columns.SIZE,
     number("actual", "Measured\nimages/s", numbers.significant),
     number("images_per_second", "Predicted", numbers.significant),
@@ -61,7 +61,7 @@ _SCORES = [
 def prediction_row(
     prediction: Prediction, pricing: Pricing, epochs: int, examples: int | None = None
 ) -> dict[str, Any]:
-    """Plain values, with the time and cost of `epochs` where the size of an epoch is known."""
+    """Return plain values, with the time and cost of `epochs` if the size of an epoch is known."""
     basis, speed = prediction.basis, prediction.images_per_second
     size = prediction.devices, prediction.nodes
     examples = examples or basis.train_examples or 0
@@ -152,19 +152,19 @@ def _notes(row: Row) -> Iterator[str]:
 
 
 def _with_range(row: Row) -> dict[str, Any]:
-    """With the keys that an Interval reads. In JSON they are just "low" and "high"."""
+    """Add the keys that an Interval column reads. In JSON they are just "low" and "high"."""
     return {**row, "images_per_second_low": row["low"], "images_per_second_high": row["high"]}
 
 
 def refusal_lines(refusals: Sequence[Refusal]) -> Iterator[str]:
-    """Each reason once, with the series that it holds for."""
-    for (cause, fix), alike in grouped(refusals, lambda one: (one.cause, one.fix)).items():
-        names = (f"{one.series} at {', '.join(map(str, one.devices))}" for one in alike)
+    """Yield each reason for a refusal once, with the series that it holds for."""
+    for (cause, fix), group in grouped(refusals, lambda one: (one.cause, one.fix)).items():
+        names = (f"{one.series} at {', '.join(map(str, one.devices))}" for one in group)
         yield f"{listed(names)}: {cause} {fix}"
 
 
 def backtest_document(result: Backtest) -> Document:
-    rows = list(map(_trial_row, result.trials))
+    rows = list(map(_held_out_row, result.held_out))
     whole = {
         "predictions": rows,
         "scores": {score.method: asdict(score) for score in result.scores},
@@ -176,15 +176,15 @@ def backtest_document(result: Backtest) -> Document:
     ]
     title = "The largest point of each series, predicted from the rest"
     blocks: list[Block] = [
-        Table(title, list(map(_with_range, rows)), _TRIALS),
+        Table(title, list(map(_with_range, rows)), _HELD_OUT),
         Table("Errors in throughput over all series", scores, _SCORES, by_series=False),
         Items("Not tested", list(refusal_lines(result.refusals))),
     ]
     return Document(blocks=blocks, json=whole, csv=rows)
 
 
-def _trial_row(trial: Trial) -> dict[str, Any]:
-    prediction, speed = trial.prediction, trial.prediction.images_per_second
+def _held_out_row(point: HeldOutPoint) -> dict[str, Any]:
+    prediction, speed = point.prediction, point.prediction.images_per_second
     return {
         "series": prediction.series,
         "devices": prediction.devices,
@@ -192,9 +192,9 @@ def _trial_row(trial: Trial) -> dict[str, Any]:
         "images_per_second": speed.value,
         "low": speed.low,
         "high": speed.high,
-        "actual": trial.actual,
-        "inside": trial.inside,
-        "error": trial.error("model"),
-        "linear_error": trial.error("linear"),
-        "log_error": trial.error("log"),
+        "actual": point.actual,
+        "inside": point.inside,
+        "error": point.error("model"),
+        "linear_error": point.error("linear"),
+        "log_error": point.error("log"),
     }

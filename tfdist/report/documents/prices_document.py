@@ -1,4 +1,4 @@
-"""The table that `tfdist prices` prints."""
+"""Build the table that `tfdist prices` prints."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""What `tfdist recommend` prints."""
+"""Build what `tfdist recommend` prints."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -29,14 +29,14 @@ _COLUMNS = [
 ]
 
 
-def work_words(work: TrainingLength) -> str:
-    if work.target_accuracy:
-        return f"training to {numbers.target(work.target_accuracy)} accuracy"
-    return counted(work.epochs or 0, "epoch")
+def length_words(length: TrainingLength) -> str:
+    if length.target_accuracy:
+        return f"training to {numbers.target(length.target_accuracy)} accuracy"
+    return counted(length.epochs or 0, "epoch")
 
 
 def goal_words(goal: Goal) -> str:
-    """Such as " within 2.00 h and $50.00". Empty with no limit."""
+    """Return the limits in words, such as " within 2.00 h and $50.00", or "" if there are none."""
     limits = [
         show(limit)
         for show, limit in (
@@ -75,7 +75,7 @@ def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Block
         for index, (row, setup) in enumerate(zip(plain_rows, advice.setups, strict=True))
     ]
     rows.sort(key=lambda row: (row["series"], row["devices"]))
-    yield Table(f"Time and cost of {work_words(advice.work)}", rows, _COLUMNS)
+    yield Table(f"Time and cost of {length_words(advice.length)}", rows, _COLUMNS)
     yield Items("Notes", list(dict.fromkeys(_notes(advice))))
     yield Paragraphs(list(_conclusion(advice)))
     lead = advice.setups[0]
@@ -123,19 +123,19 @@ def _warnings(setup: SetUp, goal: Goal) -> Iterator[str]:
 def _notes(advice: Recommendation) -> Iterator[str]:
     yield _BASIS_NOTE
     yield "Time counts start-up and validation where the runs measured them."
-    if advice.work.epochs:
-        yield from epoch_size([setup.point for setup in advice.setups], advice.work.examples)
+    if advice.length.epochs:
+        yield from epoch_size([setup.point for setup in advice.setups], advice.length.examples)
     for setup in advice.setups:
         yield from billing(setup.point, setup.pricing, predicted=setup.basis == "predicted")
     # A rival that was measured badly may have lost for that alone.
-    doubts = [
+    caveats = [
         (note.text, setup.point.name)
         for setup in advice.setups[1:]
         for note in setup.point.notes
         if setup.basis != "predicted" and note.kind in ("noisy", "fallback")
     ]
-    for text, alike in grouped(doubts, lambda doubt: doubt[0]).items():
-        yield f"{listed(dict.fromkeys(name for _, name in alike))}: {text}"
+    for text, group in grouped(caveats, lambda caveat: caveat[0]).items():
+        yield f"{listed(dict.fromkeys(name for _, name in group))}: {text}"
     yield from (f"Left out: {line}" for line in advice.left_out)
 
 

@@ -1,4 +1,4 @@
-"""What `tfdist report` prints: speed, accuracy, time and cost, or else the curves."""
+"""Build what `tfdist report` prints: speed, accuracy, time and cost, or else the curves."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -110,7 +110,7 @@ def _curves(rows: Sequence[Row]) -> Iterator[Block]:
 
 
 def _cells(point: Point, footnotes: dict[Note, int]) -> dict[str, Any]:
-    """What the tables show besides the keys of the JSON output."""
+    """Return the values that the tables show besides the keys of the JSON output."""
     speed, accuracy = point.images_per_second, point.val_accuracy
     unmeasured = None if point.status == "ok" else point.status
     if point.failure_kind == "diverged":
@@ -152,7 +152,7 @@ def _time_title(summary: Summary) -> str:
 
 
 def _time_columns(summary: Summary) -> list[Column]:
-    """With no price, the hours of the devices stand in for cost."""
+    """Return the columns for time and cost. With no price, device time stands in for cost."""
     key, name, show = spending(summary)
     return [
         *columns.SIZE,

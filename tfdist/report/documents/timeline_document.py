@@ -1,4 +1,4 @@
-"""What `tfdist diagnose` prints for a Horovod timeline."""
+"""Build what `tfdist diagnose` prints for a Horovod timeline."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -45,12 +45,12 @@ _TENSOR_COLUMNS = [
 
 
 def timeline_row(summary: TimelineSummary) -> dict[str, Any]:
-    """Plain values for JSON."""
+    """Return the summary as plain values for JSON."""
     return asdict(summary) | {"path": str(summary.path), "finding": timeline_finding(summary)}
 
 
 def timeline_finding(summary: TimelineSummary) -> str:
-    """A sentence on the largest of Horovod's phases, and the next thing to try."""
+    """Return a sentence on the largest of Horovod's phases, and the next thing to try."""
     top = max(map(summary.phase, _ADVICE), key=lambda phase: phase.share)
     idle = summary.phase("idle").share
     if not summary.seconds:
@@ -64,7 +64,7 @@ def timeline_finding(summary: TimelineSummary) -> str:
 
 
 def timeline_document(summary: TimelineSummary) -> Document:
-    """CSV has a row for each phase and each of the slowest tensors."""
+    """Build the document. Its CSV has a row for each phase and each of the slowest tensors."""
     rows = [{"kind": "phase"} | asdict(phase) for phase in summary.phases]
     rows += [{"kind": "tensor"} | asdict(tensor) for tensor in summary.slowest]
     whole = {"timeline": timeline_row(summary)}

@@ -1,4 +1,4 @@
-"""What `tfdist tune` prints: its trials, and what it found."""
+"""Build what `tfdist tune` prints: its trials, and what it found."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ _COLUMNS = [
 
 
 def tune_document(result: TuneResult) -> Document:
-    """JSON and CSV leave the findings out."""
+    """Build the document of the trials. Its JSON and CSV leave the findings out."""
     rows = [_row(trial, result) for trial in result.trials]
     blocks: list[Block] = [Table("", rows, _COLUMNS, by_series=False), Paragraphs(findings(result))]
     return Document(blocks=blocks, json={"trials": rows}, csv=rows)

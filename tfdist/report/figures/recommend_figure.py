@@ -11,7 +11,7 @@ from tfdist.analysis.recommend.choice import Recommendation
 from tfdist.analysis.recommend.setups import SetUp
 from tfdist.analysis.statistics import Estimate
 from tfdist.report import numbers
-from tfdist.report.documents.recommend_document import goal_words, work_words
+from tfdist.report.documents.recommend_document import goal_words, length_words
 from tfdist.report.figures import style
 from tfdist.report.figures.axes import LOG_SPAN, log_ticks, value_axis
 from tfdist.report.figures.chart import Chart, Key, Panel
@@ -54,7 +54,7 @@ def frontier_chart(advice: Recommendation) -> Chart:
     if len(groups) > MAX_SERIES:
         notes.append(f"Only {MAX_SERIES} of {len(groups)} series are drawn.")
     panel = Panel("", partial(_draw_frontier, advice, lines), keys)
-    title = f"Time and cost of {work_words(advice.work)} {only_price}".rstrip()
+    title = f"Time and cost of {length_words(advice.length)} {only_price}".rstrip()
     return Chart(title, [panel], notes, advice.setups[0].warnings)
 
 

@@ -1,4 +1,4 @@
-"""What the results show, in plain sentences that claim no more than the intervals allow."""
+"""This package words what the results show, and claims no more than the intervals allow."""
 
 from collections.abc import Callable, Iterable
 
@@ -21,13 +21,15 @@ TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
     "Target accuracy": accuracy_findings.to_target,
     "Outside tables": scaling_findings.outside,
     "Not measured": coverage.not_measured,
-    "Reliability": coverage.doubts,
+    "Reliability": coverage.reliability,
 }
 _WITHOUT_RIVALS = {"Fastest set-up": "Time", "Cheapest set-up": "Cost"}
 
 
 def findings(summary: Summary) -> dict[str, list[str]]:
-    """The sentences of each topic that has any."""
-    found = {topic: said for topic, find in TOPICS.items() if (said := list(find(summary)))}
+    """Return the sentences of each topic that has any."""
+    found = {
+        topic: sentences for topic, find in TOPICS.items() if (sentences := list(find(summary)))
+    }
     names = _WITHOUT_RIVALS if "Throughput" in found else {}
-    return {names.get(topic, topic): said for topic, said in found.items()}
+    return {names.get(topic, topic): sentences for topic, sentences in found.items()}

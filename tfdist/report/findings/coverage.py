@@ -1,22 +1,23 @@
-"""What there is to say of a lone point, and what the results leave out."""
+"""Report the speed of a lone point, the points that were not measured, and noisy ones."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
-from tfdist.report.findings.phrases import setup, with_interval
+from tfdist.report.findings.phrases import setup_name, with_interval
 from tfdist.util.wording import counted, listed
 
 
 def lone_throughput(summary: Summary) -> Iterator[str]:
-    own = [point for point in summary.points if point.images_per_second and not point.outside]
-    if len(own) != 1 or not (speed := own[0].images_per_second):
+    measured = [point for point in summary.points if point.images_per_second and not point.outside]
+    if len(measured) != 1 or not (speed := measured[0].images_per_second):
         return
-    text = f"Images per second for {setup(own[0])}: {with_interval(speed, numbers.significant)}."
+    amount = with_interval(speed, numbers.significant)
+    text = f"Images per second for {setup_name(measured[0])}: {amount}."
     if speed.low is None:
         text += " One repeat gives no interval."
-    if own[0].shared_cores:
+    if measured[0].shared_cores:
         text += " The devices shared cores, so this shows overhead, not speed-up."
     yield f"{text} A single point shows nothing of scaling or of other strategies."
 
@@ -32,8 +33,8 @@ def not_measured(summary: Summary) -> Iterator[str]:
     yield f"{len(missing):,} of {total} {have} no speed, time or cost: {why}."
 
 
-def doubts(summary: Summary) -> Iterator[str]:
-    """Other load or uneven repeats, which every finding above rests on."""
+def reliability(summary: Summary) -> Iterator[str]:
+    """Warn of other load or uneven repeats, which weaken every other finding."""
     noisy = sum(any(note.kind == "noisy" for note in point.notes) for point in summary.points)
     if noisy:
         total = counted(len(summary.points), "point")

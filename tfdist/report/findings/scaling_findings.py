@@ -1,4 +1,4 @@
-"""Where scaling efficiency falls under 80%."""
+"""Report where scaling efficiency falls under 80%."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,14 +11,14 @@ from tfdist.report.findings.phrases import sentence
 from tfdist.report.series_names import scope, sizes
 from tfdist.util.wording import counted, listed
 
-ENOUGH = 0.8
+MIN_EFFICIENCY = 0.8
 _ROUNDING = 1e-9
-"""So that exactly 80%, as a table gives it, is not under 80%."""
+"""This margin keeps exactly 80%, as a table gives it, from counting as under 80%."""
 _FALLS = "falls under 80%"
 
 
 class _Outcome(NamedTuple):
-    """What happens to one series, where, and the point that shows it."""
+    """An _Outcome says what happens to one series' efficiency, where, and at which point."""
 
     what: str
     where: str
@@ -26,22 +26,22 @@ class _Outcome(NamedTuple):
 
 
 def efficiency(summary: Summary) -> Iterator[str]:
-    own = [point for point in summary.points if point.efficiency and not point.outside]
-    for title, points in grouped(own, scope).items():
+    measured = [point for point in summary.points if point.efficiency and not point.outside]
+    for title, points in grouped(measured, scope).items():
         all_series = grouped(points, lambda point: point.series).values()
         outcomes = list(filter(None, map(_outcome, all_series)))
         if not outcomes:
             continue
         outcomes.sort(key=lambda outcome: (outcome.what != _FALLS, outcome.point.devices))
         clauses = [
-            f"{what} {_places(alike)}."
-            for what, alike in grouped(outcomes, lambda outcome: outcome.what).items()
+            f"{what} {_places(group)}."
+            for what, group in grouped(outcomes, lambda outcome: outcome.what).items()
         ]
         text = f"efficiency {' It '.join(clauses)}"
         if any(_efficiency(outcome.point).low is None for outcome in outcomes):
             text += " One repeat gives no interval, so this may be noise."
         yield sentence(title, text)
-    if shared := [point for point in own if point.shared_cores]:
+    if shared := [point for point in measured if point.shared_cores]:
         names = ", ".join(dict.fromkeys(point.strategy for point in shared))
         yield (
             f"Under {names} at {sizes(shared)}, the devices shared cores. Those runs show "
@@ -89,8 +89,8 @@ def _outcome(series: Sequence[Point]) -> _Outcome | None:
 
 def _places(outcomes: Sequence[_Outcome]) -> str:
     return "; ".join(
-        f"{where} for {listed(f'{o.point.method} ({_amount(o.point)})' for o in alike)}"
-        for where, alike in grouped(outcomes, lambda outcome: outcome.where).items()
+        f"{where} for {listed(f'{o.point.method} ({_amount(o.point)})' for o in group)}"
+        for where, group in grouped(outcomes, lambda outcome: outcome.where).items()
     )
 
 
@@ -101,16 +101,16 @@ def _efficiency(point: Point) -> Estimate:
 
 def _under(point: Point) -> bool:
     estimate = _efficiency(point)
-    return (estimate.high or estimate.value) < ENOUGH - _ROUNDING
+    return (estimate.high or estimate.value) < MIN_EFFICIENCY - _ROUNDING
 
 
 def _given_under(point: Point) -> bool:
-    return _efficiency(point).value < ENOUGH - _ROUNDING
+    return _efficiency(point).value < MIN_EFFICIENCY - _ROUNDING
 
 
 def _may_be_under(point: Point) -> bool:
     estimate = _efficiency(point)
-    return (estimate.low or estimate.value) < ENOUGH - _ROUNDING
+    return (estimate.low or estimate.value) < MIN_EFFICIENCY - _ROUNDING
 
 
 def _amount(point: Point) -> str:
@@ -121,4 +121,6 @@ def _amount(point: Point) -> str:
 def _percent(point: Point) -> str:
     value = _efficiency(point).value
     # 79.8% must not read "under 80% (80%)".
-    return f"{min(value, 0.799):.1%}" if 0.79 < value < ENOUGH - _ROUNDING else f"{value:.0%}"
+    return (
+        f"{min(value, 0.799):.1%}" if 0.79 < value < MIN_EFFICIENCY - _ROUNDING else f"{value:.0%}"
+    )

@@ -1,4 +1,4 @@
-"""The fastest and the cheapest set-up, among those that did the same work."""
+"""Report the fastest and the cheapest set-up among those that did equal work."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,51 +7,55 @@ from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
-from tfdist.report.findings.contest import Contest
-from tfdist.report.findings.phrases import sentence
+from tfdist.report.findings.phrases import Criterion, sentence
 from tfdist.report.spending import hours_name
 from tfdist.util.wording import counted, joined
 
 
 def fastest(summary: Summary) -> Iterator[str]:
-    contest = Contest(equal_work.time, numbers.duration, "takes", "the least time")
-    for title, points in _equal_work(summary):
-        yield sentence(title, contest.verdict(points))
+    criterion = Criterion(equal_work.time, numbers.duration, "takes", "the least time")
+    for title, points in _comparable_groups(summary):
+        yield sentence(title, criterion.verdict(points))
 
 
 def cheapest(summary: Summary) -> Iterator[str]:
     unit = hours_name(summary.points)
-    contest = Contest(equal_work.cost, numbers.dollars, "costs", "the least")
+    criterion = Criterion(equal_work.cost, numbers.dollars, "costs", "the least")
     if not summary.pricing:
-        contest = Contest(equal_work.gpu_hours, numbers.significant, "uses", "the fewest")
-    for title, points in _equal_work(summary):
+        criterion = Criterion(equal_work.gpu_hours, numbers.significant, "uses", "the fewest")
+    for title, points in _comparable_groups(summary):
         # An hour of one device model is not an hour of another, and one price cannot fit both.
         models = grouped(points, lambda point: point.device_model)
-        for model, alike in models.items():
+        for model, group in models.items():
             parts = (
                 title,
                 f"on {model}" * (len(models) > 1),
                 summary.pricing.title or f"in {unit}",
             )
-            verdict = contest.verdict(alike) + _idle(alike) + unlike(alike)
+            verdict = (
+                criterion.verdict(group) + _idle_gpu_caveat(group) + price_mismatch_caveat(group)
+            )
             yield sentence(joined(*parts), verdict)
 
 
-def _idle(points: Sequence[Point]) -> str:
-    """On one kind of VM the set-up that fills it wins, whatever a smaller VM would cost."""
+def _idle_gpu_caveat(points: Sequence[Point]) -> str:
+    """Warn of idle GPUs: the set-up that fills a VM wins, whatever a smaller VM would cost."""
     idle = any(point.idle_gpu_share for point in points)
     return " Idle GPUs are billed, so fewer devices may cost less on a smaller machine." * idle
 
 
-def unlike(points: Sequence[Point]) -> str:
+def price_mismatch_caveat(points: Sequence[Point]) -> str:
     mismatch = any(note.kind == "price_mismatch" for point in points for note in point.notes)
     return " That instance is not the hardware that was measured." * mismatch
 
 
-def _equal_work(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
-    """Where anything can be compared, a set-up with no rival is left to the table."""
+def _comparable_groups(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
+    """Yield the title and the points of each group whose times and costs may be compared.
+
+    If there are several groups, a set-up with no rival is left to the table.
+    """
     timed = [p for p in summary.points if p.status == "ok" and not p.outside and equal_work.time(p)]
-    tasks = equal_work.one_of_each_work(timed)
+    works = equal_work.one_of_each_work(timed)
     copies = len({point.augment_copies for point in timed}) > 1
     groups = list(grouped(timed, equal_work.time_key).values())
     for points in groups:
@@ -61,7 +65,7 @@ def _equal_work(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
         epochs = counted(first.epochs or first.projected_epochs or 0, "epoch")
         parts = (
             f"For {epochs}" if first.epochs else f"Projected to {epochs}",
-            equal_work.work_name(first, tasks),
+            equal_work.work_name(first, works),
             f"M = {first.augment_copies}" * copies,
         )
         yield joined(*parts), points

@@ -1,4 +1,4 @@
-"""Which strategy is the fastest at each size, from the ranking that the analysis made."""
+"""Report which strategy is the fastest at each size, from the ranking that the analysis made."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,29 +22,29 @@ def fastest_strategy(summary: Summary) -> Iterator[str]:
     compared = [point for point in measured if point.comparison]
     for title, points in grouped(compared, scope).items():
         by_size = sorted(points, key=lambda point: (point.devices, point.nodes))
-        contests = grouped(by_size, lambda point: (point.strategy_key, point.devices, point.nodes))
+        rankings = grouped(by_size, lambda point: (point.strategy_key, point.devices, point.nodes))
         ran = Counter((p.devices, p.nodes) for p in measured if scope(p) == title)
-        outcomes = grouped(contests.values(), partial(_outcome, ran=ran))
-        clauses = [_clause(*outcome, alike) for outcome, alike in outcomes.items()]
+        outcomes = grouped(rankings.values(), partial(_outcome, ran=ran))
+        clauses = [_clause(*outcome, group) for outcome, group in outcomes.items()]
         parts = [f"at {clauses[0]}", *(f"At {clause}" for clause in clauses[1:])]
-        if not all(_is_everyone(rivals, ran) for rivals in contests.values()):
+        if not all(_includes_all(rivals, ran) for rivals in rankings.values()):
             parts.append(_APART)
         yield sentence(title, " ".join(parts))
 
 
-def _is_everyone(rivals: Rivals, ran: Counter[tuple[int, int]]) -> bool:
+def _includes_all(rivals: Rivals, ran: Counter[tuple[int, int]]) -> bool:
     return len(rivals) >= ran[rivals[0].devices, rivals[0].nodes]
 
 
 def _outcome(rivals: Rivals, ran: Counter[tuple[int, int]]) -> tuple[str, str]:
-    """The verdict without its size or margin, and its caveats."""
+    """Return the verdict, without its size or margin, and its caveats."""
     contenders = [point for point in rivals if point.fastest is not False]
     if len(contenders) == 1:
         verdict = f"{contenders[0].method} is the fastest"
     else:
         why = why_undecided([point.images_per_second for point in contenders])
         names = listed(point.method for point in contenders)
-        if len(contenders) == len(rivals) > 2 and _is_everyone(rivals, ran):
+        if len(contenders) == len(rivals) > 2 and _includes_all(rivals, ran):
             names = f"the {len(rivals)} strategies"
         lead = " lead, but" if len(contenders) < len(rivals) else ""
         verdict = f"{names}{lead} cannot be told apart, since {why}"
@@ -53,12 +53,12 @@ def _outcome(rivals: Rivals, ran: Counter[tuple[int, int]]) -> tuple[str, str]:
     return verdict, caveat + variables_caveat(rivals)
 
 
-def _clause(verdict: str, caveat: str, contests: Sequence[Rivals]) -> str:
-    if any(point.fastest for point in contests[0]):
-        leads = sorted(map(_lead, contests))
+def _clause(verdict: str, caveat: str, rankings: Sequence[Rivals]) -> str:
+    if any(point.fastest for point in rankings[0]):
+        leads = sorted(map(_lead, rankings))
         span = " to ".join(dict.fromkeys(map(lead_percent, (leads[0], leads[-1]))))
         verdict += f", about {span} ahead of the next"
-    return f"{sizes(rivals[0] for rivals in contests)}, {verdict}.{caveat}"
+    return f"{sizes(rivals[0] for rivals in rankings)}, {verdict}.{caveat}"
 
 
 def _lead(rivals: Rivals) -> float:
