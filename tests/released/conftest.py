@@ -7,11 +7,12 @@ import pytest
 from tests.cluster.conftest import bed, testbed  # noqa: F401 (fixtures)
 from tests.machines import FULL_HOROVOD
 from tests.released.frozen import FORMAT_1, stored_records, write_model
+from tfdist.install.libraries import LIBRARIES
 from tfdist.launch.machine import Machine
 
 HARDWARE = ("cpu_model", "cpu_count", "gpu_count")
 # The trainer's revision is not among them, since raising it disowns every released run.
-LIBRARIES = ("python", "tensorflow", "keras")
+PACKAGES = ("python", "tensorflow", "keras")
 
 
 @pytest.fixture
@@ -23,13 +24,14 @@ def released_machine(monkeypatch):
     def environment(machine, device_type, **keywords):
         now = describe(machine, device_type, **keywords)
         facts = {name: then[name] for name in HARDWARE} | {"variables": {}}
-        facts["versions"] = now.versions | {name: then["versions"][name] for name in LIBRARIES}
+        facts["versions"] = now.versions | {name: then["versions"][name] for name in PACKAGES}
         if device_type == "cpu":
             facts["device_model"] = then["device_model"]
         return now.model_copy(update=facts)
 
     monkeypatch.setattr(Machine, "environment", environment)
-    monkeypatch.setattr(Machine, "_look_for", lambda *_: replace(FULL_HOROVOD, nccl=False))
+    horovod = replace(LIBRARIES["horovod"], find=lambda: replace(FULL_HOROVOD, nccl=False))
+    monkeypatch.setitem(LIBRARIES, "horovod", horovod)
 
 
 @pytest.fixture

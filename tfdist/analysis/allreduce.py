@@ -9,6 +9,7 @@ from tfdist.analysis.labels import name_series
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import find_series
 from tfdist.results.record import RunRecord
+from tfdist.spec.families.topology import Topology
 from tfdist.spec.strategies import resolve_strategy
 from tfdist.util.wording import joined, size_name
 
@@ -30,17 +31,17 @@ class Link:
 
     def seconds(self, size_bytes: float) -> float:
         """Return the time of one all-reduce of this many bytes."""
-        sent = 2 * (self.devices - 1) / self.devices * size_bytes
+        sent = _topology(self.strategy).traffic(self.devices) * size_bytes
         return self.latency_seconds + sent / self.bus_bytes_per_second
 
     def is_for(self, point: Point) -> bool:
         """Return whether the strategy of `point` sums its gradients in this way."""
 
         def name(asked: str) -> str:
-            strategy = resolve_strategy(asked, clustered=self.nodes > 1).name
-            if strategy == "horovod" and point.device_type == "cpu" and point.controller:
-                return f"horovod:{point.controller}"
-            return "multiworker:ring" if strategy == "multiworker" else strategy
+            strategy = resolve_strategy(asked, clustered=self.nodes > 1)
+            return strategy.topology.explicit_name(
+                strategy.name, point.device_type, point.controller
+            )
 
         return not point.outside and name(self.strategy) == name(point.strategy)
 
@@ -80,10 +81,8 @@ class Benchmark:
         if self.latency_seconds is None or not (self.bus_bytes_per_second and record.effective):
             return None
         name, collective = record.effective.strategy, record.effective.collective.name
-        # Plain horovod on CPUs is known to prediction by what carried the bytes.
-        on_cpus = record.layout.device_type == "cpu"
         return Link(
-            strategy=f"horovod:{collective}" if name == "horovod" and on_cpus else name,
+            strategy=_topology(name).explicit_name(name, record.layout.device_type, collective),
             devices=record.layout.devices,
             nodes=record.layout.nodes,
             latency_seconds=self.latency_seconds,
@@ -123,6 +122,10 @@ def links_for(
     return links
 
 
+def _topology(strategy: str) -> Topology:
+    return resolve_strategy(strategy, clustered=True).topology
+
+
 def _shared_cores(record: RunRecord) -> bool:
     return bool(record.effective and record.effective.shared_cores)
 
@@ -155,7 +158,7 @@ def _pool(series: str, repeats: Sequence[RunRecord]) -> Benchmark:
     # What a failed run got to was checked too, and is shown where there is nothing better.
     record = ok[0] if ok else max(repeats, key=lambda record: len(record.reductions))
     devices = record.layout.devices
-    bus_factor = 2 * (devices - 1) / devices
+    bus_factor = _topology(record.spec.strategy).traffic(devices)
     measured = (one for repeat in ok or [record] for one in repeat.reductions if devices > 1)
     timings = []
     for same_size in grouped(measured, lambda one: (one.gradients, one.size_bytes)).values():

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfdist.analysis.point import Note
 from tfdist.analysis.statistics import Sample
 from tfdist.results.record import RunRecord
+from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.wording import capitalised, counted
 
 MAX_OTHER_LOAD = 0.1
@@ -78,8 +79,8 @@ def _fallbacks(record: RunRecord) -> Iterator[Note]:
     asked, ran = spec.strategy.partition(":")[2], effective.collective.name
     if asked and ran != "none" and not ran.startswith(asked):
         yield Note("fallback", f"Fallback: {spec.strategy} was asked for, but {ran} ran.")
-    if spec.xla == "on" and not effective.xla:
-        yield Note("fallback", "Fallback: XLA was asked for, but the step ran without it.")
+    for text in LOOPS[effective.loop].fallbacks(spec, effective.loop_settings):
+        yield Note("fallback", f"Fallback: {text}")
     # Where the choice was left to the library, it explains a fall from NCCL in its own warning.
     fell = record.layout.device_type == "gpu" and not asked and ran in ("ring", "gloo", "mpi")
     for text in effective.warnings:

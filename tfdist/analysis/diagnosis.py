@@ -8,6 +8,7 @@ from tfdist.analysis.breakdown import Breakdown
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.spec.code_names import is_keras_file
+from tfdist.spec.strategies import STRATEGIES, resolve_strategy
 from tfdist.util.wording import counted
 
 NOTABLE_SHARE = 0.15
@@ -160,13 +161,15 @@ def _larger_batch(point: Point) -> str:
 
 
 def _for_communication(point: Point) -> str:
-    family = (point.effective_strategy or point.strategy).partition(":")[0]
-    if point.device_type == "gpu" and point.effective_collective != "nccl":
-        return f"--strategy {family}:nccl"
+    ran = resolve_strategy(point.effective_strategy or point.strategy, clustered=point.nodes > 1)
+    nccl = next((one for one in ran.topology.strategies() if one.needs_nccl), None)
+    if nccl and point.device_type == "gpu" and point.effective_collective != "nccl":
+        return f"--strategy {nccl.name}"
     larger = f"{_larger_batch(point)}, which sums the gradients half as often"
     if point.nodes == 1 or point.settings.get("compression") == "fp16":
         return larger
-    switch = "" if family == "horovod" else "--strategy horovod "
+    able = next(one for one in (ran, *STRATEGIES.values()) if "compression" in one.options)
+    switch = "" if able is ran else f"--strategy {able.name} "
     return f"{switch}--compression fp16, which halves the bytes, or {larger}"
 
 
@@ -189,17 +192,15 @@ def _for_straggler(point: Point, breakdown: Breakdown) -> str:
 
 
 def _for_compute(point: Point) -> str:
-    # The user's model runs as it is or is refused, so no other kernels or XLA are suggested.
-    user_model = point.spec and point.spec.has_user_model
-    if point.kernels == "stock" and point.device_type == "cpu" and not user_model:
-        return "--kernels tuned"
     if (
         point.device_type == "gpu"
         and "precision" not in point.settings
         and not is_keras_file(point.model or "")
     ):
         return "--precision fp16"
-    if point.device_type == "gpu" and not point.xla and not user_model:
-        return "--xla on"
+    if point.loop and point.spec and point.device_type:
+        flag = point.loop.speed_up(point.spec, point.loop_settings, point.device_type)
+        if flag:
+            return flag
     more = f"--devices {2 * point.devices}"
     return f"{more} on more cores or --hosts" if point.device_type == "cpu" else more

@@ -5,6 +5,7 @@ functions, each of which is `work` plus what its docstring names. The sets of op
 their declarations, so a new option needs no edit here.
 """
 
+import posixpath
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
@@ -54,7 +55,9 @@ def work(point: Point) -> Work:
         for name in _WORK_OPTIONS
     )
     digests = point.data_digest, point.code_digest
-    return Work(point.model, point.dataset, point.train_examples, options, *digests)
+    # A saved model is the same however its path is spelled.
+    model = point.model and posixpath.normpath(point.model)
+    return Work(model, point.dataset, point.train_examples, options, *digests)
 
 
 def epoch_key(point: Point) -> Hashable:
@@ -132,7 +135,7 @@ def _settings(point: Point, ignored: Collection[str]) -> Hashable:
 
 def _execution(point: Point) -> Hashable:
     """Return how the step really ran, which need not be what was asked for."""
-    return point.xla, point.kernels, point.precision
+    return frozenset(point.loop_settings.items()), point.precision
 
 
 def one_of_each_work(points: Sequence[Point]) -> list[Point]:

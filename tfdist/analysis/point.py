@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tfdist.analysis.breakdown import Breakdown
     from tfdist.results.diagnostics import Usage
     from tfdist.results.record import Environment
+    from tfdist.spec.loops.loop_info import LoopInfo, LoopSettings
     from tfdist.spec.run_spec import RunSpec
 
 NoteKind = Literal[
@@ -174,6 +175,9 @@ class Point:
     """There is a curve for each repeat that finished an epoch, and succeeded or diverged."""
     environment: "Environment | None" = None
     spec: "RunSpec | None" = None
+    loop: "LoopInfo | None" = None
+    loop_settings: "LoopSettings" = field(default_factory=dict)
+    """The loop declares these. Released rows also have two of them as `xla` and `kernels`."""
     trainable_parameters: int | None = None
     inter_op_threads: int | None = None
     breakdown: "Breakdown | None" = None
@@ -205,6 +209,10 @@ class Point:
     def diverged(self) -> bool:
         """Return whether any repeat diverged."""
         return self.diverged_repeats > 0
+
+    @property
+    def titled_loop_settings(self) -> dict[str, bool | str]:
+        return self.loop.titled(self.loop_settings) if self.loop else {}
 
     def row(self) -> dict[str, Any]:
         """Return plain values for JSON, CSV or a DataFrame. An estimate gives three keys."""

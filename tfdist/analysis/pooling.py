@@ -13,6 +13,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
 from tfdist.results.record import RunRecord
+from tfdist.spec.loops.loop_registry import LOOPS
 
 
 def pool_series(series: Series, label: Label, libraries: Collection[str]) -> list[Point]:
@@ -77,8 +78,10 @@ def _pool(
             effective_strategy=effective.strategy,
             effective_collective=effective.collective.name,
             controller=effective.collective.controller,
-            xla=effective.xla,
-            kernels=effective.kernels,
+            loop=LOOPS[effective.loop],
+            loop_settings=effective.loop_settings,
+            xla=getattr(effective, "xla", None),
+            kernels=getattr(effective, "kernels", None),
             precision=effective.precision,
             threads=effective.threads,
             inter_op_threads=effective.inter_op_threads,

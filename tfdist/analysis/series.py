@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tfdist.analysis.grouping import grouped
 from tfdist.results.record import Effective, RunRecord
+from tfdist.spec.loops.loop_registry import LOOPS
 
 Trait = Callable[[RunRecord], str | None]
 """A Trait describes one thing that ran, in words for a label, or gives None if it is unknown."""
@@ -39,6 +40,18 @@ def _on_off(value: bool) -> str:
     return "on" if value else "off"
 
 
+def _loop_trait(name: str) -> Trait:
+    """Describe one of a loop's settings, as in "ran XLA on" or "ran stock kernels"."""
+
+    def describe(effective: Effective) -> str | None:
+        if (declared := LOOPS[effective.loop].settings.model_fields.get(name)) is None:
+            return None
+        title, value = declared.title or name, getattr(effective, name)
+        return f"ran {title} {_on_off(value)}" if type(value) is bool else f"ran {value} {title}"
+
+    return _effective_trait(describe)
+
+
 def _collective(effective: Effective) -> str | None:
     # One device reduces nothing, which is no reason to split a baseline from its series.
     name = effective.collective.name
@@ -66,9 +79,7 @@ TRAITS: dict[str, Trait] = {
     "strategy": _effective_trait(lambda effective: f"ran as {effective.strategy}"),
     "workers": lambda record: f"ran {record.layout.workers / record.layout.nodes:g} workers/node",
     "threads": lambda record: f"ran {record.layout.threads} threads/worker",
-    "xla": _effective_trait(lambda effective: f"ran XLA {_on_off(effective.xla)}"),
-    "kernels": _effective_trait(lambda effective: f"ran {effective.kernels} kernels"),
-    "onednn": _effective_trait(lambda effective: f"ran oneDNN {_on_off(effective.onednn)}"),
+    **{name: _loop_trait(name) for loop in LOOPS.values() for name in loop.settings.model_fields},
     "precision": _effective_trait(lambda effective: f"ran {effective.precision}"),
     "tf32": _effective_trait(lambda effective: f"ran TF32 {_on_off(effective.tf32)}"),
     "collective": _effective_trait(_collective),

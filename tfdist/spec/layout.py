@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from tfdist.spec.prepared_data import DataSummary as DataSummary
 from tfdist.spec.stored import Stored
 
 DeviceType = Literal["cpu", "gpu"]

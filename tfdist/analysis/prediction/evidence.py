@@ -1,7 +1,7 @@
 """Collect the measurements that the scaling model is fitted to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.inference import Observation, Posterior
 from tfdist.analysis.prediction.model import Overlap, SeriesFacts, Size
+from tfdist.spec.families.topology import ring_traffic
 from tfdist.spec.strategies import options_obeyed, resolve_strategy
 
 ASSUMED_DEVICES_PER_NODE = 8
@@ -111,6 +112,7 @@ def _evidence(
             shared_cores=shared,
             measured_jitter=_measured_jitter(comparable),
             gradient_bytes=gradient_bytes,
+            traffic=_traffic(last),
             overlap=_overlap(series, gradient_bytes),
             intra_node=intra_node,
             inter_node=inter_node,
@@ -194,13 +196,20 @@ def _gradient_bytes(point: Point, parameters: int | None) -> float | None:
     return count and count * _BYTES_PER_PARAMETER / (2 if halved else 1)
 
 
+def _traffic(point: Point) -> Callable[[int], float]:
+    if point.outside:
+        return ring_traffic
+    return resolve_strategy(point.strategy, clustered=True).topology.traffic
+
+
 def _overlap(series: Sequence[Point], gradient_bytes: float | None) -> Overlap | None:
     """Return the overlap of tfdist's own step, as "Overlap" in docs/performance.md describes it."""
     last = series[-1]
     spec = last.spec
     if spec is None or gradient_bytes is None:
         return None
-    if last.xla or spec.accumulate > 1 or spec.num_packs or spec.bytes_per_pack == 0:
+    at_once = last.loop and not last.loop.can_overlap(spec, last.loop_settings)
+    if at_once or spec.num_packs or spec.bytes_per_pack == 0:
         return _NO_OVERLAP
     if "bytes_per_pack" in resolve_strategy(spec.strategy, clustered=True).options:
         pack_bytes = spec.bytes_per_pack or max(gradient_bytes // 4, _MIN_PACK_BYTES)

@@ -13,7 +13,7 @@ from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate
 from tfdist.results.record import FAILURES_THAT_ARE_RESULTS
-from tfdist.spec.strategies import resolve_strategy
+from tfdist.spec.strategies import families_across_nodes, resolve_strategy
 from tfdist.util.errors import InputError
 from tfdist.util.wording import counted
 
@@ -194,7 +194,7 @@ def refusal_reason(
     if strategy and not strategy.topology.spans_nodes and size.nodes > 1:
         return (
             f"{last.strategy} works within one node, which holds {evidence.devices_per_node}.",
-            "Measure --strategy multiworker or horovod, or give a larger --devices-per-node.",
+            f"Measure --strategy {families_across_nodes()}, or give a larger --devices-per-node.",
         )
     sizes = [one.size for one in evidence.observations]
     link = facts.gradient_bytes and (facts.inter_node if size.nodes > 1 else facts.intra_node)

@@ -6,7 +6,7 @@ A few points cannot determine these terms, so each has a prior, written as a fun
 normal latent variable. The priors are orders of magnitude, and were not fitted to data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtr
 
 from tfdist.analysis.allreduce import Link
+from tfdist.spec.families.topology import ring_traffic
 
 Array = NDArray[np.float64]
 
@@ -45,6 +46,8 @@ class SeriesFacts:
     measured_jitter: float = 0.0
     """This is the coefficient of variation of one device's step time between runs."""
     gradient_bytes: float | None = None
+    traffic: Callable[[int], float] = ring_traffic
+    """This is the family's `Topology.traffic`. An outside table is taken to be of a ring."""
     overlap: Overlap | None = None
     intra_node: Link | None = None
     """This is the all-reduce benchmark within one node, and `inter_node` that across nodes."""
@@ -139,9 +142,9 @@ def _all_reduce_seconds(
     nodes: Array,
     assumed_link: float | None,
 ) -> Array:
-    """Return the time of a ring all-reduce.
+    """Return the time of an all-reduce.
 
-    Each device sends 2(n − 1)/n of the bytes over the slowest link, and each hop adds latency.
+    The family's traffic crosses the slowest link, and each hop adds latency.
     """
     payload = facts.gradient_bytes
     hops = np.ceil(devices / nodes) - 1
@@ -176,7 +179,8 @@ def _all_reduce_seconds(
     if assumed_link or not facts.inter_node:
         inter = np.maximum(inter, intra * (hops > 0))
     slowest = np.where(nodes > 1, inter, intra)
-    seconds: Array = 2 * (devices - 1) / devices * slowest + intra_wait + (nodes > 1) * inter_wait
+    traffic = np.array([facts.traffic(int(count)) for count in devices])
+    seconds: Array = traffic * slowest + intra_wait + (nodes > 1) * inter_wait
     return seconds
 
 

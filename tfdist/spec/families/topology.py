@@ -55,6 +55,10 @@ class Rendezvous:
     """This finds the network interface that leads to the peers, which may take a DNS look-up."""
 
 
+def ring_traffic(devices: int) -> float:
+    return 2 * (devices - 1) / devices
+
+
 class Topology(ABC):
     """A Topology says which processes a family needs, how they meet and what they send.
 
@@ -120,7 +124,7 @@ class Topology(ABC):
 
     def traffic(self, devices: int) -> float:
         """Return the bytes that the busiest link carries for each byte of gradients."""
-        return 2 * (devices - 1) / devices
+        return ring_traffic(devices)
 
     def explicit_name(self, strategy: str, device_type: str | None, transport: str | None) -> str:
         """Return the variant that `strategy` amounted to, so that like all-reduces are matched."""

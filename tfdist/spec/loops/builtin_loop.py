@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tfdist.spec.job import Job, Tuning
 from tfdist.spec.layout import DeviceType
-from tfdist.spec.loops.loop_info import FrameworkFailure, LoopInfo, NodeFacts
+from tfdist.spec.loops.loop_info import FrameworkFailure, LoopInfo, LoopSettings, NodeFacts
 from tfdist.spec.models import MODELS
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
@@ -51,8 +51,7 @@ def settings_of(job: Job) -> BuiltinSettings:
 
 
 def can_overlap(job: Job) -> bool:
-    """Say whether gradients appear one by one. XLA and accumulation hand them over all at once."""
-    return not settings_of(job).xla and job.spec.accumulate == 1
+    return BUILTIN_LOOP.can_overlap(job.spec, job.tuning.settings)
 
 
 class _BuiltinLoopInfo(LoopInfo):
@@ -103,6 +102,21 @@ class _BuiltinLoopInfo(LoopInfo):
                 f"XLA has no deterministic gradient for the max pooling in {spec.model}.",
                 "Use --xla off, or leave --deterministic out.",
             )
+
+    def can_overlap(self, spec: RunSpec, settings: LoopSettings) -> bool:
+        # XLA hands the gradients over all at once.
+        return not settings["xla"] and super().can_overlap(spec, settings)
+
+    def fallbacks(self, spec: RunSpec, settings: LoopSettings) -> list[str]:
+        lost = spec.xla == "on" and not settings["xla"]
+        return ["XLA was asked for, but the step ran without it."] if lost else []
+
+    def speed_up(self, spec: RunSpec, settings: LoopSettings, device_type: str) -> str | None:
+        if spec.has_user_model:  # It runs as it is, or is refused.
+            return None
+        if device_type == "cpu":
+            return "--kernels tuned" if settings["kernels"] == "stock" else None
+        return None if settings["xla"] else "--xla on"
 
     def failure_kind(self, error: Exception) -> FrameworkFailure | None:
         classes = {kind.__name__ for kind in type(error).__mro__}

@@ -14,6 +14,9 @@ from tfdist.spec.user_facts import UserModel
 NodeFacts = dict[str, bool | str]
 """These are whatever a loop must know of a node in order to choose its settings."""
 
+LoopSettings = Mapping[str, bool | str]
+"""These are the values of a loop's `settings`, by name."""
+
 FrameworkFailure = Literal["out_of_memory", "collective_timeout"]
 
 
@@ -53,6 +56,23 @@ class LoopInfo:
 
     def check(self, job: Job) -> None:
         """Raise InfeasibleError if the loop cannot run `job`."""
+
+    def can_overlap(self, spec: RunSpec, settings: LoopSettings) -> bool:
+        """Say whether gradients appear one by one, so that the early ones can be sent meanwhile."""
+        return spec.accumulate == 1
+
+    def fallbacks(self, spec: RunSpec, settings: LoopSettings) -> list[str]:
+        """Word each way in which a run's `settings` fell short of what `spec` asked for."""
+        return []
+
+    def speed_up(self, spec: RunSpec, settings: LoopSettings, device_type: str) -> str | None:
+        """Name a flag that should speed up a run that is bound by compute, if there is one."""
+        return None
+
+    def titled(self, settings: LoopSettings) -> dict[str, bool | str]:
+        """Key `settings` by the names that reports give them."""
+        declared = self.settings.model_fields
+        return {declared[name].title or name: value for name, value in settings.items()}
 
     def failure_kind(self, error: Exception) -> FrameworkFailure | None:
         """Recognise an exception of the framework, which may itself have failed to load."""
