@@ -6,6 +6,7 @@ import numpy as np
 import psutil
 import tensorflow as tf
 
+from tfdist.data.tensorflow_internals import ends_in_batches
 from tfdist.util.errors import InputError
 
 _BATCH = 256
@@ -45,10 +46,6 @@ def _is_batched(dataset: tf.data.Dataset) -> bool:
     if any(shape.rank == 0 for shape in shapes):
         return False
     # With drop_remainder, shapes alone cannot tell a batch from an example.
-    stages = [dataset]
-    while stages:
-        kind = type(stages[0]).__name__
-        if "batch" in kind.lower():
-            return "Unbatch" not in kind
-        stages = stages[0]._inputs()
+    if (batched := ends_in_batches(dataset)) is not None:
+        return batched
     return all(shape.rank and shape[0] is None for shape in shapes)

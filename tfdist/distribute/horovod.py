@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfdist.distribute.horovod_rendezvous import meet
+from tfdist.distribute.horovod_rendezvous import join_rendezvous
 from tfdist.distribute.spinning_thread import idle_spinning_thread, thread_ids
 from tfdist.distribute.strategy import HOST, PerReplica, Strategy, StrategySetup
 from tfdist.results.record import Collective
@@ -37,7 +37,7 @@ class Horovod(Strategy):
                 os.environ.setdefault(name, value)
         if setup.spec.timeline:
             os.environ["HOROVOD_TIMELINE"] = "DYNAMIC"
-        meet()
+        join_rendezvous()
         earlier = thread_ids()
         hvd.init()
         self.rank = hvd.rank()

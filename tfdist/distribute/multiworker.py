@@ -5,13 +5,14 @@ so a fast run would use up the machine's threads. The supervisor ends a run that
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
-from tensorflow.python.eager import context
 
+from tfdist.data.tensorflow_internals import heartbeat_timeout
 from tfdist.distribute.native import NativeStrategy
 from tfdist.distribute.strategy import StrategySetup
 
@@ -22,19 +23,15 @@ _HEAD_START_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 7 * 24 * 3600
 
 
-def _tolerate_pauses(seconds: float) -> None:
-    """Let a peer be silent for this long. TensorFlow would abort the run after 5 to 10 s.
-
-    The strategy has no argument for this, but keeps a coordination service that is set up already.
-    """
+def _tolerating_pauses(setup: StrategySetup) -> AbstractContextManager[None]:
+    """Leave a silent peer to the supervisor, if any. TensorFlow would abort after 5 to 10 s."""
     jobs = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec().as_dict()
-    if jobs:
-        context.context().configure_coordination_service(
-            service_type="standalone",
-            service_leader=f"/job:{'chief' if 'chief' in jobs else 'worker'}/replica:0/task:0",
-            # Beats come at half the time-out, so a pause may begin with half of it gone.
-            heartbeat_timeout_in_ms=round(2 * min(seconds, _LONGEST_PAUSE_SECONDS) * 1000),
-        )
+    if not (setup.supervised and jobs):
+        return nullcontext()
+    leader = f"/job:{'chief' if 'chief' in jobs else 'worker'}/replica:0/task:0"
+    seconds = min(setup.spec.hang_timeout + _HEAD_START_SECONDS, _LONGEST_PAUSE_SECONDS)
+    # Beats come at half the time-out, so a pause may begin with half of it gone.
+    return heartbeat_timeout(leader, 2 * seconds)
 
 
 class MultiWorker(NativeStrategy):
@@ -42,9 +39,8 @@ class MultiWorker(NativeStrategy):
         experimental = tf.distribute.experimental
         implementation = experimental.CommunicationImplementation[setup.variant.upper() or "AUTO"]
         options = experimental.CommunicationOptions(implementation=implementation)
-        if setup.supervised:
-            _tolerate_pauses(setup.spec.hang_timeout + _HEAD_START_SECONDS)
-        native = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+        with _tolerating_pauses(setup):
+            native = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
         super().__init__(setup, native)
         resolver = native.cluster_resolver
         jobs = resolver.cluster_spec().as_dict()

@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfdist.models.keras_internals import next_dropout_seed
+
 
 class LocalResponseNorm(keras.layers.Layer):
     """Krizhevsky et al.'s x / (k + alpha * sum of squares over five channels) ** 0.75."""
@@ -58,7 +60,7 @@ class ReplicaDropout(keras.layers.Dropout):
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:
             return inputs
-        seed = self.seed_generator.next()
+        seed = next_dropout_seed(self)
         seed += replica_offset(self.rank, seed.dtype)
         return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed)
 

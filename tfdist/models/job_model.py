@@ -4,6 +4,7 @@ import keras
 
 from tfdist.models import user_model
 from tfdist.models.build import build_model
+from tfdist.models.keras_internals import check_keras
 from tfdist.spec.job import Job
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import TfdistError
@@ -11,6 +12,7 @@ from tfdist.util.errors import TfdistError
 
 def model_for(job: Job, rank: int) -> keras.Model:
     """Call it in the strategy's scope. Afterwards Keras's global policy is the model's."""
+    check_keras()
     if not (job.user_model and job.spec.has_user_model):
         return build_model(
             job.spec.model,

@@ -1,15 +1,14 @@
 """Build or load the user's model, and make it fit to be replicated."""
 
-import json
 import zipfile
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import keras
 import tensorflow as tf
-from keras.src.random import seed_generator
 
+from tfdist.models import keras_internals
 from tfdist.models.custom_layers import replica_offset
+from tfdist.models.keras_internals import all_layers, direct_weights
 from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.user_facts import Structure
@@ -53,11 +52,8 @@ def _load(user: UserCode, spec: RunSpec) -> keras.Model:
     with user.blamed(f"loading {spec.model}", _LOAD_IT_YOURSELF):
         # Not compiled, which would bring the optimizer's state onto every device.
         model = keras.saving.load_model(user.model_file, compile=False, safe_mode=True)
-        with zipfile.ZipFile(user.model_file) as archive:
-            compiled = json.loads(archive.read("config.json")).get("compile_config") or {}
-        if compiled.get("loss") and not spec.loss:
-            wanted = {name: compiled.get(name) for name in ("loss", "loss_weights")}
-            model.compile(optimizer=None, **keras.saving.deserialize_keras_object(wanted))
+        if not spec.loss and (loss := keras_internals.saved_loss(user.model_file)):
+            model.compile(optimizer=None, **keras.saving.deserialize_keras_object(loss))
     return model
 
 
@@ -68,14 +64,10 @@ def finish_building(model: keras.Model, inputs: Structure) -> None:
         model(inputs.map(lambda f: tf.zeros((2, *f.shape), kinds.get(f.dtype, f.dtype))))
 
 
-def all_layers(model: keras.Model) -> list[keras.Layer]:
-    return list(model._flatten_layers())
-
-
 def policy_of(model: keras.Model) -> str:
     """What its layers compute in, whatever was asked for."""
     # Not the containers, which take the global policy even when they are loaded from a file.
-    names = {layer.dtype_policy.name for layer in all_layers(model) if layer._trainable_variables}
+    names = {layer.dtype_policy.name for layer in all_layers(model) if direct_weights(layer)}
     return max((name for name in names if name.startswith("mixed_")), default="float32")
 
 
@@ -83,21 +75,11 @@ def separate_draws(model: keras.Model, rank: int, seed: int) -> None:
     """Give each replica its own dropout masks and noise, from state that all of them share."""
     # Unseeded keras.random calls use this one. As a part of the model, checkpoints hold it too.
     unseeded = keras.random.SeedGenerator(seed, name="unseeded")
-    # Keras keeps one per thread, and tf.distribute traces each replica in a thread of its own.
-    seed_generator.global_seed_generator = lambda: unseeded
-    model._seed_generators.append(unseeded)
-    generators = {id(g): g for layer in all_layers(model) for g in layer._seed_generators}
-    for generator in generators.values():
-        generator.next = _by_replica(generator.next, rank)
+    keras_internals.use_for_unseeded_draws(model, unseeded)
+    keras_internals.transform_seeds(
+        model, lambda drawn: drawn + replica_offset(rank, drawn.dtype) * _REPLICA_STRIDE
+    )
     tf.random.set_seed(seed + rank * _REPLICA_STRIDE)
-
-
-def _by_replica(draw: Callable[..., tf.Tensor], rank: int) -> Callable[..., tf.Tensor]:
-    def own_draw(*arguments: Any, **options: Any) -> tf.Tensor:
-        seed = draw(*arguments, **options)
-        return seed + replica_offset(rank, seed.dtype) * _REPLICA_STRIDE
-
-    return own_draw
 
 
 def obstacles(model: keras.Model) -> Iterator[tuple[str, str]]:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import layers
 
 from tfdist.models import user_model
+from tfdist.models.keras_internals import check_keras, child_layers
 from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.spec.code_names import is_function
 from tfdist.spec.model_probe import ModelProbe
@@ -40,6 +41,7 @@ def answer(request: str) -> str:
 
 
 def dissect_user_model(subject: Subject) -> Anatomy:
+    check_keras()
     name, code = subject.name, locate([subject.name], subject.code_dir)
     user, spec = UserCode(code), make_spec({"model": name, "classes": subject.classes})
     if subject.classes and not (is_function(name) and user.takes(name, "classes")):
@@ -75,7 +77,8 @@ def _example(model: keras.Model, subject: Subject, given: Structure | None) -> A
             )
         return tf.zeros((1, *sides), tensor.dtype)
 
-    return keras.tree.map_structure(zeros, getattr(model, "_inputs_struct", tensors[0]))
+    structure = model.input if isinstance(model, keras.Function) else tensors[0]
+    return keras.tree.map_structure(zeros, structure)
 
 
 def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
@@ -103,7 +106,7 @@ def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
 
 
 def _smallest_layers(layer: layers.Layer) -> Iterator[layers.Layer]:
-    inner = layer._flatten_layers(include_self=False, recursive=False)
+    inner = child_layers(layer)
     # These two call their inner layer once for each step.
     if not inner or isinstance(layer, layers.RNN | layers.TimeDistributed):
         yield layer

@@ -6,9 +6,10 @@ from typing import Any, Protocol
 import keras
 import tensorflow as tf
 
+from tfdist.models.keras_internals import cached_logits, stop_scaling_by_replicas
 from tfdist.spec.job import Job
 from tfdist.spec.user_facts import Scoring
-from tfdist.training.user_loss import UserLoss, find_loss, stop_scaling_by_replicas
+from tfdist.training.user_loss import UserLoss, find_loss
 from tfdist.usercode.importer import UserCode
 
 
@@ -95,7 +96,7 @@ class UserObjective:
         single, values = self.scoring.width == 1, tf.cast(outputs, tf.float32)
         if self.scoring.probabilities:
             # Keras's softmax and sigmoid keep their input, which is exact where they saturate.
-            if (kept := getattr(outputs, "_keras_logits", None)) is None:
+            if (kept := cached_logits(outputs)) is None:
                 shares = tf.concat([1 - values, values], 1) if single else values
                 return tf.math.log(tf.maximum(shares, keras.config.epsilon()))
             values = tf.cast(kept, tf.float32)

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfdist.data.user_feed import as_batch, generate_like
-from tfdist.models import user_model
+from tfdist.models.keras_internals import all_layers, is_called_on, loss_name
 from tfdist.spec.code_names import is_function
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.user_facts import Example, Field, Structure
-from tfdist.training.user_loss import UserLoss, loss_name
+from tfdist.training.user_loss import UserLoss
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError
 
@@ -46,8 +46,8 @@ def inputs_of(model: keras.Model, given: Structure | None, name: str) -> Structu
         return given or Structure.one(DEFAULT_SHAPE, "float32")
     if given and len(tensors) == 1 and len(tensors[0].shape) == 4:
         return given
-    tables = [e for e in user_model.all_layers(model) if isinstance(e, keras.layers.Embedding)]
-    structure = getattr(model, "_inputs_struct", None)
+    tables = [e for e in all_layers(model) if isinstance(e, keras.layers.Embedding)]
+    structure = model.input if isinstance(model, keras.Function) else None
     named = structure if isinstance(structure, Mapping) else None
 
     def field(key: str, tensor: keras.KerasTensor) -> Field:
@@ -56,7 +56,7 @@ def inputs_of(model: keras.Model, given: Structure | None, name: str) -> Structu
                 f"{name} takes {tensor.dtype} of shape {tensor.shape}, which cannot be generated.",
                 "Give --input-shape for images, or else --dataset pkg.module:function.",
             )
-        fed = [e for e in tables if any(tensor in n.input_tensors for n in e._inbound_nodes)]
+        fed = [table for table in tables if is_called_on(table, tensor)]
         if fed or not keras.backend.is_float_dtype(tensor.dtype):
             values = min((table.input_dim for table in fed or tables), default=2)
             return Field(name=key, shape=tensor.shape[1:], dtype="int64", values=values)

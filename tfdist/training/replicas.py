@@ -8,6 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfdist.distribute.strategy import Strategy
+from tfdist.models.keras_internals import all_layers, direct_weights
 from tfdist.worker.events import RunFailedError
 
 # Replicas apply the same sums, so they differ only if unlike CPUs round the update otherwise.
@@ -72,7 +73,7 @@ def _signature(array: NDArray[Any]) -> tuple[float, float, float]:
 def mean_statistics(strategy: Strategy, model: keras.Model) -> dict[str, NDArray[Any]]:
     """Batch norm's moving statistics, which each replica keeps from its own batches, averaged."""
     # Frozen weights too, which are the same everywhere and may be most of a model.
-    weights = {id(w) for layer in model._flatten_layers() for w in layer._trainable_variables}
+    weights = {id(w) for layer in all_layers(model) for w in direct_weights(layer)}
     statistics = {
         name: variable
         for name, variable in named_variables(model).items()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfdist.data.tensorflow_internals import run_independently
 from tfdist.distribute.strategy import HOST, PerReplica, Strategy
 from tfdist.training.gradients import Gradients
 from tfdist.training.optimizer import Optimizer
@@ -128,7 +129,7 @@ class TrainStep:
             moment = tf.cond(probing > 0, timestamp, lambda: tf.zeros((), tf.float64))
         # tf.function would make the clock wait for every stateful op that was traced before it.
         branch = moment.op if moment.op.type == "If" else moment.op.inputs[0].op
-        branch.graph.experimental_acd_manager.run_independently(branch)
+        run_independently(branch)
         return moment
 
 

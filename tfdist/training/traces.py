@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfdist.data.tensorflow_internals import profiled_step
 from tfdist.distribute.strategy import Strategy
 from tfdist.training.step import TrainStep
 from tfdist.worker.events import EventWriter, Notice
@@ -32,7 +33,7 @@ def record_profile(
 def _take_steps(strategy: Strategy, step: TrainStep, batches: Any, events: EventWriter) -> None:
     strategy.barrier()
     for number in range(TRACED_STEPS):
-        with tf.profiler.experimental.Trace("train", step_num=number, _r=1):
+        with profiled_step(number):
             step(batches)
         events.tick()
     step.finish()

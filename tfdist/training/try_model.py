@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfdist.models import user_model
 from tfdist.models.build import build_model
+from tfdist.models.keras_internals import all_layers, check_keras, loss_name, supports_xla
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.user_facts import Example, Scoring, Structure, UserModel, digest_of
@@ -19,7 +20,7 @@ from tfdist.training.probe_data import (
     model_arguments,
     sample_batch,
 )
-from tfdist.training.user_loss import UserLoss, find_loss, loss_name
+from tfdist.training.user_loss import UserLoss, find_loss
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError
 
@@ -31,6 +32,7 @@ def answer(request: str) -> str:
 
 
 def try_out(probe: ModelProbe) -> UserModel:
+    check_keras()
     spec, data, user = probe.spec, probe.data, UserCode(probe.code)
     keras.mixed_precision.set_global_policy(POLICIES[spec.precision])
     given, classes = model_arguments(probe, user)
@@ -61,7 +63,7 @@ def try_out(probe: ModelProbe) -> UserModel:
     if spec.save_model:
         with user.blamed(f"saving {spec.model}", "Give it a get_config(), or use --save-weights."):
             keras.saving.serialize_keras_object(model)
-    layers, modules = user_model.all_layers(model), user.modules()
+    layers, modules = all_layers(model), user.modules()
     # The shapes catch some of what a function reads from elsewhere, such as a width in a file.
     shapes = [[type(layer).__name__ for layer in layers], [tuple(w.shape) for w in model.weights]]
     image = inputs.kind == "one" and len(inputs.fields[0].shape) == 3
@@ -78,7 +80,7 @@ def try_out(probe: ModelProbe) -> UserModel:
         probabilities=probabilities,
         has_loss=loss is not None,
         policy=user_model.policy_of(model),
-        compiles=all(layer.supports_jit for layer in layers),
+        compiles=all(map(supports_xla, layers)),
     )
 
 

@@ -6,29 +6,20 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.losses import loss as keras_loss
-from keras.src.losses.losses import LossFunctionWrapper
 
+from tfdist.models.keras_internals import compiled_loss, output_names, wrap_loss
 from tfdist.spec.code_names import is_function
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError, suggest
 
 
-def stop_scaling_by_replicas() -> None:
-    """Keras divides each loss by the replica count under tf.distribute, and not under Horovod.
-
-    That also reaches losses that the user's own functions and layers call, so it is turned off.
-    """
-    keras_loss.scale_loss_for_distribution = lambda value: value
-
-
 class UserLoss:
     """The mean over one batch, as Keras computes it, summed over the model's outputs."""
 
-    def __init__(self, losses: Any, weights: Any, output_names: Sequence[str]) -> None:
+    def __init__(self, losses: Any, weights: Any, names: Sequence[str]) -> None:
         self._losses = keras.tree.map_structure(_as_object, losses)
         self._weights = weights
-        self._names = list(output_names)
+        self._names = list(names)
 
     def __call__(self, labels: Any, outputs: Any) -> tf.Tensor:
         terms = [
@@ -58,16 +49,11 @@ def find_loss(
     model: keras.Model, name: str | None, user: UserCode, *, logits: bool
 ) -> UserLoss | None:
     """`logits` is whether the output is, which a cross-entropy given by its name has to be told."""
-    names = getattr(model, "output_names", None) or ()
+    names = output_names(model)
     if name:
         return UserLoss(user.get(name) if is_function(name) else _named(name, logits), None, names)
-    if compiled := getattr(model, "_compile_loss", None):
-        return UserLoss(model.loss, compiled._user_loss_weights, names)
-    return None
-
-
-def loss_name(loss: keras.Loss) -> str:
-    return str(getattr(getattr(loss, "fn", None), "__name__", type(loss).__name__)).lower()
+    compiled = compiled_loss(model)
+    return UserLoss(*compiled, names) if compiled else None
 
 
 def _named(name: str, logits: bool) -> Any:
@@ -80,16 +66,17 @@ def _named(name: str, logits: bool) -> Any:
         told = "from_logits" in loss.get_config()
         return type(loss)(from_logits=logits) if told else loss
     told = "from_logits" in inspect.signature(loss).parameters
-    return LossFunctionWrapper(loss, from_logits=logits) if told else loss
+    return wrap_loss(loss, from_logits=logits) if told else loss
 
 
 def _as_object(loss: str | Callable[..., Any] | None) -> keras.Loss | None:
     if loss is None:
         return None
-    found = keras.losses.get(loss) if isinstance(loss, str) else loss
-    found = found() if inspect.isclass(found) else found
+    found: Any = keras.losses.get(loss) if isinstance(loss, str) else loss
+    if inspect.isclass(found):
+        found = found()
     if not isinstance(found, keras.Loss):
-        return LossFunctionWrapper(found)
+        return wrap_loss(found)
     if found.reduction in ("sum", "none", None):
         raise InputError(
             f"the loss {found.name} has reduction={found.reduction!r}, so its size would change "

@@ -2,34 +2,28 @@
 
 `download NAME DATA_DIR` prepares a dataset in a TFDS data folder.
 `export VERSION_DIR FOLDER` reads a prepared one, without writing to it, into .npy files.
+A TfdistError ends it with one line of JSON, which `tfds_source` raises again.
 """
 
-import functools
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core import registered
-from tensorflow_datasets.core.download import downloader
-from tensorflow_datasets.core.utils import gcs_utils
 
+from tfdist.data.sources import tfds_internals
 from tfdist.spec.prepared_data import SPLITS, array_paths
+from tfdist.util.errors import TfdistError
 
 CONNECT_TIMEOUT_SECONDS = 5
 SILENCE_TIMEOUT_SECONDS = 20
 
 
 def download(name: str, data_dir: str) -> None:
-    # TFDS has no settings for these. Left alone it waits for ever on a firewall that drops
-    # packets, and retries a refused connection for over three minutes.
-    downloader.MAX_RETRIES = 1
-    downloader._open_url = functools.partial(
-        downloader._open_url, timeout=(CONNECT_TIMEOUT_SECONDS, SILENCE_TIMEOUT_SECONDS)
-    )
+    tfds_internals.limit_download_waits(CONNECT_TIMEOUT_SECONDS, SILENCE_TIMEOUT_SECONDS)
     name, _, config = name.partition("/")
-    # Not `tfds.builder`, which looks for a name that it does not know on the network.
-    builder = registered.imported_builder_cls(name)(data_dir=data_dir, config=config or None)
+    builder = tfds_internals.builder_class(name)(data_dir=data_dir, config=config or None)
     features = builder.info.features
     kinds = [type(feature) for feature in getattr(features, "values", list)()]
     if not {tfds.features.Image, tfds.features.ClassLabel} <= set(kinds):
@@ -56,10 +50,13 @@ def export(version_dir: str, folder: str) -> None:
 
 
 def main() -> None:
-    gcs_utils._is_gcs_disabled = True  # offline, each bucket look-up stalls for a minute
     tfds.disable_progress_bar()
     action, *arguments = sys.argv[1:]
-    {"download": download, "export": export}[action](*arguments)
+    try:
+        tfds_internals.disable_cloud_storage()
+        {"download": download, "export": export}[action](*arguments)
+    except TfdistError as error:
+        sys.exit(json.dumps({"cause": error.cause, "fix": error.fix}))
 
 
 if __name__ == "__main__":

@@ -157,5 +157,7 @@ def _run_script(info: DatasetInfo, *arguments: str) -> str:
     if not run_logged([*SCRIPT, *arguments], log, env=os.environ | SCRIPT_ENVIRONMENT):
         return ""
     lines = log.read_text(errors="replace").strip().splitlines()
+    if reported := [line for line in lines if line.startswith('{"cause": ')]:
+        raise TfdistError(**json.loads(reported[-1]))
     errors = [line for line in lines if re.match(r"[\w.]+(Error|Exception|Timeout): ", line)]
     return f"{(errors or lines)[-1][:400]}\nThe log is {log}."

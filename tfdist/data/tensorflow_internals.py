@@ -1,0 +1,66 @@
+"""Hold every use of TensorFlow's private and undocumented names, each checked as it is used.
+
+It lies in `data` because that is the lowest package which needs one.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from importlib import import_module
+
+import tensorflow as tf
+
+from tfdist.util.private_names import expect, relying_on
+
+_CONTEXT = "tensorflow.python.eager.context"
+_relying_on = partial(relying_on, "tensorflow")
+
+
+@contextmanager
+def heartbeat_timeout(leader: str, seconds: float) -> Iterator[None]:
+    """Set the heartbeat time-out of the MultiWorkerMirroredStrategy that the block builds.
+
+    The strategy has no argument for this, but keeps a coordination service that is set up already.
+    """
+    name, milliseconds = f"{_CONTEXT}.Context.configure_coordination_service", round(seconds * 1000)
+    with _relying_on(name):
+        context = import_module(_CONTEXT).context()
+        context.configure_coordination_service(
+            service_type="standalone", service_leader=leader, heartbeat_timeout_in_ms=milliseconds
+        )
+    yield
+    with _relying_on(name):
+        expect(context.coordination_service.heartbeat_timeout_in_ms == milliseconds)
+
+
+def run_independently(operation: tf.Operation) -> None:
+    """Keep tf.function from making `operation` wait for the stateful ops traced before it."""
+    with _relying_on("Graph.experimental_acd_manager.run_independently"):
+        operation.graph.experimental_acd_manager.run_independently(operation)
+
+
+def profiled_step(number: int) -> AbstractContextManager[object]:
+    """Return a context that marks its block as one training step in the profiler's trace."""
+    # Trace takes any keyword, so _r cannot be checked. It only groups events for the viewer.
+    step: AbstractContextManager[object] = tf.profiler.experimental.Trace(
+        "train", step_num=number, _r=1
+    )
+    return step
+
+
+def ends_in_batches(dataset: tf.data.Dataset) -> bool | None:
+    """Tell whether the last stage that batches or unbatches is one that batches, if any does."""
+    with _relying_on("Dataset._inputs or the class _BatchDataset"):
+        batched = tf.data.Dataset.range(1).batch(1).take(1)
+        expect(_walk_stages(batched) and _walk_stages(batched.unbatch().take(1)) is False)
+    return _walk_stages(dataset)
+
+
+def _walk_stages(dataset: tf.data.Dataset) -> bool | None:
+    stages = [dataset]
+    while stages:
+        kind = type(stages[0]).__name__
+        if "batch" in kind.lower():
+            return "Unbatch" not in kind
+        stages = stages[0]._inputs()
+    return None

@@ -1,0 +1,44 @@
+"""Report that a library has changed a private name which tfdist uses.
+
+Only the `*_internals` modules may use such names, and they share this one message.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tfdist.util.errors import TfdistError
+
+TESTED_VERSIONS = {
+    "keras": ("Keras", "keras>=3.16,<3.17"),
+    "tensorflow": ("TensorFlow", "tensorflow>=2.22,<2.23"),
+    "tensorflow_datasets": ("tensorflow-datasets", "tensorflow-datasets>=4.9.10,<4.10"),
+    "horovod": ("Horovod", "horovod==0.28.1"),
+}
+"""This gives each package's title and requirement. A test holds it to what tfdist installs."""
+
+
+@contextmanager
+def relying_on(package: str, name: str) -> Iterator[None]:
+    """Turn an error in the block into one that blames `name` and says which version to install.
+
+    The block must do nothing but use `name`, and the package must have been imported.
+    """
+    try:
+        yield
+    except (ImportError, AttributeError, LookupError, TypeError, ValueError) as error:
+        title, requirement = TESTED_VERSIONS[package]
+        command = f'pip install "{requirement}"'
+        if package == "horovod":  # Pip alone cannot build it.
+            command = "tfdist setup horovod --rebuild"
+        raise TfdistError(
+            f"{title} {sys.modules[package].__version__} lacks or has changed {name}, "
+            "a private name that tfdist uses.",
+            f"tfdist was tested with {requirement}. Install that with `{command}`.",
+        ) from error
+
+
+def expect(found: object) -> None:
+    """Fail the surrounding `relying_on` block unless `found` is true."""
+    if not found:
+        raise ValueError("the name no longer does what it did")
