@@ -17,7 +17,7 @@ from tfdist.data import index
 from tfdist.data.images import check_image
 from tfdist.data.listing import Item
 from tfdist.data.prepare import find_prepared, prepare_dataset
-from tfdist.data.streamed import Manifest
+from tfdist.data.streamed import IndexManifest
 from tfdist.util.errors import InputError
 
 AGES = [9, 25, 100, 25, 9, 25]
@@ -159,7 +159,7 @@ def test_the_index_follows_the_files_and_the_fingerprint_only_the_examples(tmp_p
 
 def test_an_index_of_format_1_is_still_read():
     folder = Path(__file__).parents[1] / "fixtures/index-1"
-    data = Manifest.model_validate_json((folder / "manifest.json").read_bytes()).data
+    data = IndexManifest.model_validate_json((folder / "manifest.json").read_bytes()).data
     found = contents(data.model_copy(update={"folder": folder}), "train")
     assert {Image.open(io.BytesIO(f)).getpixel((0, 0)): n for f, n in found.items()} == {
         10: "a",

@@ -7,10 +7,9 @@ import pytest
 from keras import layers
 
 from tfdist.models.build import build_model, last_gammas
-from tfdist.models.custom_layers import LocalResponseNorm, ReplicaDropout
+from tfdist.models.custom_layers import LocalResponseNorm, PaddedShortcut, ReplicaDropout
 from tfdist.models.plain_model import plain_model
 from tfdist.models.resnet50 import _bottleneck
-from tfdist.models.subsample import PaddedShortcut
 from tfdist.models.tuned_model import TunedModel
 
 X = np.random.default_rng(0).normal(size=(3, 7, 6, 3)).astype("float32")

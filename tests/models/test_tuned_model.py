@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import layers
 
 from tfdist.models.build import build_model
-from tfdist.models.subsample import PaddedShortcut
+from tfdist.models.custom_layers import PaddedShortcut
 from tfdist.models.tuned_model import TunedModel
 from tfdist.spec.loops.builtin_loop import choose_tuning
 

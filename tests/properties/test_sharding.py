@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.properties.seeded import seeded
-from tfdist.data.permutation import shuffled
-from tfdist.data.stream import Shard, training_indices
+from tfdist.data.stream import Shard, shuffled, training_indices
 
 seeds = st.integers(0, 2**31 - 1)
 

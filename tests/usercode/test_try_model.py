@@ -28,7 +28,7 @@ def first_batch(job):
     """The model, its outputs, the labels, the mean loss and the scores, as a worker finds them."""
     from tfdist.data.choose_feed import make_feed
     from tfdist.data.stream import Shard
-    from tfdist.models.job_model import model_for
+    from tfdist.models.build import model_for
     from tfdist.training.objective import make_objective
 
     feed, model = make_feed(job), model_for(job, 0)

@@ -1,1 +1,1 @@
-"""Data sources, the example stream and augmentation."""
+"""This package prepares datasets, orders their examples and augments them."""

@@ -1,6 +1,6 @@
-"""Augmentation of whole batches, driven by random draws that the stream supplies.
+"""Augment whole batches, driven by random draws that the stream supplies.
 
-`draws` has a row in [0, 1) per image. Each choice has its own columns, so adding one kind of
+`draws` has a row in [0, 1) per image. Each choice has separate columns, so adding one kind of
 augmentation leaves the others as they were.
 """
 
@@ -9,7 +9,7 @@ import math
 import tensorflow as tf
 
 PADDING = 4
-# The random resized crop of Szegedy et al. (2014).
+# These define the random resized crop of Szegedy et al. (2014).
 AREAS = (0.08, 1.0)
 MAX_ASPECT = 4 / 3
 ATTEMPTS = 10
@@ -28,9 +28,9 @@ def flipped(draws: tf.Tensor) -> tf.Tensor:
 
 
 def crop_and_flip(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
-    """Pad with black, crop back to size and mirror half."""
+    """Pad the images with black, crop them back to size and mirror half of them."""
     _, height, width, _ = images.shape
-    # Not int32, which TensorFlow computes on the host even for images on a GPU.
+    # TensorFlow would compute int32 on the host, even for images on a GPU.
     offsets = tf.cast(draws[:, _POSITION] * (2 * PADDING + 1), tf.int64)
     rows = offsets[:, :1] + tf.range(height, dtype=tf.int64)
     forward = tf.range(width, dtype=tf.int64)
@@ -54,7 +54,7 @@ def cut_out(images: tf.Tensor, draws: tf.Tensor, side: int) -> tf.Tensor:
 
 
 def random_boxes(sizes: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
-    """(top, left, height, width) in images of `sizes`: the first of ten random shapes that fits."""
+    """Return a (top, left, height, width) box per image, of the first random shape that fits."""
     sizes = tf.cast(sizes, tf.float32)
     share = AREAS[0] + draws[:, _AREA] * (AREAS[1] - AREAS[0])
     area = share * tf.reduce_prod(sizes, axis=1, keepdims=True)
@@ -71,7 +71,7 @@ def random_boxes(sizes: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
 
 
 def central_boxes(sizes: tf.Tensor, target: tuple[int, int], share: float) -> tf.Tensor:
-    """The largest central boxes with the proportions of `target`, shrunk to `share` of that."""
+    """Return the largest central boxes with the proportions of `target`, shrunk to `share`."""
     sizes = tf.cast(sizes, tf.float32)
     scale = share * tf.reduce_min(sizes / target, axis=1, keepdims=True)
     shapes = tf.maximum(tf.round(scale * target), 1)
@@ -79,7 +79,10 @@ def central_boxes(sizes: tf.Tensor, target: tuple[int, int], share: float) -> tf
 
 
 def resized_crop(images: tf.Tensor, draws: tf.Tensor | None, target: tuple[int, int]) -> tf.Tensor:
-    """For images of one size: a random box, mirrored or not, or without `draws` the central one."""
+    """Resize a random box of each image, mirrored or not, or without `draws` the central box.
+
+    The images must all have one size.
+    """
     batch, height, width, _ = images.shape
     sizes = tf.tile([[float(height), float(width)]], [batch, 1])
     if draws is None:

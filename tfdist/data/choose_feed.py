@@ -10,7 +10,7 @@ from tfdist.spec.run_spec import RunSpec
 
 
 def make_feed(job: Job) -> Feed:
-    """Call it in the strategy's scope."""
+    """Build the job's feed. Call it in the strategy's scope."""
     if job.user_model and job.user_model.generated:
         return GeneratedFeed(job.spec, job.data, job.user_model.example)
     return feed_for(job.spec, job.data, job.prepared, job.layout.threads)

@@ -1,4 +1,4 @@
-"""The cache of prepared datasets.
+"""Keep prepared datasets in the cache, as arrays.
 
 Arrays live in a folder named after their content, so a running study never sees them change. One
 manifest per source points at that folder. It is written last, so a crash leaves nothing half done.
@@ -20,12 +20,14 @@ from tfdist.util.cache import cache_dir
 from tfdist.util.errors import InputError
 from tfdist.util.files import atomic_write
 
-FORMAT = 1  # raise it when the same source would give other arrays
+FORMAT = 1  # Raise it when the same source would give other arrays.
 
 Stamps = list[tuple[str, int, int, int]]
 
 
-class Manifest(BaseModel):
+class ArrayManifest(BaseModel):
+    """An ArrayManifest ties cached arrays to the state of the files that they came from."""
+
     data: PreparedData
     sources: Stamps
     arrays: Stamps
@@ -47,16 +49,16 @@ def reading_source() -> Iterator[None]:
 
 
 def stamp(paths: Iterable[Path]) -> Stamps:
-    """What changes when a file does. The change time catches copies that keep the other two."""
+    """Return each file's size and times. The change time catches copies that keep the rest."""
     stats = ((str(path), path.stat()) for path in paths)
     return [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
 
 
 def look_up(info: DatasetInfo, slot: str, sources: Stamps | None) -> PreparedData | None:
-    """What was stored in `slot`, if it is intact and came from `sources` (None: from any)."""
+    """Return what `slot` holds, if it is intact and came from `sources`. None admits any source."""
     try:
-        manifest = Manifest.model_validate_json(_manifest_path(info, slot).read_bytes())
-        folder = dataset_folder(info) / manifest.data.fingerprint  # the cache may have been moved
+        manifest = ArrayManifest.model_validate_json(_manifest_path(info, slot).read_bytes())
+        folder = dataset_folder(info) / manifest.data.fingerprint  # The cache may have been moved.
         data = manifest.data.model_copy(update={"folder": folder})
         fresh = sources is None or sources == manifest.sources
         return data if fresh and (_stamp_arrays(data) == manifest.arrays or _intact(data)) else None
@@ -89,7 +91,7 @@ def store(
             with atomic_write(image_path) as image_file, atomic_write(label_path) as label_file:
                 np.save(image_file, splits[split][0])
                 np.save(label_file, splits[split][1])
-    manifest = Manifest(data=data, sources=sources, arrays=_stamp_arrays(data))
+    manifest = ArrayManifest(data=data, sources=sources, arrays=_stamp_arrays(data))
     with atomic_write(_manifest_path(info, slot)) as file:
         file.write(manifest.model_dump_json(indent=1).encode())
     return data

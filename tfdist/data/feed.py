@@ -1,4 +1,4 @@
-"""Feeds: how a batch of example indices becomes model input on a device."""
+"""Define feeds, which turn a batch of example indices into model input on a device."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -10,20 +10,20 @@ from tfdist.data.stream import BASIC_DRAWS, Shard, evaluation_indices, training_
 from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 
-# Whatever a feed sends from the host to the device for one batch.
+# A payload is whatever a feed sends from the host to the device for one batch.
 Payload = Any
 
 PREFETCH_STEPS = 2
 
 
 class Feed(ABC):
-    """A source of examples in two halves: `read` runs on the host and `decode` on the device.
+    """A Feed supplies examples in two halves: `read` runs on the host and `decode` on the device.
 
     In training, each example's `augment_copies` copies lie side by side, in the payload and after.
     """
 
     streamed = False
-    """Whether the stream must do without holding an epoch's order in memory."""
+    """This says whether the stream must do without holding an epoch's order in memory."""
 
     def __init__(self, spec: RunSpec, summary: DataSummary) -> None:
         self.spec = spec
@@ -40,10 +40,10 @@ class Feed(ABC):
 
     @abstractmethod
     def decode(self, split: Split, payload: Payload) -> tuple[tf.Tensor, tf.Tensor]:
-        """The model's input and its labels. Built-in data gives normalised float32 images."""
+        """Return the model's input and labels. Built-in data gives normalised float32 images."""
 
     def requests(self, shard: Shard, seed: int, first_step: int = 0) -> tf.data.Dataset:
-        """The indices and draws that `training` reads."""
+        """Return the indices and draws that `training` reads."""
         return training_indices(
             shard,
             self.summary.train_size,
@@ -71,7 +71,7 @@ class Feed(ABC):
 
     def _finish(self, batches: tf.data.Dataset, shard: Shard) -> tf.data.Dataset:
         options = tf.data.Options()
-        options.autotune.enabled = False  # its buffers would grow as the run goes on
+        options.autotune.enabled = False  # Its buffers would grow as the run goes on.
         return batches.prefetch(PREFETCH_STEPS * len(shard.replica_ids)).with_options(options)
 
     @property
@@ -79,7 +79,7 @@ class Feed(ABC):
         return bool(self.spec.cutout) or self.spec.augment == "resized-crop"
 
     def _copied(self, values: tf.Tensor, draws: tf.Tensor | None) -> tf.Tensor:
-        """A row of `values` for each row of `draws`."""
+        """Repeat the rows of `values`, so that there is one for each row of `draws`."""
         copies = self.spec.augment_copies
         if draws is None or copies == 1:
             return values
@@ -99,7 +99,7 @@ class Feed(ABC):
 
 
 class ByteFeed(Feed):
-    """Real images, which travel to the device as bytes and are normalised there."""
+    """A ByteFeed sends real images to the device as bytes, and normalises them there."""
 
     def __init__(self, spec: RunSpec, summary: DataSummary, prepared: PreparedData) -> None:
         super().__init__(spec, summary)
@@ -122,7 +122,7 @@ class ByteFeed(Feed):
 
 
 class ArrayFeed(ByteFeed):
-    """A small dataset held in host memory."""
+    """An ArrayFeed holds a small dataset in host memory."""
 
     def __init__(self, spec: RunSpec, summary: DataSummary, prepared: PreparedData) -> None:
         super().__init__(spec, summary, prepared)

@@ -1,4 +1,4 @@
-"""The feed for datasets that stay on disk as encoded images."""
+"""Feed a dataset that stays on disk as encoded images."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from tfdist.data.stream import Shard
 from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 
-READS_PER_REPLICA = 4  # batches fetched at once, which hides the latency of a network disk
+READS_PER_REPLICA = 4  # Fetching several batches at once hides the latency of a network disk.
 
 
 class FileFeed(ByteFeed):
@@ -31,7 +31,7 @@ class FileFeed(ByteFeed):
         )
 
     def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
-        """Encoded images, each with a label, a box, a flip and draws for every copy."""
+        """Fetch encoded images, each with a label, a box, a flip and draws for every copy."""
         batch = indices.shape[0]
         files, sizes, labels = tf.numpy_function(
             self._indexes[split].fetch, [indices], [tf.string, tf.int32, tf.int32], stateful=False
@@ -59,11 +59,11 @@ class FileFeed(ByteFeed):
             .map(self._decode_file, num_parallel_calls=self._threads)
             .batch(shard.batch_size, drop_remainder=True)
         )
-        return batches.map(join).repeat()  # unbatch() forgets that the stream is endless
+        return batches.map(join).repeat()  # unbatch() forgets that the stream is endless.
 
     def _finish(self, batches: tf.data.Dataset, shard: Shard) -> tf.data.Dataset:
         options = tf.data.Options()
-        # Threads of its own, so that waiting for a disk never holds up the model's ops.
+        # With separate threads, waiting for a disk never holds up the model's ops.
         reads = READS_PER_REPLICA * len(shard.replica_ids)
         options.threading.private_threadpool_size = self._threads + reads
         options.threading.max_intra_op_parallelism = 1
@@ -73,13 +73,13 @@ class FileFeed(ByteFeed):
         return images if self._crops else super()._resized(images, draws)
 
     def _decode_file(self, file: tf.Tensor, copies: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """Decode once, and only the part that some copy needs."""
+        """Decode an image once, and only the part that some copy needs."""
         boxes = tf.cast(copies["boxes"], tf.int32)
         corner = tf.reduce_min(boxes[:, :2], axis=0)
         extent = tf.reduce_max(boxes[:, :2] + boxes[:, 2:], axis=0) - corner
         region = _decode(file, corner, extent, self.summary.shape[2])
         count = boxes.shape[0]
-        if "flips" not in copies:  # so the boxes are all the same
+        if "flips" not in copies:  # Then the boxes are all the same.
             return copies | {"images": tf.stack([_resize(region, self._host_size)] * count)}
 
         def crop(choice: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
@@ -93,7 +93,7 @@ class FileFeed(ByteFeed):
 
 
 def _decode(file: tf.Tensor, corner: tf.Tensor, extent: tf.Tensor, channels: int) -> tf.Tensor:
-    """Preparation leaves only JPEGs and PNGs, whatever their names."""
+    """Decode a region of a JPEG or PNG, the only formats that preparation leaves."""
     window = tf.concat([corner, extent], 0)
     region = tf.cond(
         tf.io.is_jpeg(file),

@@ -19,28 +19,30 @@ from tfdist.data.listing import Item
 MAX_BYTES = 2**28
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "AVIF")
-# What TensorFlow and Pillow decode alike. The rest is converted once, into the cache.
+# TensorFlow and Pillow decode these alike. The rest is converted once, into the cache.
 _READ_AS_IT_IS = {"JPEG": ("L", "RGB"), "MPO": ("L", "RGB"), "PNG": ("L", "RGB", "RGBA")}
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L")
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _PROGRESSIVE, _SCAN, _END = 0xC2, 0xDA, 0xD9
 _SEGMENTS = {0xC0, 0xC1, _PROGRESSIVE, 0xC4, _SCAN, 0xDB, 0xDD, *range(0xE0, 0xF0), 0xFE}
-_STATISTICS_SIZE = (224, 224)  # a JPEG is decoded at no more than it takes to cover this
+_STATISTICS_SIZE = (224, 224)  # A JPEG is decoded at no more than it takes to cover this.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checked:
+    """A Checked holds what decoding an image has shown."""
+
     digest: bytes
     length: int
-    size: tuple[int, int]  # height and width, upright
+    size: tuple[int, int]  # These are the upright height and width.
     grey: bool
-    histogram: NDArray[np.int64]  # of red, green and blue
+    histogram: NDArray[np.int64]  # It has a row each for red, green and blue.
     converted: bytes | None
 
 
 def check_image(item: Item) -> Checked | str:
-    """What is in the image, or why it cannot be read."""
+    """Return what is in the image, or the reason why it cannot be read."""
     if item.fault:
         return item.fault
     try:
@@ -48,7 +50,7 @@ def check_image(item: Item) -> Checked | str:
         return _decode(content) if content else "it is empty"
     except UnidentifiedImageError:
         return f"it is damaged, or not one of {', '.join(FORMATS)}"
-    except Exception as error:  # Pillow's decoders raise many kinds
+    except Exception as error:  # Pillow's decoders raise many kinds.
         return str(getattr(error, "strerror", None) or error or type(error).__name__)
 
 
@@ -72,11 +74,11 @@ def _decode(content: bytes) -> Checked:
     if width * height > MAX_PIXELS:
         raise ValueError(f"its {width}×{height} pixels are over the limit of {MAX_PIXELS:,}")
     if image.format == "PNG":
-        _open(content).verify()  # TensorFlow tests the checksums, which loading does not
+        _open(content).verify()  # TensorFlow tests the checksums, which loading does not.
     grey = image.mode in _GREY_MODES
     jpeg = image.format in ("JPEG", "MPO")
     turned = False
-    with suppress(SyntaxError, ValueError, struct.error):  # bad metadata does not spoil the pixels
+    with suppress(SyntaxError, ValueError, struct.error):  # Bad metadata does not spoil the pixels.
         turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
     # Pillow stops reading at the last pixel, and TensorFlow fails on damage after it.
     unfinished = not (_jpeg_ends_well(content) if jpeg else _PNG_END in content)
@@ -103,7 +105,7 @@ def _decode(content: bytes) -> Checked:
 
 
 def _jpeg_ends_well(content: bytes) -> bool:
-    """Whether the usual segments lead to the end marker."""
+    """Tell whether a JPEG's usual segments lead to its end marker."""
     position, progressive, last = 2, False, 0
     while found := _JPEG_MARKER.search(content, position):
         marker = found[0][1]
@@ -116,16 +118,16 @@ def _jpeg_ends_well(content: bytes) -> bool:
 
 
 def _eight_bits(image: Image.Image, grey: bool) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them.
         return Image.fromarray((np.asarray(image).clip(0, 2**16 - 1) >> 8).astype(np.uint8))
     if image.mode == "F":
         raise ValueError("its pixels are floating-point numbers, whose range is unknown")
-    image.info.clear()  # transparency is dropped, as TensorFlow drops an alpha channel
+    image.info.clear()  # Transparency is dropped, as TensorFlow drops an alpha channel.
     return image.convert("L" if grey else "RGB")
 
 
 def _encode(image: Image.Image, jpeg: bool) -> bytes:
-    """Photographs stay JPEGs, or a folder of them would fill the cache."""
+    """Encode a converted image. Photographs stay JPEGs, or they would fill the cache."""
     buffer = io.BytesIO()
     if jpeg:
         image.save(buffer, "JPEG", quality=95, subsampling=0)

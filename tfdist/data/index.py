@@ -1,4 +1,4 @@
-"""The index of a streamed dataset: where each image's bytes are, and its size and label.
+"""Read the index of a streamed dataset, which gives each image's place, size and label.
 
 A folder's files and the images inside TFRecords are alike here: a path, an offset and a length.
 """
@@ -15,16 +15,16 @@ from tfdist.spec.prepared_data import Split
 FORMAT = 1
 ROW = np.dtype(
     [
-        ("path_offset", "<u8"),  # into PATHS; a path of no length means CONVERTED
+        ("path_offset", "<u8"),  # It points into PATHS. A path of no length means CONVERTED.
         ("path_length", "<u4"),
         ("offset", "<u8"),
         ("length", "<u4"),
-        ("size", "<i4", 2),  # height and width
+        ("size", "<i4", 2),  # These are height and width.
         ("label", "<i4"),
     ]
 )
 PATHS = "paths.bin"
-CONVERTED = "converted.bin"  # the images that TensorFlow would not read as they were
+CONVERTED = "converted.bin"  # It holds the images that TensorFlow would not read as they were.
 CLASSES = "classes.json"
 UNREADABLE = "unreadable.txt"
 
@@ -34,7 +34,7 @@ def rows_path(folder: Path, split: Split) -> Path:
 
 
 class Index:
-    """One split. It is memory-mapped, so the workers of a host share the pages that they touch."""
+    """An Index reads one split. It is memory-mapped, so a host's workers share its pages."""
 
     def __init__(self, folder: Path, split: Split) -> None:
         self._rows = np.memmap(rows_path(folder, split), ROW, mode="r")
@@ -45,7 +45,7 @@ class Index:
     def fetch(
         self, indices: NDArray[np.int32]
     ) -> tuple[NDArray[np.object_], NDArray[np.int32], NDArray[np.int32]]:
-        """The encoded images, their sizes and their labels."""
+        """Return the encoded images at `indices`, their sizes and their labels."""
         rows = np.array(self._rows[indices])
         places = rows[["path_offset", "path_length", "offset", "length"]].tolist()
         files = np.array([self._read(*place) for place in places], object)

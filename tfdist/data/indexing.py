@@ -26,16 +26,19 @@ from tfdist.util.wording import printable
 
 HOLD_OUT_ONE_IN = 10
 HOLD_OUT_SEED = b"tfdist hold-out 1"
-OWN_SIZE_SHARE = 0.9
+COMMON_SIZE_SHARE = 0.9
 NAMED_FAULTS = 20
 PROGRESS_SECONDS = 15
 _CHUNK_IMAGES = 128
 _CHUNK_ROWS = 2**14
-_SCANNED = np.dtype([("row", index.ROW), ("test", "?"), ("digest", "V32"), ("lot", "<u8")])
+_SCANNED = np.dtype([("row", index.ROW), ("test", "?"), ("digest", "V32"), ("hold_out_key", "<u8")])
 
 
 class Indexer:
-    """Writes into `folder`. Rows go to disk as they come, so memory does not follow their count."""
+    """An Indexer writes an index into `folder`.
+
+    Rows go to disk as they come, so memory does not grow with their count.
+    """
 
     def __init__(self, listing: Listing, folder: Path, say: Callable[[str], None]) -> None:
         self._listing = listing
@@ -71,7 +74,7 @@ class Indexer:
         counts, fingerprint = self._write_splits(scanned, self._test_mask(scanned), classes, names)
         scratch.unlink()
         train_size, test_size = counts.sum(axis=1).tolist()
-        size = self._own_size(train_size + test_size)
+        size = self._common_size(train_size + test_size)
         channels = 1 if self._grey else 3
         mean, std = histogram_statistics(self._histogram[:channels])
         return PreparedData(
@@ -116,17 +119,21 @@ class Indexer:
                     place = (0, 0, converted.tell())
                     converted.write(image.converted)
                 label = self._labels.setdefault(item.label, len(self._labels))
-                lot = int.from_bytes(hashlib.sha256(HOLD_OUT_SEED + image.digest).digest()[:8])
+                hold_out_key = int.from_bytes(
+                    hashlib.sha256(HOLD_OUT_SEED + image.digest).digest()[:8]
+                )
                 row = (*place, image.length, image.size, label)
                 rows.write(
-                    np.array((row, item.split == "test", image.digest, lot), _SCANNED).tobytes()
+                    np.array(
+                        (row, item.split == "test", image.digest, hold_out_key), _SCANNED
+                    ).tobytes()
                 )
                 self._count(item, image)
 
     def _checked(self) -> Iterator[tuple[Item, Checked | str]]:
         items, done, reported = self._items(), 0, time.monotonic()
         with warnings.catch_warnings(), ThreadPoolExecutor(min(os.cpu_count() or 1, 32)) as pool:
-            warnings.simplefilter("ignore")  # Pillow remarks on odd metadata and on large images
+            warnings.simplefilter("ignore")  # Pillow remarks on odd metadata and on large images.
             while chunk := list(itertools.islice(items, _CHUNK_IMAGES)):
                 yield from zip(chunk, pool.map(check_image, chunk), strict=True)
                 done += len(chunk)
@@ -135,7 +142,7 @@ class Indexer:
                     reported = time.monotonic()
 
     def _items(self) -> Iterator[Item]:
-        with reading_source():  # or the cache would get the blame
+        with reading_source():  # Otherwise the cache would get the blame.
             yield from self._listing.items()
 
     def _count(self, item: Item, image: Checked) -> None:
@@ -146,7 +153,10 @@ class Indexer:
             self._small_sizes[image.size] += 1
 
     def _test_mask(self, scanned: NDArray[np.void]) -> NDArray[np.bool_]:
-        """The given test split, or else a tenth chosen by content, so that twins stay together."""
+        """Mark the given test split, or else a tenth of the images.
+
+        The tenth is chosen by content, which keeps duplicates together.
+        """
         if scanned["test"].all() or len(scanned) < 2:
             raise InputError(
                 f"{self._listing.location} has too few training images that can be read.",
@@ -160,7 +170,7 @@ class Indexer:
             "out, the same ones in every run"
         )
         mask = np.zeros(len(scanned), bool)
-        mask[np.argsort(scanned["lot"], kind="stable")[:count]] = True
+        mask[np.argsort(scanned["hold_out_key"], kind="stable")[:count]] = True
         return mask
 
     def _write_splits(
@@ -170,7 +180,10 @@ class Indexer:
         classes: NDArray[np.int32],
         names: list[str],
     ) -> tuple[NDArray[np.int64], str]:
-        """The examples of each class in each split, and a hash of their bytes, labels and order."""
+        """Write each split's rows.
+
+        Return the count of each class in each split, and a hash of the bytes, labels and order.
+        """
         counts = np.zeros((len(SPLITS), len(names)), np.int64)
         digest = hashlib.sha256(f"{len(names)} classes".encode())
         for number, split in enumerate(SPLITS):
@@ -197,9 +210,10 @@ class Indexer:
             )
         return counts, digest.hexdigest()[:12]
 
-    def _own_size(self, total: int) -> tuple[int, int] | None:
+    def _common_size(self, total: int) -> tuple[int, int] | None:
+        """Return the size that nearly all images have, if there is one and it is small."""
         for (height, width), count in self._small_sizes.most_common(1):
-            if count >= OWN_SIZE_SHARE * total:
+            if count >= COMMON_SIZE_SHARE * total:
                 if count < total:
                     self._listing.notes.append(
                         f"images resized and cropped to the {height}×{width} of the rest: "
@@ -210,5 +224,5 @@ class Indexer:
 
 
 def printable_name(text: str) -> str:
-    """File names can hold control characters, and bytes that are in no encoding."""
+    """Escape a file name's control characters, and its bytes that are in no encoding."""
     return printable(text).encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""What a source of encoded images gives to the indexer."""
+"""Define the listing of examples that a source of encoded images gives to the indexer."""
 
 import re
 from abc import ABC, abstractmethod
@@ -27,19 +27,19 @@ SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """One example, not yet checked."""
+    """An Item is one example that has not been checked yet."""
 
-    name: str  # what to call it in a message
+    name: str  # Messages call it this.
     path: str
     split: Split
     label: str
-    content: bytes | None = None  # for an image inside a larger file, which is at `offset`
+    content: bytes | None = None  # An image inside a larger file has this, and lies at `offset`.
     offset: int = 0
-    fault: str = ""  # why it cannot be used, if the listing can already tell
+    fault: str = ""  # This says why it cannot be used, if the listing can already tell.
 
 
 class Listing(ABC):
-    """A dataset on disk that has been found and not yet read. Its order must be fixed."""
+    """A Listing is a dataset on disk that has been found and not yet read. Its order is fixed."""
 
     def __init__(self, location: Path, origin: str) -> None:
         self.location = location
@@ -50,11 +50,11 @@ class Listing(ABC):
     def items(self) -> Iterator[Item]: ...
 
     def files(self) -> Iterator[str]:
-        """Every file whose change would change the examples."""
+        """Yield every file whose change would change the examples."""
         return (item.path for item in self.items())
 
     def classes(self, labels: Collection[str]) -> tuple[list[str], dict[str, int]]:
-        """The names of the classes, and the class of each label that was seen.
+        """Return the names of the classes, and the class of each label that was seen.
 
         If all labels are numbers, they are ordered as such, and 25 and 25.0 are one class.
         """
@@ -72,7 +72,7 @@ class Listing(ABC):
 
 
 def by_split(named: Mapping[str, Part]) -> dict[Split, Part]:
-    """Those of the parts of a dataset that are named as a split, in any letter case."""
+    """Return those parts of a dataset that are named as a split, in any letter case."""
     lower = {name.lower(): part for name, part in named.items()}
     found = {split: [lower[n] for n in names if n in lower] for split, names in SPLIT_NAMES.items()}
     return {split: parts[0] for split, parts in found.items() if parts}

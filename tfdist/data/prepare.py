@@ -21,11 +21,12 @@ from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
 from tfdist.util.subprocess_call import call_in_subprocess
 
-DEFAULT_SLOT = "default"  # the cache entry for no --data-dir; every other is named by its source
+# This is the cache entry without --data-dir. Others take their source's name.
+DEFAULT_SLOT = "default"
 
 
 class Source(Protocol):
-    """A dataset on disk that has been found and not yet read."""
+    """A Source is a dataset on disk that has been found and not yet read into arrays."""
 
     @property
     def location(self) -> Path: ...
@@ -57,7 +58,7 @@ def prepare_user_dataset(
 def prepare_dataset(
     name: str, data_dir: Path | None, say: Callable[[str], None], *, download: bool = False
 ) -> PreparedData:
-    """The prepared dataset. Safe to call from many processes, and instant the second time.
+    """Prepare a dataset. This is safe to call from many processes, and instant the second time.
 
     Without `data_dir` it is downloaded if need be. With one, it is downloaded only if `download`.
     """
@@ -75,7 +76,7 @@ def prepare_dataset(
 
 
 def find_prepared(name: str, data_dir: Path | None) -> PreparedData | None:
-    """What `prepare_dataset` would return at once, or None if it has work to do. Writes nothing.
+    """Return the dataset if it is prepared already, or else None. This writes nothing.
 
     A `data_dir` that lacks the files raises the InputError that `prepare_dataset` would.
     """
@@ -100,7 +101,7 @@ def _prepare_arrays(
 
 
 def _find_source(info: DatasetInfo, data_dir: Path | None, download: bool) -> Source | None:
-    """None means that it has to be downloaded, and may be."""
+    """Find the dataset on disk, or return None if it has to be downloaded and may be."""
     with dataset_cache.reading_source():
         if data_dir is None:
             found = (tfds_source.find_tfds(info, d) for d in tfds_source.default_data_dirs())
@@ -137,9 +138,8 @@ def _prepare(
     if source is None:
         source = tfds_source.download(info, data_dir or tfds_source.download_dir(), say)
     say(f"Preparing {info.name} from {source.origin}")
-    stamps = dataset_cache.stamp(
-        source.files
-    )  # before reading, so that a change meanwhile is noticed
+    # The files are stamped before they are read, so that a change meanwhile is noticed.
+    stamps = dataset_cache.stamp(source.files)
     return dataset_cache.store(info, _slot(data_dir, source), stamps, source.origin, source.read())
 
 

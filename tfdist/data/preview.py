@@ -24,13 +24,13 @@ from tfdist.util.files import atomic_write
 CELL_INCHES = 1.05
 DPI = 110
 MAX_NAME = 14
-SYNTHETIC_LEVELS = (128.0, 48.0)  # the grey level of 0, and the levels in a deviation
+SYNTHETIC_LEVELS = (128.0, 48.0)  # These are the grey level of 0, and the levels in a deviation.
 
 Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
-class Row:
+class PreviewRow:
     name: str
     before: Pixels
     after: list[Pixels]
@@ -38,8 +38,8 @@ class Row:
 
 def preview_rows(
     spec: RunSpec, summary: DataSummary, prepared: PreparedData | None, examples: int
-) -> list[Row]:
-    """The first batch of a run with a global batch of `examples`, with normalisation undone."""
+) -> list[PreviewRow]:
+    """Return a run's first global batch of `examples` images, with normalisation undone."""
     feed = feed_for(spec, summary, prepared)
     shard = Shard(global_batch_size=examples, replicas=1, replica_ids=range(1))
     indices, _ = next(iter(feed.requests(shard, spec.seed)))
@@ -62,14 +62,14 @@ def preview_rows(
         before = list(prepared.load("train")[0][indices.numpy()])
     after = np.split(pixels(images.numpy()), examples)
     return [
-        Row(names[label] if names else f"class {label}", original, list(copies))
+        PreviewRow(names[label] if names else f"class {label}", original, list(copies))
         for label, original, copies in zip(
             labels.numpy()[:: spec.augment_copies], before, after, strict=True
         )
     ]
 
 
-def draw(rows: list[Row]) -> Figure:
+def draw(rows: list[PreviewRow]) -> Figure:
     columns = 1 + len(rows[0].after)
     size = (CELL_INCHES * columns + 0.3, CELL_INCHES * len(rows) + 0.3)
     figure = Figure(figsize=size, dpi=DPI, layout="constrained")
@@ -89,7 +89,7 @@ def draw(rows: list[Row]) -> Figure:
 
 
 def answer(request: str) -> str:
-    """For `tfdist data preview`."""
+    """Answer `tfdist data preview`: draw what the JSON request asks, and return the file's path."""
     asked = json.loads(request)
     rows = preview_rows(
         RunSpec(**asked["spec"]),
@@ -99,7 +99,8 @@ def answer(request: str) -> str:
     )
     out = Path(asked["out"])
     try:
-        with atomic_write(out) as file, warnings.catch_warnings(action="ignore"):  # missing glyphs
+        # Matplotlib warns of missing glyphs.
+        with atomic_write(out) as file, warnings.catch_warnings(action="ignore"):
             draw(rows).savefig(file, format=out.suffix[1:].lower())
     except OSError as error:
         raise InputError(

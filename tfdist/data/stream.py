@@ -1,4 +1,4 @@
-"""Which examples each replica gets at each step.
+"""Decide which examples each replica gets at each step.
 
 The stream is one shuffle of the training set after another, with nothing dropped between them.
 Step k takes positions k*G to (k+1)*G of it, for a global batch of G, and replica r takes the r-th
@@ -8,19 +8,21 @@ equal share of those. So it depends only on the seed and G, never on the strateg
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from tfdist.data.permutation import shuffled
-
-# Keeps the augmentation's random numbers apart from the shuffle's, which share the seed.
+# This keeps the augmentation's random numbers apart from the shuffle's, which share the seed.
 _AUGMENT_SALT = 2**32
 BASIC_DRAWS = 4
-_STREAMED_BLOCK = 2**12  # examples whose places are computed at once
+_STREAMED_BLOCK = 2**12  # The places of this many examples are computed at once.
+_FEISTEL_ROUNDS = 8
+_MIN_HALF_BITS = 3  # A narrower Feistel network cannot reach most orders.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shard:
-    """One worker's part of every global batch."""
+    """A Shard is one worker's part of every global batch."""
 
     global_batch_size: int
     replicas: int
@@ -31,10 +33,10 @@ class Shard:
         return self.global_batch_size // self.replicas
 
     def positions(self, steps: tf.Tensor) -> tf.Tensor:
-        """Stream positions at `steps`, one row per batch: by step, then by local replica."""
+        """Return the stream positions at `steps`, a row per batch, by step and then replica."""
         first, stop = self.replica_ids.start, self.replica_ids.stop
-        own = tf.range(first * self.batch_size, stop * self.batch_size, dtype=tf.int64)
-        return tf.reshape(steps[:, None] * self.global_batch_size + own, [-1, self.batch_size])
+        local = tf.range(first * self.batch_size, stop * self.batch_size, dtype=tf.int64)
+        return tf.reshape(steps[:, None] * self.global_batch_size + local, [-1, self.batch_size])
 
     def steps_to_cover(self, examples: int) -> int:
         return -(-examples // self.global_batch_size)
@@ -50,7 +52,7 @@ def training_indices(
     draws: int = BASIC_DRAWS,
     streamed: bool = False,
 ) -> tf.data.Dataset:
-    """Endless (example indices, uniform random draws for augmenting them), a batch at a time.
+    """Return endless batches of example indices, with uniform random draws for augmenting them.
 
     The draws have `copies` adjacent rows per example. More copies or draws leave the earlier ones
     as they were. A `streamed` order is another one, which takes no memory per example.
@@ -76,8 +78,8 @@ def training_indices(
         def uniform(salts: int, columns: int) -> tf.Tensor:
             key = _key(seed + salts * _AUGMENT_SALT, positions[0] // size)
             everyone = tf.random.stateless_uniform([copies, size, columns], key)
-            own = tf.gather(everyone, positions % size, axis=1)
-            return tf.reshape(tf.transpose(own, [1, 0, 2]), [shard.batch_size * copies, columns])
+            local = tf.gather(everyone, positions % size, axis=1)
+            return tf.reshape(tf.transpose(local, [1, 0, 2]), [shard.batch_size * copies, columns])
 
         if draws == BASIC_DRAWS:
             return indices, uniform(1, BASIC_DRAWS)
@@ -91,7 +93,10 @@ def training_indices(
 
 
 def evaluation_indices(shard: Shard, examples: int) -> tf.data.Dataset:
-    """(example indices, weights) over every example once, then again. Padding has weight 0."""
+    """Return batches of indices and weights that cover every example once, then start again.
+
+    Padding has the weight 0.
+    """
     local = len(shard.replica_ids)
 
     def batch(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -112,3 +117,33 @@ def _shuffles(examples: int, seed: int, first_epoch: tf.Tensor, count: int) -> t
 
 def _key(first: int, second: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.constant(first, tf.int64), second])
+
+
+def shuffled(positions: NDArray[np.int64], examples: int, seed: int) -> NDArray[np.int32]:
+    """Return the example at each position of a stream in which every epoch is another permutation.
+
+    It is computed for each position, and so takes no memory. The permutation is a Feistel network
+    with cycle walking (Black and Rogaway, 2002).
+    """
+    epochs, values = np.divmod(positions.astype(np.uint64).ravel(), np.uint64(examples))
+    keys = _mix(_mix(np.full_like(epochs, seed)) + epochs)
+    half = np.uint64(max(-(-(examples - 1).bit_length() // 2), _MIN_HALF_BITS))
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    # The network permutes a power of four, so it is applied again until the value is in range.
+    pending = np.arange(len(values))
+    while pending.size:
+        left, right, key = values[pending] >> half, values[pending] & mask, keys[pending]
+        for _ in range(_FEISTEL_ROUNDS):
+            key = _mix(key)
+            left, right = right, (left + _mix(key + right)) & mask
+        values[pending] = left << half | right
+        pending = pending[values[pending] >= examples]
+    return values.astype(np.int32).reshape(positions.shape)
+
+
+def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Apply the output function of SplitMix64 (Steele et al., 2014)."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)

@@ -27,15 +27,20 @@ from tfdist.util.wording import counted
 MANIFEST = "manifest.json"
 Say = Callable[[str], None]
 Finder = Callable[[DatasetInfo, Path | None, bool], Listing | None]
-"""What `DatasetInfo.reader` names. If the flag allows it, None has TFDS download the dataset."""
+"""`DatasetInfo.reader` names such a function.
+
+If its last argument allows a download, it may return None to have TFDS make one.
+"""
 
 
-class Manifest(BaseModel):
+class IndexManifest(BaseModel):
+    """An IndexManifest describes a complete index, and what was noticed while it was written."""
+
     format_version: int = index.FORMAT
     data: PreparedData
     notes: list[str]
     faults: list[str]
-    files: dict[str, tuple[int, int, str]]  # size, modification time and hash
+    files: dict[str, tuple[int, int, str]]  # Each has a size, a modification time and a hash.
 
 
 def prepare_streamed(
@@ -91,9 +96,9 @@ def _index_folder(info: DatasetInfo, listing: Listing) -> Path:
     return dataset_cache.dataset_folder(info) / f"index-{digest.hexdigest()[:16]}"
 
 
-def _look_up(folder: Path) -> Manifest | None:
+def _look_up(folder: Path) -> IndexManifest | None:
     try:
-        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        manifest = IndexManifest.model_validate_json((folder / MANIFEST).read_bytes())
         for name, (size, time, digest) in manifest.files.items():
             status = (folder / name).stat()
             touched = (status.st_size, status.st_mtime_ns) != (size, time)
@@ -101,12 +106,13 @@ def _look_up(folder: Path) -> Manifest | None:
                 return None
     except (OSError, ValueError):
         return None
-    manifest.data = manifest.data.model_copy(update={"folder": folder})  # the cache may have moved
+    # The cache may have been moved.
+    manifest.data = manifest.data.model_copy(update={"folder": folder})
     return manifest if manifest.format_version == index.FORMAT else None
 
 
-def _write_index(info: DatasetInfo, listing: Listing, folder: Path, say: Say) -> Manifest:
-    """The caller holds the dataset's lock."""
+def _write_index(info: DatasetInfo, listing: Listing, folder: Path, say: Say) -> IndexManifest:
+    """Index the listing into `folder`. The caller holds the dataset's lock."""
     say(f"Preparing {info.name} from {printable_name(listing.origin)}")
     partial = folder.with_name("index.partial")
     shutil.rmtree(partial, ignore_errors=True)
@@ -114,7 +120,7 @@ def _write_index(info: DatasetInfo, listing: Listing, folder: Path, say: Say) ->
     try:
         indexer = Indexer(listing, partial, say)
         data = indexer.run(info.name).model_copy(update={"folder": folder})
-        manifest = Manifest(
+        manifest = IndexManifest(
             data=data,
             notes=[printable_name(note) for note in dict.fromkeys(listing.notes)],
             faults=indexer.faults,
@@ -125,7 +131,7 @@ def _write_index(info: DatasetInfo, listing: Listing, folder: Path, say: Say) ->
         )
         with atomic_write(partial / MANIFEST) as file:
             file.write(manifest.model_dump_json(indent=1).encode())
-        shutil.rmtree(folder, ignore_errors=True)  # a damaged one
+        shutil.rmtree(folder, ignore_errors=True)  # A damaged index may be there.
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

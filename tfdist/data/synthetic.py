@@ -1,4 +1,4 @@
-"""Generated data that a model can learn: a coarse pattern per class, under noise."""
+"""Generate data that a model can learn: a coarse pattern per class, under noise."""
 
 import math
 
@@ -19,7 +19,7 @@ PATTERN_SIDE = 4
 def generate(
     shape: tuple[int, ...], classes: int, count: int, split: Split
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """The same images and labels on every worker and in every run, with unit variance."""
+    """Return images of unit variance and labels, the same on every worker and in every run."""
     height, width, channels = shape
     generator = np.random.default_rng([1, split == "test"])
     labels = generator.integers(classes, size=count)
@@ -36,7 +36,7 @@ def generate(
 
 
 class SyntheticFeed(Feed):
-    """A small pool kept on every device, so that only indices come from the host.
+    """A SyntheticFeed keeps a small pool on every device, so only indices come from the host.
 
     Build it in the strategy's scope.
     """

@@ -29,7 +29,7 @@ Arrays = list[NDArray[Any]]
 
 
 def answer(request: str) -> str:
-    """For `prepare_user_dataset`, in a process of its own."""
+    """Answer `prepare_user_dataset`: take a DatasetCall as JSON, and return a PreparedData."""
     return load(DatasetCall.model_validate_json(request)).model_dump_json()
 
 
@@ -56,7 +56,7 @@ def load(call: DatasetCall) -> PreparedData:
 
 
 def _call(user: UserCode, name: str, data_dir: Path | None) -> list[Any]:
-    """The splits. Seeded, so that a function which shuffles gives every host the same."""
+    """Return the function's splits, seeded so that one which shuffles gives every host the same."""
     random.seed(0)
     np.random.seed(0)
     user.get(name)
@@ -68,7 +68,7 @@ def _call(user: UserCode, name: str, data_dir: Path | None) -> list[Any]:
         parts = list(by_split({str(key): part for key, part in result.items()}).values())
     elif _is_pair(result) and all(_is_pair(part) or _is_dataset(part) for part in result):
         parts = list(result)
-    if not seeded and any(map(_is_dataset, parts)):  # it imported TensorFlow only when called
+    if not seeded and any(map(_is_dataset, parts)):  # It imported TensorFlow only when called.
         return _call(user, name, data_dir)
     return parts
 
@@ -122,7 +122,7 @@ def _flatten(name: str, value: Any) -> tuple[Structure, Arrays]:
 def _array(name: str, value: Any) -> NDArray[Any]:
     try:
         array = np.asarray(value)
-    except ValueError:  # rows of different lengths
+    except ValueError:  # The rows have different lengths.
         array = np.empty(1, object)
     if array.dtype.kind not in "biuf":
         raise InputError(
@@ -150,7 +150,7 @@ def _hold_out(name: str, arrays: Arrays) -> tuple[Arrays, Arrays]:
 
 
 def _classes(labels: Arrays) -> int:
-    """How many there are, if the labels are class numbers or one-hot rows. Otherwise 0."""
+    """Count the classes if the labels are class numbers or one-hot rows, and otherwise return 0."""
     both = np.concatenate(labels)
     if both.ndim > 2 or both.min() < 0 or both.max() >= MAX_CLASSES or (both % 1).any():
         return 0

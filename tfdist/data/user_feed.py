@@ -1,4 +1,4 @@
-"""Feeds of arrays in any structure: the user's own, or generated to fit the user's model."""
+"""Feed arrays in any structure: the user's, or ones generated to fit the user's model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +16,10 @@ from tfdist.spec.user_facts import Example, Field
 
 
 def generate_like(example: Example, count: int, split: Split) -> list[NDArray[Any]]:
-    """Noise, the same on every worker. Fractions lie in 0..1, where every stock loss is finite."""
+    """Return noise that is the same on every worker.
+
+    Fractions lie between 0 and 1, where every stock loss is finite.
+    """
     generator = np.random.default_rng([2, split == "test"])
 
     def noise(field: Field) -> NDArray[Any]:
@@ -28,7 +31,10 @@ def generate_like(example: Example, count: int, split: Split) -> list[NDArray[An
 
 
 def as_batch(example: Example, tensors: Sequence[tf.Tensor]) -> tuple[Any, Any]:
-    """Inputs and labels as the model and the loss take them. Bytes become numbers of their kind."""
+    """Arrange inputs and labels as the model and the loss take them.
+
+    Bytes become float32 in the inputs, and int64 in the labels.
+    """
     count = len(example.inputs.fields)
     inputs = [tf.cast(t, tf.float32) if t.dtype == tf.uint8 else t for t in tensors[:count]]
     labels = [tf.cast(t, tf.int64) if t.dtype == tf.uint8 else t for t in tensors[count:]]
@@ -36,7 +42,7 @@ def as_batch(example: Example, tensors: Sequence[tf.Tensor]) -> tuple[Any, Any]:
 
 
 class UserFeed(Feed):
-    """The user's arrays, held in host memory. Only a built-in model gets them normalised."""
+    """A UserFeed holds the user's arrays on the host, and normalises them for built-in models."""
 
     def __init__(
         self, spec: RunSpec, summary: DataSummary, prepared: PreparedData, example: Example
@@ -72,7 +78,7 @@ class UserFeed(Feed):
 
 
 class GeneratedFeed(Feed):
-    """A small pool on every device, as for synthetic images. Build it in the strategy's scope."""
+    """A GeneratedFeed keeps a pool of noise on every device. Build it in the strategy's scope."""
 
     def __init__(self, spec: RunSpec, summary: DataSummary, example: Example) -> None:
         super().__init__(spec, summary)

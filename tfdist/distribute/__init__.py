@@ -1,1 +1,1 @@
-"""The strategy factory: mirrored, multi-worker and Horovod behind one protocol."""
+"""This package puts every distribution strategy behind one protocol, and builds one by name."""

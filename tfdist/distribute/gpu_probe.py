@@ -1,4 +1,4 @@
-"""Print how many GPUs TensorFlow can use. Run as a subprocess, so that planning stays light."""
+"""Print how many GPUs TensorFlow can use. Planning runs this as a subprocess, to stay light."""
 
 import tensorflow as tf
 

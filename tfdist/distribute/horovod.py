@@ -1,4 +1,4 @@
-"""Horovod: one process per replica."""
+"""Train through Horovod, with one process per replica."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from tfdist.results.record import Collective
 
 _FUSION_THRESHOLD = "HOROVOD_FUSION_THRESHOLD"
 _CYCLE_TIME = "HOROVOD_CYCLE_TIME"
-# On CPUs, Horovod's own thread takes its time from the gradients: it wakes every millisecond, and
+# On CPUs, Horovod's thread takes its time from the gradients: it wakes every millisecond, and
 # under Open MPI it spins while it waits.
 _SHARING_A_CORE = {_CYCLE_TIME: "5", "OMPI_MCA_mpi_yield_when_idle": "1"}
 
@@ -70,7 +70,7 @@ class Horovod(Strategy):
     def all_reduce(self, gradients: Sequence[PerReplica]) -> list[PerReplica]:
         if self.workers == 1:
             return list(gradients)
-        # One op per tensor, so that Horovod can fuse and send each as soon as it exists.
+        # With one op per tensor, Horovod can fuse and send each as soon as it exists.
         return [self._sum(index, gradient) for index, gradient in enumerate(gradients)]
 
     def broadcast(self, variables: Sequence[tf.Variable]) -> None:
@@ -102,7 +102,7 @@ class Horovod(Strategy):
         partial = path.with_name(f".{path.name}.partial")
         hvd.start_timeline(str(partial))
         yield
-        hvd.stop_timeline()  # returns once the file is closed
+        hvd.stop_timeline()  # This returns once the file is closed.
         if self.rank == 0 and partial.exists():
             partial.replace(path)
 
@@ -128,11 +128,12 @@ class Horovod(Strategy):
         compression = getattr(hvd.Compression, self.setup.spec.compression)
         # Horovod would cast where it sends from. On the GPU it is faster, and halves the copies.
         with self.scope():
-            sent, own_dtype = compression.compress(gradient)
+            sent, original_dtype = compression.compress(gradient)
             total = hvd.allreduce(
                 sent,
                 op=hvd.Sum,
                 device_dense=self._sending_device,
-                name=f"gradient_{index}_{'x'.join(map(str, gradient.shape))}",  # for the timeline
+                # The timeline shows this name.
+                name=f"gradient_{index}_{'x'.join(map(str, gradient.shape))}",
             )
-            return compression.decompress(total, own_dtype)
+            return compression.decompress(total, original_dtype)

@@ -1,4 +1,4 @@
-"""A script that loads Horovod on behalf of processes that must not import TensorFlow.
+"""Load Horovod on behalf of processes that must not import TensorFlow.
 
 `describe` prints what it was built with. `sum FOLDER` is one rank of the self-test.
 """
@@ -33,7 +33,7 @@ def sum_ranks(folder: Path) -> None:
     hvd.init()
     devices = {"gloo" if hvd.gloo_enabled() else "mpi": "/CPU:0"}
     gpus = tf.config.list_physical_devices("GPU")
-    if hvd.nccl_built() and len(gpus) >= hvd.size():  # NCCL refuses two ranks on one GPU
+    if hvd.nccl_built() and len(gpus) >= hvd.size():  # NCCL refuses two ranks on one GPU.
         gpu = gpus[hvd.local_rank()]
         tf.config.set_visible_devices(gpu, "GPU")
         tf.config.experimental.set_memory_growth(gpu, True)

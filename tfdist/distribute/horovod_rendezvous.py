@@ -1,4 +1,4 @@
-"""Horovod's Gloo rendezvous, served by rank 0 where no horovodrun does it."""
+"""Serve Horovod's Gloo rendezvous from rank 0, where no horovodrun does it."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ from tfdist.util.network import LOOPBACK, reach
 
 def join_rendezvous() -> None:
     """Return once the rendezvous is up. Horovod itself would give up on it within seconds."""
-    if not os.environ.pop(SERVE_RENDEZVOUS, None):  # Horovod starts once in a process
+    if not os.environ.pop(SERVE_RENDEZVOUS, None):  # Horovod starts once in a process.
         return
     # Every rank checks Horovod, so that none waits for a rank 0 that has failed.
     bind = rendezvous_server_factory()
@@ -21,5 +21,5 @@ def join_rendezvous() -> None:
         server = bind((host if host == LOOPBACK.address else "", port))
         threading.Thread(target=server.serve_forever, args=(60,), daemon=True).start()
         return
-    while reach([(host, port)])[0]:  # the supervisor ends this wait at --startup-timeout
+    while reach([(host, port)])[0]:  # The supervisor ends this wait at --startup-timeout.
         time.sleep(0.1)

@@ -1,4 +1,4 @@
-"""MirroredStrategy: every replica in one process."""
+"""Train through MirroredStrategy, with every replica in one process."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from tfdist.distribute.strategy import StrategySetup
 from tfdist.results.record import Collective
 
 _REDUCTIONS: dict[str, Callable[[int], Any]] = {
-    "": lambda _: None,  # TensorFlow's default, which is CollectiveAllReduce
+    "": lambda _: None,  # TensorFlow's default is CollectiveAllReduce.
     "nccl": tf.distribute.NcclAllReduce,
     "hierarchical": tf.distribute.HierarchicalCopyAllReduce,
     "one-device": lambda _: tf.distribute.ReductionToOneDevice(),
@@ -40,7 +40,7 @@ class Mirrored(NativeStrategy):
         packs: dict[str, float | int | str] = {"num_packs": self._num_packs}
         if any(op.type == "NcclAllReduce" for op in graph.get_operations()):
             return Collective(name="nccl", settings=packs)
-        # The other two are plain copies and additions, with no op of their own to look for.
+        # The other two are plain copies and additions, with no special op to look for.
         if self.setup.variant == "hierarchical":
             return Collective(name="hierarchical-copy", settings=packs)
         return Collective(name="one-device")

@@ -1,4 +1,4 @@
-"""MultiWorkerMirroredStrategy: one process per task of the cluster in TF_CONFIG.
+"""Train through MultiWorkerMirroredStrategy, with one process per task in TF_CONFIG.
 
 No collective has a time-out: TensorFlow gives each call two threads that sleep through all of it,
 so a fast run would use up the machine's threads. The supervisor ends a run that waits too long.
@@ -16,9 +16,9 @@ from tfdist.data.tensorflow_internals import heartbeat_timeout
 from tfdist.distribute.native import NativeStrategy
 from tfdist.distribute.strategy import StrategySetup
 
-# TensorFlow numbers its own collective groups from 1.
+# TensorFlow numbers its collective groups from 1.
 _HOST_GROUP_KEY = 1_000_000
-# What the supervisor gets to act before TensorFlow does, and the longest pause worth asking for.
+# The supervisor gets this long to act before TensorFlow does. No longer pause is worth asking for.
 _HEAD_START_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 7 * 24 * 3600
 
@@ -55,7 +55,7 @@ class MultiWorker(NativeStrategy):
         table[self.rank] = values
         if self.workers == 1:
             return table
-        # Summing rows that are zero elsewhere keeps them in rank order, which TensorFlow's own
+        # Summing rows that are zero elsewhere keeps them in rank order, which TensorFlow's
         # gather does not promise. A group of hosts keeps this off the GPUs and out of NCCL.
         with tf.device(self._host):
             total = tf.raw_ops.CollectiveReduceV2(
@@ -78,7 +78,7 @@ class MultiWorker(NativeStrategy):
     def _from_chief(self, value: NDArray[Any]) -> NDArray[Any]:
         if self.workers == 1 or not value.size:
             return value
-        # As 32-bit words, since the op takes only some types.
+        # The value travels as 32-bit words, since the op takes only some types.
         words = np.frombuffer(value.tobytes() + bytes(-value.nbytes % 4), np.int32)
         with tf.device(self._host):
             if self.rank == 0:
@@ -90,7 +90,7 @@ class MultiWorker(NativeStrategy):
         return np.frombuffer(received.numpy(), value.dtype, value.size).reshape(value.shape)
 
     def _next_exchange(self) -> dict[str, Any]:
-        """The arguments of a collective among the hosts."""
+        """Return the arguments of the next collective among the hosts."""
         self._exchanges += 1
         return {
             "group_size": self.workers,

@@ -1,4 +1,4 @@
-"""What the two tf.distribute strategies have in common."""
+"""Implement what the two tf.distribute strategies have in common."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -48,7 +48,7 @@ class NativeStrategy(Strategy):
         return list(self.native.extended.batch_reduce_to("SUM", pairs, options))
 
     def broadcast(self, variables: Sequence[tf.Variable]) -> None:
-        # One at a time and through the hosts, so that no device needs room for a second copy.
+        # Each goes singly through the hosts, so that no device needs room for a second copy.
         for variable in variables if self.replicas > 1 else ():
             copies = self.local(variable)
             value = self._from_chief(copies[0].numpy())
@@ -60,7 +60,7 @@ class NativeStrategy(Strategy):
         reductions = [op for op in operations if op.type == "CollectiveReduceV2"]
         if not reductions:
             return Collective(name="none")
-        # TensorFlow's rule (AssignCollectiveType): NCCL only when hinted and on GPUs, else a ring.
+        # TensorFlow (AssignCollectiveType) uses NCCL only if hinted and on GPUs, else a ring.
         hinted = reductions[0].get_attr("communication_hint").lower() == b"nccl"
         nccl = hinted and self.setup.on_gpu and tf.test.is_built_with_cuda()
         return Collective(
@@ -72,7 +72,7 @@ class NativeStrategy(Strategy):
         )
 
     def _from_chief(self, value: NDArray[Any]) -> NDArray[Any]:
-        """The chief's `value`, which has the same shape and type as this worker's."""
+        """Return the chief's `value`, which has the same shape and type as this worker's."""
         return value
 
     def _choose_pack_bytes(self, gradients: Sequence[PerReplica]) -> int:

@@ -1,1 +1,1 @@
-"""Keras models and their tuned layers."""
+"""This package builds Keras models, runs them on tuned CPU kernels and counts their layers."""

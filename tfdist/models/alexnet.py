@@ -1,4 +1,4 @@
-"""AlexNet (Krizhevsky et al., 2012), in its two groups.
+"""Build AlexNet (Krizhevsky et al., 2012), with its two groups.
 
 The groups are two towers of ordinary convolutions, as in the paper, so they run on the same
 kernels as every other model. Keras would compile a grouped convolution with XLA on CPUs.
@@ -7,8 +7,8 @@ kernels as every other model. Keras would compile a grouped convolution with XLA
 import keras
 from keras import layers
 
+from tfdist.models.classic_layers import conv, wide_classifier
 from tfdist.models.custom_layers import LocalResponseNorm
-from tfdist.models.plain_layers import conv, wide_classifier
 
 
 def alexnet(images: keras.KerasTensor, classes: int) -> keras.KerasTensor:

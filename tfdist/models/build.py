@@ -1,13 +1,18 @@
-"""Build a registered model."""
+"""Build a registered model, or the model that a job trains."""
 
 from pkgutil import resolve_name
 
 import keras
 
+from tfdist.models import user_model
 from tfdist.models.custom_layers import ReplicaDropout
+from tfdist.models.keras_internals import check_keras
 from tfdist.models.tuned_model import TunedModel
+from tfdist.spec.job import Job
 from tfdist.spec.loops.builtin_loop import Kernels
 from tfdist.spec.models import MODELS
+from tfdist.usercode.importer import UserCode
+from tfdist.util.errors import TfdistError
 
 
 def build_model(
@@ -19,11 +24,11 @@ def build_model(
     bn_momentum: float = 0.9,
     rank: int = 0,
 ) -> keras.Model:
-    """A model from normalised float32 NHWC images to float32 logits, under any dtype policy.
+    """Build a model from normalised float32 NHWC images to float32 logits, under any dtype policy.
 
     Both kinds of kernels use the same layers, so after the same `keras.utils.set_random_seed`
     they have the same weights, in the same order and under the same names.
-    A worker passes its `rank`, so that Horovod's replicas get different dropout masks.
+    A worker passes its `rank`, so that replicas outside tf.distribute get different dropout masks.
     """
     images = keras.Input(input_shape, dtype="float32", name="images")
     logits = resolve_name(MODELS[name].builder)(images, classes)
@@ -40,7 +45,7 @@ def build_model(
 
 
 def last_gammas(model: keras.Model) -> list[keras.Variable]:
-    """The scale of the batch norm that ends each residual branch. Empty if there is none.
+    """Return the scale of the batch norm that ends each residual branch, if there are any.
 
     A projection shortcut ends in a batch norm too, so the branch is told by being the deeper.
     """
@@ -59,3 +64,29 @@ def last_gammas(model: keras.Model) -> list[keras.Variable]:
         if ends_branch and isinstance(last, keras.layers.BatchNormalization) and last.scale:
             gammas.append(last.gamma)
     return gammas
+
+
+def model_for(job: Job, rank: int) -> keras.Model:
+    """Build the job's model, and make its dtype policy Keras's global one.
+
+    Call it in the strategy's scope.
+    """
+    check_keras()
+    if not (job.user_model and job.spec.has_user_model):
+        return build_model(
+            job.spec.model,
+            job.input_shape,
+            job.data.classes,
+            kernels=job.tuning.kernels,
+            bn_momentum=job.spec.bn_momentum,
+            rank=rank,
+        )
+    facts, user = job.user_model, UserCode(job.user_model.code)
+    model = user_model.create(user, job.spec, facts.given_inputs, facts.given_classes, job.seed)
+    user_model.finish_building(model, facts.example.inputs)
+    for name, digest in user.modules().items():
+        if facts.modules.get(name, digest) != digest:
+            raise TfdistError(f"{name} has changed since the study began.", "Start it again.")
+    user_model.separate_draws(model, rank, job.seed)
+    keras.mixed_precision.set_global_policy(user_model.policy_of(model))
+    return model

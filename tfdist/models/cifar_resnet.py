@@ -1,11 +1,11 @@
-"""The CIFAR-10 ResNets of He et al. (2015), section 4.2, with parameter-free shortcuts."""
+"""Build the CIFAR-10 ResNets of He et al. (2015), section 4.2, with parameter-free shortcuts."""
 
 from functools import partial
 
 import keras
 from keras import layers
 
-from tfdist.models.subsample import PaddedShortcut
+from tfdist.models.custom_layers import PaddedShortcut
 
 
 def _conv_bn(x: keras.KerasTensor, filters: int, stride: int, name: str) -> keras.KerasTensor:

@@ -1,4 +1,4 @@
-"""A small convolutional network.
+"""Build a small convolutional network.
 
 It has no batch norm and no dropout, so its training does not depend on how a batch is split.
 Nor has it ReLU or max pooling, whose kinks would turn a rounding difference into another gradient.

@@ -1,4 +1,7 @@
-"""Layers that Keras lacks. `in_stock_parts` writes each one out for `export.plain_model`."""
+"""Define the layers that Keras lacks.
+
+Each one's `in_stock_parts` writes it out in stock layers, for `plain_model`.
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ from tfdist.models.keras_internals import next_dropout_seed
 
 
 class LocalResponseNorm(keras.layers.Layer):
-    """Krizhevsky et al.'s x / (k + alpha * sum of squares over five channels) ** 0.75."""
+    """This is Krizhevsky et al.'s x / (k + alpha * sum of squares over five channels) ** 0.75."""
 
     RADIUS = 2
     BETA = 0.75
@@ -38,9 +41,10 @@ class LocalResponseNorm(keras.layers.Layer):
 
 
 def replica_offset(rank: int, dtype: tf.DType) -> tf.Tensor:
-    """What to add to a seed to make it this replica's own. Its second number counts the calls.
+    """Return what to add to a seed so that this replica draws other numbers than the rest.
 
-    The worker's `rank` is the replica's number where tf.distribute does not know it: under Horovod.
+    The second number is 0, since that part of a seed counts the calls. Outside a tf.distribute
+    strategy, the worker's `rank` is the replica's number.
     """
     replica = rank
     if tf.distribute.has_strategy() and (context := tf.distribute.get_replica_context()):
@@ -49,13 +53,13 @@ def replica_offset(rank: int, dtype: tf.DType) -> tf.Tensor:
 
 
 class ReplicaDropout(keras.layers.Dropout):
-    """Dropout with a mask of its own on every replica.
+    """This dropout layer draws a different mask on every replica.
 
     Replicas share the stock layer's random state, so they would all drop the same units.
     """
 
     rank = 0
-    """The worker's."""
+    """This is the worker's rank, which `build_model` sets."""
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:
@@ -66,3 +70,20 @@ class ReplicaDropout(keras.layers.Dropout):
 
     def in_stock_parts(self, x: keras.KerasTensor) -> keras.KerasTensor:
         return keras.layers.Dropout(self.rate, name=self.name)(x)
+
+
+class PaddedShortcut(keras.layers.Layer):
+    """This is He et al.'s shortcut A. It keeps every second pixel, and adds channels of zeros."""
+
+    strides = (2, 2)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return _double_channels(x[:, ::2, ::2])
+
+    def in_stock_parts(self, x: keras.KerasTensor) -> keras.KerasTensor:
+        return _double_channels(keras.layers.MaxPooling2D(1, self.strides, name=self.name)(x))
+
+
+def _double_channels(x: tf.Tensor) -> tf.Tensor:
+    half = x.shape[-1] // 2
+    return keras.ops.pad(x, [(0, 0), (0, 0), (0, 0), (half, half)])

@@ -14,7 +14,7 @@ from tfdist.spec.models import BLOCKS
 
 @dataclass(frozen=True)
 class _Reach:
-    """Along one axis: the input pixels that a unit sees, and the distance to the next unit."""
+    """A _Reach holds, for one axis, the input pixels that a unit sees and the gap to the next."""
 
     field: int = 1
     jump: int = 1
@@ -24,7 +24,10 @@ class _Reach:
 
 
 def dissect(subject: Subject) -> Anatomy:
-    """Weights get shapes and no values, so any size is quick. This resets Keras's global state."""
+    """Count the layers of a built-in model or block. This resets Keras's global state.
+
+    Weights get shapes and no values, so any size is quick.
+    """
     assert subject.input_shape
     try:
         with keras.StatelessScope(initialize_variables=False):
@@ -39,7 +42,8 @@ def dissect(subject: Subject) -> Anatomy:
             subject=subject, input_shapes=[subject.input_shape], layers=layer_facts(model)
         )
     finally:
-        keras.utils.clear_session(free_memory=False)  # or the next model would fill those weights
+        # Otherwise the next model would fill those weights.
+        keras.utils.clear_session(free_memory=False)
 
 
 def layer_facts(model: keras.Model) -> list[LayerFacts]:
@@ -73,7 +77,7 @@ def layer_facts(model: keras.Model) -> list[LayerFacts]:
 
 
 def answer(request: str) -> str:
-    """For `tfdist inspect`."""
+    """Answer `tfdist inspect`: take a Subject as JSON, and return its Anatomy as JSON."""
     return dissect(Subject.model_validate_json(request)).model_dump_json()
 
 
@@ -86,7 +90,7 @@ def _count(weights: list[keras.Variable]) -> int:
 
 
 def _windows(layer: layers.Layer) -> list[tuple[int, int]]:
-    """The window and the stride, down and across."""
+    """Return the layer's window and stride, first down and then across."""
     if isinstance(
         layer, layers.Flatten | layers.GlobalAveragePooling2D | layers.GlobalMaxPooling2D
     ):

@@ -1,14 +1,17 @@
-"""Inception modules, GoogLeNet (Szegedy et al., 2014) and Inception V3, with no auxiliary heads."""
+"""Build Inception modules, GoogLeNet (Szegedy et al., 2014) and Inception V3.
+
+Neither network has its auxiliary heads.
+"""
 
 from collections.abc import Sequence
 
 import keras
 from keras import layers
 
+from tfdist.models.classic_layers import conv, dense
 from tfdist.models.custom_layers import LocalResponseNorm, ReplicaDropout
-from tfdist.models.plain_layers import conv, dense
 
-# Table 1 of the paper, in the order of `reduced_module`'s filters. Pooling precedes each stage.
+# This is the paper's table 1, in the order of `reduced_module`. Pooling precedes each stage.
 _STAGES = (
     {"3a": (64, 96, 128, 16, 32, 32), "3b": (128, 128, 192, 32, 96, 64)},
     {
@@ -25,7 +28,7 @@ _STAGES = (
 def naive_module(
     x: keras.KerasTensor, filters: Sequence[int], name: str = "module"
 ) -> keras.KerasTensor:
-    """`filters` are those of the 1×1, 3×3 and 5×5 branches."""
+    """Apply an Inception module whose 1×1, 3×3 and 5×5 branches have these `filters`."""
     branches = [
         conv(count, size, f"{name}_{size}x{size}")(x)
         for count, size in zip(filters, (1, 3, 5), strict=True)
@@ -36,7 +39,11 @@ def naive_module(
 def reduced_module(
     x: keras.KerasTensor, filters: Sequence[int], name: str = "module"
 ) -> keras.KerasTensor:
-    """`filters`: 1×1; reduction and 3×3; reduction and 5×5; projection after the pool."""
+    """Apply an Inception module with 1×1 reductions.
+
+    `filters` counts those of the 1×1 branch, the 3×3's reduction, the 3×3, the 5×5's reduction, the
+    5×5 and the projection after the pool.
+    """
     one, before_three, three, before_five, five, after_pool = filters
     branches = [
         conv(one, 1, f"{name}_1x1")(x),
@@ -61,7 +68,10 @@ def googlenet(images: keras.KerasTensor, classes: int) -> keras.KerasTensor:
 
 
 def inception_v3(images: keras.KerasTensor, classes: int) -> keras.KerasTensor:
-    """Keras's own. Its layers are numbered by the process, so a second copy has other names."""
+    """Apply Keras's Inception V3.
+
+    Its layers are numbered across the process, so a second copy has other names.
+    """
     body = keras.applications.InceptionV3(
         include_top=False, weights=None, input_tensor=images, input_shape=images.shape[1:]
     )

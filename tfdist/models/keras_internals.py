@@ -135,7 +135,7 @@ def next_dropout_seed(layer: keras.layers.Dropout) -> tf.Tensor:
 def use_for_unseeded_draws(model: keras.Model, generator: keras.random.SeedGenerator) -> None:
     """Serve keras.random calls that give no seed from `generator`, and make it the model's.
 
-    Keras would keep one for each thread, and tf.distribute traces each replica in its own thread.
+    Keras would keep one for each thread, and tf.distribute traces each replica in a new thread.
     """
     _replace(*_GLOBAL_GENERATOR, lambda: generator)
     model._seed_generators.append(generator)

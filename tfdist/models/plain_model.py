@@ -1,4 +1,4 @@
-"""A trained model as plain Keras can load it."""
+"""Convert a trained model into one that plain Keras can load."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import keras
 
 
 def plain_model(model: keras.Model) -> keras.Model:
-    """A float32 copy in stock layers, which loads from a .keras file in safe mode without tfdist.
+    """Return a float32 copy in stock layers, whose .keras file loads in safe mode without tfdist.
 
     Call it outside the strategy's scope. It takes normalised images and gives logits.
     """

@@ -1,6 +1,6 @@
-"""ResNet-50 with the layers, names and weight order of `keras.applications.ResNet50`.
+"""Build ResNet-50 with the layers, names and weight order of `keras.applications.ResNet50`.
 
-Keras's own builder refuses images under 32 pixels, and Fashion-MNIST's have 28.
+Keras's builder refuses images under 32 pixels, and Fashion-MNIST's have 28.
 """
 
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import keras
 from keras import layers
 
-# For each stage: the bottleneck's filters, the number of blocks and the first block's stride.
+# Each stage has its bottleneck's filters, its number of blocks and its first block's stride.
 _STAGES = {"conv2": (64, 3, 1), "conv3": (128, 4, 2), "conv4": (256, 6, 2), "conv5": (512, 3, 2)}
 
 

@@ -6,13 +6,12 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from tfdist.models.batch_norm import normalize
-from tfdist.models.convolution import convolve
-from tfdist.models.subsample import PaddedShortcut, padded_shortcut
+from tfdist.models.cpu_kernels import convolve, normalize, padded_shortcut
+from tfdist.models.custom_layers import PaddedShortcut
 
 
 class TunedModel(keras.Model):
-    """A functional model that keeps its layers and weights, and changes only how they are run.
+    """A TunedModel is a functional model that changes only how its layers are computed.
 
     It has one input and one output, and no layer is called twice.
     """
@@ -33,7 +32,7 @@ class TunedModel(keras.Model):
 
 
 def _norms_after_convs(model: keras.Model) -> dict[layers.Conv2D, layers.BatchNormalization]:
-    """The convolutions whose output goes straight to a batch norm, and nowhere else."""
+    """Map each convolution whose output goes only to a batch norm to that batch norm."""
     readers = defaultdict(list)
     for layer in model.layers:
         for tensor in keras.tree.flatten(layer.input):

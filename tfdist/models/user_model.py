@@ -20,14 +20,17 @@ _LOAD_IT_YOURSELF = (
     "If it has layers, lambdas or a loss of your own, give --model a function that imports them "
     "and returns keras.saving.load_model(...)."
 )
-# Far from the steps by which a generator's state moves, so that no replica repeats another's draws.
+# This is far from the steps of a generator's state, so that no replica repeats another's draws.
 _REPLICA_STRIDE = 1_000_003
 
 
 def create(
     user: UserCode, spec: RunSpec, inputs: Structure | None, classes: int | None, seed: int
 ) -> keras.Model:
-    """It starts as it would in a script that calls `keras.utils.set_random_seed(seed)` first."""
+    """Call the user's model function, or load their .keras file.
+
+    A function's model starts as in a script that calls `keras.utils.set_random_seed(seed)` first.
+    """
     if is_keras_file(spec.model):
         return _load(user, spec)
     if isinstance(user.get(spec.model), keras.Model):
@@ -50,7 +53,7 @@ def _load(user: UserCode, spec: RunSpec) -> keras.Model:
             "Save it again with Keras 3's model.save().",
         )
     with user.blamed(f"loading {spec.model}", _LOAD_IT_YOURSELF):
-        # Not compiled, which would bring the optimizer's state onto every device.
+        # Compiling here would bring the optimizer's state onto every device.
         model = keras.saving.load_model(user.model_file, compile=False, safe_mode=True)
         if not spec.loss and (loss := keras_internals.saved_loss(user.model_file)):
             model.compile(optimizer=None, **keras.saving.deserialize_keras_object(loss))
@@ -58,21 +61,21 @@ def _load(user: UserCode, spec: RunSpec) -> keras.Model:
 
 
 def finish_building(model: keras.Model, inputs: Structure) -> None:
-    """A subclassed model makes its weights only when it is first called."""
+    """Call a model that is not functional once, since only then does it make its weights."""
     if not isinstance(model, keras.Function):
         kinds = {"uint8": "float32"}
         model(inputs.map(lambda f: tf.zeros((2, *f.shape), kinds.get(f.dtype, f.dtype))))
 
 
 def policy_of(model: keras.Model) -> str:
-    """What its layers compute in, whatever was asked for."""
-    # Not the containers, which take the global policy even when they are loaded from a file.
+    """Return the dtype policy that the model's layers really have, whatever was asked for."""
+    # Containers are left out, since they take the global policy even when loaded from a file.
     names = {layer.dtype_policy.name for layer in all_layers(model) if direct_weights(layer)}
     return max((name for name in names if name.startswith("mixed_")), default="float32")
 
 
 def separate_draws(model: keras.Model, rank: int, seed: int) -> None:
-    """Give each replica its own dropout masks and noise, from state that all of them share."""
+    """Give each replica different dropout masks and noise, from state that all of them share."""
     # Unseeded keras.random calls use this one. As a part of the model, checkpoints hold it too.
     unseeded = keras.random.SeedGenerator(seed, name="unseeded")
     keras_internals.use_for_unseeded_draws(model, unseeded)
@@ -83,7 +86,7 @@ def separate_draws(model: keras.Model, rank: int, seed: int) -> None:
 
 
 def obstacles(model: keras.Model) -> Iterator[tuple[str, str]]:
-    """What tfdist's step would silently train otherwise than Keras does, each with its fix."""
+    """Yield, each with its fix, what tfdist's step would silently train otherwise than Keras."""
     for method in ("train_step", "compute_loss"):
         if not getattr(type(model), method).__module__.startswith("keras."):
             yield (

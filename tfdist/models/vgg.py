@@ -1,11 +1,11 @@
-"""Configurations D and E of Simonyan and Zisserman (2014)."""
+"""Build VGG's configurations D and E (Simonyan and Zisserman, 2014)."""
 
 from functools import partial
 
 import keras
 from keras import layers
 
-from tfdist.models.plain_layers import conv, wide_classifier
+from tfdist.models.classic_layers import conv, wide_classifier
 
 _FILTERS = (64, 128, 256, 512, 512)
 

@@ -1,4 +1,4 @@
-"""What `tfdist inspect` asks and is told. It must not import TensorFlow."""
+"""Declare what `tfdist inspect` asks about a model, and what it is told."""
 
 import math
 from pathlib import Path
@@ -14,16 +14,16 @@ FLOAT_BYTES = 4
 
 
 class Subject(BaseModel):
-    """A model with its `classes`, a block with its `numbers`, or the user's own model."""
+    """A Subject is a model with its `classes`, a block with its `numbers`, or the user's model."""
 
     name: str
     input_shape: tuple[int, ...] | None = None
-    """None only for the user's model, which may know its own or have several inputs."""
+    """Only the user's model may have None here: it may know its shape, or have several inputs."""
     classes: int | None = None
     numbers: tuple[int, ...] = ()
     code_dir: Path | None = None
     data: PreparedData | None = None
-    """What the user's model takes its inputs and classes from."""
+    """The user's model takes its inputs and classes from this dataset."""
 
     @property
     def is_users(self) -> bool:
@@ -31,7 +31,7 @@ class Subject(BaseModel):
 
 
 class LayerFacts(BaseModel):
-    """Counts are for one example."""
+    """A LayerFacts holds one layer's counts for one example."""
 
     name: str
     type: str
@@ -42,7 +42,7 @@ class LayerFacts(BaseModel):
     parameters_without_biases: int
     macs: int
     receptive_field: int | None
-    """The longer side, in pixels of the padded input. None in the user's model."""
+    """This is the longer side, in pixels of the padded input. It is None in the user's model."""
 
 
 class Anatomy(BaseModel):
@@ -72,7 +72,7 @@ class Anatomy(BaseModel):
         }
 
     def memory(self, batch_size: int, precision: Precision) -> dict[str, int]:
-        """Bytes on one device under SGD with momentum, without any library's work space.
+        """Estimate the bytes on one device under SGD with momentum, without any work space.
 
         Every layer's output is kept for the backward pass, during which the gradients of one
         layer's input and output exist at a time.

@@ -1,4 +1,4 @@
-"""How options name the user's code. Only text is looked at, so a record opens anywhere."""
+"""Recognise how options name the user's code. Only text is read, so a record opens anywhere."""
 
 import re
 
@@ -14,7 +14,7 @@ def is_function(name: str) -> bool:
 
 
 def file_and_function(name: str) -> tuple[str, str] | None:
-    """The two parts of FILE.py:function, which options turn into module:function."""
+    """Split FILE.py:function into its two parts, or return None for any other name."""
     match = _FUNCTION_IN_FILE.fullmatch(name.strip())
     return (match[1], match[2]) if match else None
 
@@ -42,6 +42,6 @@ def refuse_near_miss(flag: str, name: str) -> None:
 
 
 def slug(name: str) -> str:
-    """Safe in a folder's name, and in a Slurm job's."""
+    """Return a short form of `name` that is safe in the name of a folder or a Slurm job."""
     last = name.rpartition("/")[2].removesuffix(".keras")
     return re.sub(r"\W+", "_", last, flags=re.ASCII)[-_LONGEST_SLUG:]

@@ -1,4 +1,4 @@
-"""The real datasets that tfdist knows. Planning reads this, so it imports nothing heavy."""
+"""List the real datasets that tfdist knows. Planning reads this, so it imports nothing heavy."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,30 +7,30 @@ from pathlib import Path
 
 from tfdist.util.errors import InputError, suggest
 
-LARGE_SIDE = 224  # what large images, and those of mixed sizes, are cropped to
+LARGE_SIDE = 224  # Large images, and those of mixed sizes, are cropped to this.
 TFDS_PREFIX = "tfds:"
 _TFDS_NAME = re.compile(r"[a-z]\w{0,99}(/\w[\w.=+-]{0,99})?", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetInfo:
-    """What is known about a dataset before any of it is on disk."""
+    """A DatasetInfo holds what is known about a dataset before any of it is on disk."""
 
     name: str
-    shape: tuple[int, int, int]  # height, width, channels
+    shape: tuple[int, int, int]  # These are height, width and channels.
     classes: int
-    train_size: int  # of the published set; a user's own files may hold fewer
+    train_size: int  # Both sizes are the published ones. A user's files may hold fewer.
     test_size: int
-    reader: str  # the module that reads the original files; see `originals.Reader`
-    aliases: tuple[str, ...] = ()  # other names for the folder or archive that holds those files
-    first_labels: tuple[int, ...] = ()  # of the published training file; tells look-alikes apart
-    streamed: bool = False  # then `reader` is "module:function"; see `streamed.Finder`
-    published: bool = True  # if not, the sizes above only stand in during a dry run
-    by_hand: str = ""  # how to supply it, if it cannot be downloaded
+    reader: str  # This module reads the original files; see `originals.Reader`.
+    aliases: tuple[str, ...] = ()  # The files' folder or archive may have one of these names.
+    first_labels: tuple[int, ...] = ()  # The training file starts so, unlike its look-alikes.
+    streamed: bool = False  # If so, `reader` is "module:function"; see `streamed.Finder`.
+    published: bool = True  # If not, the sizes above only stand in during a dry run.
+    by_hand: str = ""  # This says how to supply a dataset that cannot be downloaded.
 
     @property
     def tfds_name(self) -> str:
-        """With its configuration after a slash, if one was chosen."""
+        """Return the name in TFDS, with its configuration after a slash if one was chosen."""
         return self.name.removeprefix(TFDS_PREFIX)
 
 
@@ -108,7 +108,10 @@ DATASETS: dict[str, DatasetInfo] = {
 
 
 def dataset_info(name: str) -> DatasetInfo:
-    """A registered dataset, or one of TFDS's: `tfds:NAME`, or just NAME if TFDS comes with it."""
+    """Look up a registered dataset, or one of TFDS's.
+
+    The second is named `tfds:NAME`, or just NAME if TFDS comes with it.
+    """
     bare = name.removeprefix(TFDS_PREFIX)
     if bare in DATASETS:
         return DATASETS[bare]
@@ -122,7 +125,7 @@ def dataset_info(name: str) -> DatasetInfo:
 
 
 def _comes_with_tfds(name: str) -> bool:
-    """Judged by its files, since importing it takes seconds."""
+    """Tell from TFDS's files whether it has this dataset, since importing it takes seconds."""
     package = find_spec("tensorflow_datasets")
     if not (package and package.origin):
         return False

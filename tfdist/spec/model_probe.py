@@ -1,4 +1,4 @@
-"""Have a node try the user's model, in a process of its own."""
+"""Declare the request with which a node tries the user's model, in a separate process."""
 
 from pydantic import BaseModel
 
@@ -11,6 +11,6 @@ class ModelProbe(BaseModel):
     spec: RunSpec
     code: CodeFiles
     data: PreparedData | None
-    """None for synthetic data."""
+    """This is the dataset to try the model on, or None for synthetic data."""
     usual: tuple[tuple[int, ...], int] | None = None
-    """A built-in model's input shape and classes."""
+    """These are the default input shape and number of classes, if the model is built in."""

@@ -1,11 +1,11 @@
-"""The models tfdist knows. Planning reads this table, so it must not import TensorFlow."""
+"""List the models that tfdist knows. Planning reads this, so it imports no framework."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What is known about a model without building it.
+    """A ModelInfo holds what is known about a model without building it.
 
     `builder` is "module:function". The function takes the symbolic images and the number of
     classes, and returns the logits. It uses only Keras layers, and calls each of them once.
@@ -41,7 +41,7 @@ def _cifar_resnet(name: str, learning_rate: float = 0.1) -> ModelInfo:
 
 @dataclass(frozen=True)
 class BlockInfo:
-    """A part of a network that can be inspected and not trained.
+    """A BlockInfo describes a part of a network that can be inspected and not trained.
 
     `builder` takes the symbolic input and the numbers that the flag `option` gives.
     """
@@ -70,7 +70,7 @@ BLOCKS = {
         (32, 32, 256),
     ),
     "conv_stack": BlockInfo(
-        "tfdist.models.plain_layers:conv_stack",
+        "tfdist.models.classic_layers:conv_stack",
         "--kernel-sizes",
         (5, 5, 5),
         "the side of each kernel",

@@ -1,4 +1,4 @@
-"""A dataset as workers read it: plain arrays or an index in a folder, which need no TFDS."""
+"""Describe a dataset as workers read it: plain arrays or an index, which need no TFDS."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ Examples = tuple[NDArray[np.uint8], NDArray[np.int32]]
 
 
 class PreparedData(BaseModel):
-    """Where a prepared dataset is on this host, and what it holds."""
+    """A PreparedData says where a prepared dataset is on this host, and what it holds."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -26,24 +26,22 @@ class PreparedData(BaseModel):
     classes: int
     train_size: int
     test_size: int
-    mean: tuple[float, ...]  # per channel, of the training pixels, on the 0..255 scale
-    std: tuple[float, ...]  # likewise, and never 0
-    fingerprint: str  # of the examples alone, so equal on every host and at every path
+    mean: tuple[float, ...]  # Each channel's training pixels have this mean, from 0 to 255.
+    std: tuple[float, ...]  # These are their deviations, which are never 0.
+    fingerprint: str  # This hashes only the examples, so it is equal on every host and path.
     origin: str
-    streamed: bool = False  # `folder` holds an index of encoded images, and no arrays to `load`
-    own_size: bool = True  # False for large or mixed sizes, which are cropped to `shape`
-    unreadable: int = 0  # images that were left out
-    example: Example | None = (
-        None  # of the user's own dataset, whose arrays `load_user_arrays` gives
-    )
+    streamed: bool = False  # If so, `folder` holds an index of images, and no arrays to `load`.
+    own_size: bool = True  # If not, the images are large or mixed, and are cropped to `shape`.
+    unreadable: int = 0  # This many images were left out.
+    example: Example | None = None  # Only the user's dataset has this, and `load_user_arrays`.
 
     def load(self, split: Split) -> Examples:
-        """NHWC images and their labels, memory-mapped so that workers on a host share one copy."""
+        """Return NHWC images and labels, memory-mapped so that a host's workers share one copy."""
         images, labels = array_paths(self.folder, split)
         return np.load(images, mmap_mode="r"), np.load(labels, mmap_mode="r")
 
     def load_user_arrays(self, split: Split) -> list[NDArray[Any]]:
-        """An array for each input, and then for each label."""
+        """Return the user's arrays: one for each input, and then one for each label."""
         fields = (*self.example.inputs.fields, *self.example.labels.fields) if self.example else ()
         paths = (user_array_path(self.folder, split, index) for index in range(len(fields)))
         return [np.load(path, mmap_mode="r") for path in paths]
@@ -54,19 +52,19 @@ def user_array_path(folder: Path, split: Split, index: int) -> Path:
 
 
 def array_paths(folder: Path, split: Split) -> tuple[Path, Path]:
-    """The files that hold a split's images and labels."""
+    """Return the files that hold a split's images and labels."""
     return folder / f"{split}-images.npy", folder / f"{split}-labels.npy"
 
 
 class DataSummary(Stored):
     shape: tuple[int, ...]
-    """As stored, before any resizing. Of several inputs, the first."""
+    """This is an example's shape before any resizing, or that of the first of several inputs."""
     classes: int
-    """0 where the labels are not classes."""
+    """This is the number of classes, or 0 if the labels are not classes."""
     train_size: int
     test_size: int
     fingerprint: str
-    """A hash of the examples, so that the same files at another path are the same data.
+    """This hashes the examples, so that the same files at another path are the same data.
 
     After a + comes a hash of the user's model and loss, so whatever keeps data apart does them too.
     """

@@ -1,4 +1,4 @@
-"""What planning learns of the user's model and data, and tells the workers."""
+"""Declare what planning learns of the user's model and data, and tells the workers."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,17 +16,17 @@ class _Frozen(BaseModel):
 
 
 class Field(_Frozen):
-    """One array of an example."""
+    """A Field describes one array of an example."""
 
     name: str = ""
     shape: tuple[int, ...]
     dtype: str
     values: int = 0
-    """In generated data, whole numbers below this. With 0, fractions."""
+    """Generated data holds whole numbers below this, or fractions if it is 0."""
 
 
 class Structure(_Frozen):
-    """An example's inputs, or its labels."""
+    """A Structure describes an example's inputs, or its labels."""
 
     kind: Literal["one", "list", "dict"] = "one"
     fields: tuple[Field, ...]
@@ -36,7 +36,7 @@ class Structure(_Frozen):
         return cls(fields=(Field(shape=tuple(shape), dtype=dtype, values=values),))
 
     def pack(self, parts: Sequence[Any]) -> Any:
-        """One part for each field, arranged as the user's model takes them."""
+        """Arrange one part for each field as the user's model takes them."""
         if self.kind == "dict":
             return {field.name: part for field, part in zip(self.fields, parts, strict=True)}
         return list(parts) if self.kind == "list" else parts[0]
@@ -46,7 +46,7 @@ class Structure(_Frozen):
 
     @property
     def image_shape(self) -> tuple[int, ...] | None:
-        """If it could be an image. A plain grid is one with a single channel."""
+        """Return the shape as an image's, or None if it is none. A plain grid has one channel."""
         shape = self.fields[0].shape
         return (*shape, 1)[:3] if self.kind == "one" and len(shape) in (2, 3) else None
 
@@ -60,10 +60,10 @@ class Example(_Frozen):
 
 
 class Scoring(_Frozen):
-    """How to read a classifier's output."""
+    """A Scoring says how to read a classifier's output."""
 
     width: int
-    """1 for a binary classifier with a single unit."""
+    """This counts the output units, of which a binary classifier may have just one."""
     probabilities: bool
 
 
@@ -71,7 +71,7 @@ class CodeFile(_Frozen):
     path: Path
     digest: str
     imported: bool
-    """It is False for the rest of a package, which comes along in case it is imported by name."""
+    """This is False for the rest of a package, which comes along in case it is imported later."""
 
 
 class CodeFiles(_Frozen):
@@ -92,22 +92,22 @@ def digest_of(facts: Any) -> str:
 
 
 class UserModel(_Frozen):
-    """A model or a loss of the user's, as a trial on the data found it."""
+    """A UserModel holds what trying the user's model or loss on the data has shown."""
 
     code: CodeFiles
     modules: dict[str, str]
     fingerprint: str
     given_inputs: Structure | None
     given_classes: int | None
-    """These two are what the model function is called with."""
+    """The model function is called with `given_inputs` and this number of classes."""
     example: Example
     generated: bool
-    """Synthetic data is to be made after `example`, since images and classes would not fit."""
+    """If so, synthetic data is made to fit `example`, since images and classes would not."""
     scoring: Scoring | None
     probabilities: bool
-    """Whether it ends in a softmax or a sigmoid."""
+    """This says whether the model ends in a softmax or a sigmoid."""
     has_loss: bool
-    """If not, the loss is cross-entropy."""
+    """This says whether the user gave a loss. The default is cross-entropy."""
     policy: str
     compiles: bool
-    """Whether every layer allows XLA."""
+    """This says whether every layer allows XLA."""

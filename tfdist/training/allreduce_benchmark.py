@@ -10,7 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfdist.distribute.strategy import HOST, PerReplica, Strategy
-from tfdist.models.job_model import model_for
+from tfdist.models.build import model_for
 from tfdist.results.diagnostics import Reduction
 from tfdist.spec.job import Job
 from tfdist.spec.options.extra_measurements import SMALLEST_MESSAGE_BYTES

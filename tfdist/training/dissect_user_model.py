@@ -36,7 +36,7 @@ Shape = tuple[int, ...]
 
 
 def answer(request: str) -> str:
-    """For `tfdist inspect`."""
+    """Answer `tfdist inspect`: take a Subject as JSON, and return its Anatomy as JSON."""
     return dissect_user_model(Subject.model_validate_json(request)).model_dump_json()
 
 
@@ -60,7 +60,7 @@ def dissect_user_model(subject: Subject) -> Anatomy:
 
 
 def _example(model: keras.Model, subject: Subject, given: Structure | None) -> Any:
-    """A batch of one, of zeros, arranged as the model takes it."""
+    """Return a batch of one example of zeros, arranged as the model takes it."""
     name, shape, tensors = subject.name, subject.input_shape, getattr(model, "inputs", None)
     if subject.data or not tensors:
         inputs = given or Structure.one(DEFAULT_SHAPE, "float32")
@@ -82,8 +82,8 @@ def _example(model: keras.Model, subject: Subject, given: Structure | None) -> A
 
 
 def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
-    """A row for each call of a layer. Every weight is counted once, where it is first used."""
-    model(example, training=False)  # builds it, which may call layers too
+    """Return a row for each call of a layer. Each weight is counted where it is first used."""
+    model(example, training=False)  # This builds it, which may call layers too.
     uncounted = {id(weight): weight for weight in model.weights}
     facts: list[LayerFacts] = []
 
@@ -99,7 +99,7 @@ def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
     for layer in {id(layer): layer for layer in _smallest_layers(model)}.values():
         layer.call = watched(layer, layer.call)
     model(example, training=False)
-    if uncounted:  # those that a layer holds beside its inner layers
+    if uncounted:  # A layer holds these beside its inner layers.
         rest = _row(model, list(uncounted.values()), [], [])
         facts.insert(0, rest.model_copy(update={"name": "other weights"}))
     return facts
@@ -136,7 +136,7 @@ def _row(
 
 
 def _macs(layer: layers.Layer, taken: tf.Tensor, given: tf.Tensor) -> int:
-    """The weights of its kernels, times the positions at which each is used."""
+    """Count multiply-adds: the weights of the layer's kernels, times the positions of their use."""
     layer = layer.layer if isinstance(layer, layers.TimeDistributed) else layer
     channels = 1 if getattr(layer, "data_format", None) == "channels_first" else -1
     if isinstance(layer, _DIRECT):

@@ -1,4 +1,4 @@
-"""The gradient stage of a step, on one replica."""
+"""Compute one replica's gradients, which is the first stage of a step."""
 
 from typing import Any
 
@@ -10,14 +10,14 @@ from tfdist.data.stream import Shard
 from tfdist.training.loss_scale import LossScale
 from tfdist.training.objective import Objective, penalty
 
-# This replica's share of each measure's mean, the loss first, and of each gradient.
+# These are a replica's share of each measure's mean, the loss first, and of each gradient.
 Shares = tuple[tf.Tensor, list[tf.Tensor]]
 
 
 def training_batches(
     feed: Feed, shard: Shard, seed: int, first_step: int, micro_batches: int
 ) -> tf.data.Dataset:
-    """The stream, with each replica's batch as a stack of micro-batches if there are several.
+    """Return the stream, with each replica's batch as a stack of micro-batches if it has several.
 
     A micro-batch is exactly what one device of a cluster that many times as large would get.
     """
@@ -34,7 +34,10 @@ def training_batches(
 
 
 class Gradients:
-    """`examples` is the number in one update over all replicas, augmented copies included."""
+    """Calling a Gradients returns one replica's share of an update's measures and gradients.
+
+    `examples` is the number in one update over all replicas, augmented copies included.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class Gradients:
         loss_scale: LossScale | None = None,
     ) -> None:
         self.model = model
-        # A .keras file brings its own precision, whatever was asked for.
+        # A .keras file keeps its saved precision, whatever was asked for.
         half = keras.mixed_precision.global_policy().compute_dtype == "float16"
         self.loss_scale = loss_scale or (LossScale() if half else None)
         self.measures = ("loss", *(objective.score_names if scored else ()))
@@ -69,7 +72,7 @@ class Gradients:
             return index + 1, tf.nest.map_structure(tf.add, sums, shares)
 
         zeros = (tf.zeros(len(self.measures)), [tf.zeros(w.shape) for w in self._weights])
-        # One iteration at a time, or the activations of several would be held at once.
+        # Parallel iterations would hold the activations of several micro-batches at once.
         result: tuple[Any, Shares] = tf.while_loop(
             lambda index, _: index < self._micro_batches, add_one, (0, zeros), parallel_iterations=1
         )
@@ -85,7 +88,7 @@ class Gradients:
             losses = self._objective.losses(labels, outputs, training=True)
             if tf.is_tensor(added := penalty(self.model)):
                 losses += added
-            # Over the whole update, so that the sum over replicas and micro-batches is the mean.
+            # Dividing by the whole update makes the sum over replicas and micro-batches the mean.
             loss = tf.reduce_sum(losses) / self._examples
             scaled = loss * self.loss_scale.scale if self.loss_scale else loss
         scores = self._objective.scores(labels, outputs) if len(self.measures) > 1 else []

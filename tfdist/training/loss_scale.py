@@ -1,16 +1,19 @@
-"""Loss scaling. Keras's own cannot serve, since it looks for overflow on the first replica only."""
+"""Scale the loss for fp16.
+
+Keras's loss scaling cannot serve, since it looks for overflow on the first replica only.
+"""
 
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-# Keras's defaults.
+# These are Keras's defaults.
 INITIAL_LOSS_SCALE = 2.0**15
 GROWTH_STEPS = 2000
 
 
 class LossScale:
-    """Dynamic loss scaling for fp16. Build it in the strategy's scope."""
+    """A LossScale adjusts the loss's scale during training. Build it in the strategy's scope."""
 
     def __init__(self) -> None:
         self.scale = tf.Variable(INITIAL_LOSS_SCALE, trainable=False)
@@ -23,7 +26,7 @@ class LossScale:
         }
 
     def unscale(self, summed: Sequence[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor]:
-        """The true gradients and whether they are finite; also adjusts the scale.
+        """Return the unscaled gradients and whether they are finite, and adjust the scale.
 
         They must be summed already. An overflow on any replica is then seen by all of them,
         so all skip the same update and keep the same scale.

@@ -1,4 +1,4 @@
-"""What training minimises, and what it reports besides."""
+"""Define the loss that training minimises, and the scores that it reports besides."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -14,7 +14,7 @@ from tfdist.usercode.importer import UserCode
 
 
 class Objective(Protocol):
-    """Both methods give one float32 per example, and must compile under XLA."""
+    """An Objective gives one float32 loss and score per example, and must compile under XLA."""
 
     @property
     def score_names(self) -> tuple[str, ...]: ...
@@ -22,16 +22,16 @@ class Objective(Protocol):
     def losses(self, labels: tf.Tensor, outputs: tf.Tensor, *, training: bool) -> tf.Tensor: ...
 
     def scores(self, labels: tf.Tensor, outputs: tf.Tensor) -> list[tf.Tensor]:
-        """In the order of `score_names`."""
+        """Return each example's scores, in the order of `score_names`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classification:
-    """Cross-entropy of logits, with top-1 and top-5 accuracy."""
+    """This objective is the cross-entropy of logits, scored by top-1 and top-5 accuracy."""
 
     classes: int
     smoothing: float = 0.0
-    """In training only, so that validation losses compare across recipes."""
+    """Labels are smoothed in training only, so that validation losses compare across recipes."""
     deterministic: bool = False
 
     @property
@@ -47,18 +47,18 @@ class Classification:
         return -tf.reduce_sum(targets * tf.nn.log_softmax(outputs), axis=1)
 
     def scores(self, labels: tf.Tensor, outputs: tf.Tensor) -> list[tf.Tensor]:
-        own = tf.gather(outputs, labels, batch_dims=1)[:, None]
+        of_label = tf.gather(outputs, labels, batch_dims=1)[:, None]
         earlier = tf.range(self.classes, dtype=labels.dtype) < labels[:, None]
         # Ties go to the lower class, as in argmax, and a NaN is never behind. in_top_k would
         # call a model right whose logits are all equal.
-        behind = (outputs < own) | ((outputs == own) & ~earlier)
+        behind = (outputs < of_label) | ((outputs == of_label) & ~earlier)
         ahead = tf.reduce_sum(tf.cast(~behind, tf.float32), axis=1)
         return [tf.cast(ahead < k, tf.float32) for k in (1, 5)[: len(self.score_names)]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class UserObjective:
-    """For the user's model, loss or labels. Without a `loss` it is cross-entropy.
+    """This objective serves the user's model, loss or labels. By default it is cross-entropy.
 
     A `loss` is known only for a whole batch, so every example is given the batch's.
     """
@@ -91,7 +91,7 @@ class UserObjective:
         )
 
     def _logits(self, outputs: tf.Tensor) -> tf.Tensor:
-        """One for each class, so two for a single unit."""
+        """Return a logit for each class, which makes two for a single output unit."""
         assert self.scoring
         single, values = self.scoring.width == 1, tf.cast(outputs, tf.float32)
         if self.scoring.probabilities:
@@ -110,21 +110,21 @@ def _ids(labels: tf.Tensor) -> tf.Tensor:
 
 
 def penalty(model: keras.Model) -> tf.Tensor | float:
-    """What regularisers and `add_loss` add to the mean loss of the batch that was just run."""
+    """Return what regularisers and `add_loss` add to the mean loss of the batch that just ran."""
     terms = [tf.reduce_sum(tf.cast(term, tf.float32)) for term in model.losses]
     return tf.add_n(terms) if terms else 0.0
 
 
 def make_objective(job: Job, model: keras.Model) -> Objective:
-    spec, own = job.spec, job.user_model
+    spec, facts = job.spec, job.user_model
     recipe: dict[str, Any] = {
         "smoothing": spec.label_smoothing,
         "deterministic": spec.deterministic,
     }
-    if own:
+    if facts:
         stop_scaling_by_replicas()
-        loss = find_loss(model, spec.loss, UserCode(own.code), logits=not own.probabilities)
-        return UserObjective(loss=loss, scoring=own.scoring, **recipe)
+        loss = find_loss(model, spec.loss, UserCode(facts.code), logits=not facts.probabilities)
+        return UserObjective(loss=loss, scoring=facts.scoring, **recipe)
     if spec.has_user_dataset:
         scoring = Scoring(width=job.data.classes, probabilities=False)
         return UserObjective(loss=None, scoring=scoring, **recipe)

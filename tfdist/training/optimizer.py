@@ -1,5 +1,7 @@
-"""The update stage. Keras's optimizers cannot serve: under a strategy they always sum the
-gradients themselves."""
+"""Update the weights, which is the last stage of a step.
+
+Keras's optimizers cannot serve: under a strategy they always sum the gradients themselves.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,13 +11,13 @@ import tensorflow as tf
 
 from tfdist.spec.run_spec import RunSpec
 
-# Keras's defaults.
+# These are Keras's defaults.
 ADAM_BETA_2 = 0.999
 ADAM_EPSILON = 1e-7
 
 
 class Optimizer(ABC):
-    """Build it in the strategy's scope. `variables` is its state, by name."""
+    """An Optimizer keeps its state by name in `variables`. Build it in the strategy's scope."""
 
     def __init__(self, weights: Sequence[tf.Variable], spec: RunSpec) -> None:
         self.variables: dict[str, tf.Variable] = {}
@@ -50,7 +52,7 @@ class Optimizer(ABC):
 
 
 class MomentumSGD(Optimizer):
-    """velocity = momentum * velocity + gradient; weight -= rate * velocity.
+    """This computes velocity = momentum * velocity + gradient, then weight -= rate * velocity.
 
     The rate stays outside the velocity, so a change of rate needs no momentum correction.
     """
@@ -79,7 +81,7 @@ class MomentumSGD(Optimizer):
 
 
 class Lars(MomentumSGD):
-    """You, Gitman and Ginsburg (2017): each kernel's gradient is scaled to the kernel's norm.
+    """LARS (You, Gitman and Ginsburg, 2017) scales each kernel's gradient to the kernel's norm.
 
     Biases and batch norm take plain SGD steps, since they start at or near zero.
     """
@@ -96,7 +98,7 @@ class Lars(MomentumSGD):
 
 
 class Adam(Optimizer):
-    """As Keras computes it. Weight decay is part of the gradient, so this is not AdamW."""
+    """This is Adam as Keras computes it. Weight decay joins the gradient, so it is not AdamW."""
 
     def __init__(self, weights: Sequence[tf.Variable], spec: RunSpec) -> None:
         super().__init__(weights, spec)
@@ -130,5 +132,8 @@ def _is_kernel(weight: tf.Variable) -> bool:
 
 
 def _unless_skipped(enabled: tf.Tensor | None, value: Any, neutral: Any) -> tf.Tensor:
-    """Neutral values instead of a branch, whose condition a GPU must send to the host."""
+    """Return `value`, or `neutral` if the update is skipped.
+
+    This avoids a branch, whose condition a GPU would have to send to the host.
+    """
     return tf.convert_to_tensor(value) if enabled is None else tf.where(enabled, value, neutral)

@@ -1,4 +1,4 @@
-"""The files that the chief writes of a trained model."""
+"""Write the files of a trained model, which only the chief does."""
 
 import shutil
 import tempfile
@@ -27,7 +27,7 @@ def save_outputs(job: Job, model: keras.Model) -> None:
 
 
 def _by_path(model: keras.Model) -> dict[str, Any]:
-    """Paths can repeat in a model of the user's. The later ones then get their position."""
+    """Return the weights by path. A path that repeats, as a user's may, gets its position added."""
     arrays: dict[str, Any] = {}
     for index, weight in enumerate(model.weights):
         arrays[f"{weight.path}:{index}" if weight.path in arrays else weight.path] = weight.numpy()
@@ -35,7 +35,7 @@ def _by_path(model: keras.Model) -> dict[str, Any]:
 
 
 def _from_pixels(job: Job, model: keras.Model) -> keras.Model:
-    """With the dataset's normalisation in front, which the file's user could not otherwise know."""
+    """Put the dataset's normalisation in front, since whoever loads the file cannot know it."""
     if not job.prepared or (job.spec.has_user_model and job.spec.has_user_dataset):
         return model
     pixels = keras.Input(job.input_shape, dtype="float32", name="pixels")

@@ -1,4 +1,4 @@
-"""The inputs and labels on which the user's model is tried: their form, and one batch."""
+"""Work out the form of the inputs and labels that the user's model is tried on, and a batch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,14 +16,17 @@ from tfdist.training.user_loss import UserLoss
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError
 
-# Unlike most widths, so that labels of the wrong shape do not broadcast by luck.
+# This is unlike most widths, so that labels of the wrong shape do not broadcast by luck.
 BATCH = 7
 DEFAULT_SHAPE = (32, 32, 3)
 DEFAULT_CLASSES = 10
 
 
 def model_arguments(probe: ModelProbe, user: UserCode) -> tuple[Structure | None, int | None]:
-    """On synthetic data, a function keeps its own defaults unless flags say otherwise."""
+    """Return the inputs and the number of classes that the model function is called with.
+
+    On synthetic data, a function keeps its defaults unless flags say otherwise.
+    """
     spec, data = probe.spec, probe.data
 
     def needs(name: str) -> bool:
@@ -41,7 +44,7 @@ def model_arguments(probe: ModelProbe, user: UserCode) -> tuple[Structure | None
 
 
 def inputs_of(model: keras.Model, given: Structure | None, name: str) -> Structure:
-    """What to generate for it."""
+    """Return the form of the synthetic inputs that the model takes."""
     if not (tensors := getattr(model, "inputs", None)):
         return given or Structure.one(DEFAULT_SHAPE, "float32")
     if given and len(tensors) == 1 and len(tensors[0].shape) == 4:
@@ -75,11 +78,11 @@ def labels_of(probe: ModelProbe) -> Structure:
 
 
 def labels_for(outputs: Any, loss: UserLoss | None, classes: int | None) -> Structure:
-    """What to generate for these outputs."""
+    """Return the form of the synthetic labels that suit these outputs and this loss."""
     fields = []
-    for own, _, _, output in (loss or UserLoss(None, None, ())).terms(None, outputs):
-        shape, name = tuple(output.shape[1:]), loss_name(own) if own else "sparse"
-        if shape == (1,) and own and "binary" in name:
+    for output_loss, _, _, output in (loss or UserLoss(None, None, ())).terms(None, outputs):
+        shape, name = tuple(output.shape[1:]), loss_name(output_loss) if output_loss else "sparse"
+        if shape == (1,) and output_loss and "binary" in name:
             fields.append(Field(shape=(), dtype="int64", values=2))
         elif shape and "sparse" in name and (shape[-1] > 1 or classes):
             fields.append(Field(shape=shape[:-1], dtype="int64", values=classes or shape[-1]))
@@ -89,14 +92,17 @@ def labels_for(outputs: Any, loss: UserLoss | None, classes: int | None) -> Stru
 
 
 def sample_batch(probe: ModelProbe, example: Example) -> tuple[Any, Any]:
-    """Of the user's data, the rows with the extreme ids, which a table too small would refuse."""
+    """Return a batch of inputs and labels to try the model on.
+
+    Of the user's data it takes the rows with the extreme ids, which a small table would refuse.
+    """
     data, arrays = probe.data, generate_like(example, BATCH, "train")
     if data and data.example:
-        own = data.load_user_arrays("train")
-        whole = [array.reshape(len(array), -1) for array in own if array.dtype == np.int64]
+        stored = data.load_user_arrays("train")
+        whole = [array.reshape(len(array), -1) for array in stored if array.dtype == np.int64]
         rows = [row for a in whole for row in (a.max(axis=1).argmax(), a.min(axis=1).argmin())]
         rows += [index % data.train_size for index in range(BATCH - len(rows))]
-        images, arrays = arrays[0], [array[rows] for array in own]
+        images, arrays = arrays[0], [array[rows] for array in stored]
         if probe.spec.needs_images:
             arrays[0] = np.resize(images, (len(rows), *images.shape[1:]))
     return as_batch(example, [tf.constant(array) for array in arrays])

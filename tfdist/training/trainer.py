@@ -10,8 +10,7 @@ import tensorflow as tf
 from tfdist.data.choose_feed import make_feed
 from tfdist.data.stream import Shard
 from tfdist.distribute.strategy import Strategy
-from tfdist.models.build import last_gammas
-from tfdist.models.job_model import model_for
+from tfdist.models.build import last_gammas, model_for
 from tfdist.results.checkpoint import Progress
 from tfdist.results.record import Epoch, Window
 from tfdist.spec.job import Job

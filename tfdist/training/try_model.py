@@ -28,6 +28,7 @@ _GIVE_A_LOSS = "Compile it with a loss, or give --loss a name such as mse, or pk
 
 
 def answer(request: str) -> str:
+    """Answer planning: take a ModelProbe as JSON, and return a UserModel as JSON."""
     return try_out(ModelProbe.model_validate_json(request)).model_dump_json()
 
 
@@ -106,7 +107,7 @@ def _scoring(
     loss: UserLoss | None,
     probabilities: bool,
 ) -> Scoring | None:
-    """None for a model that is not a classifier."""
+    """Return how to score the model's output, or None if it is not a classifier."""
     shape = labels.fields[0].shape
     flat = tf.is_tensor(outputs) and outputs.shape.rank == 2 and len(shape) < 2
     width = outputs.shape[1] if flat and classes else 0
@@ -142,14 +143,14 @@ def _take_a_step(
             loss = measure(inputs, labels, True)
         return list(tape.gradient(loss, [weight.value for weight in model.trainable_variables]))
 
-    measure(inputs, labels, True)  # eagerly, where an error comes with the user's line
+    measure(inputs, labels, True)  # Run eagerly, an error comes with the user's line.
     traced = tf.function(gradients, autograph=False).get_concrete_function(inputs, labels)
     if all(gradient is None for gradient in traced.structured_outputs):
         raise InputError(
             f"the loss has no gradient for any weight of {probe.spec.model}.",
             "Compute it from the model's output, without argmax or rounding.",
         )
-    if probe.spec.epochs:  # validation ends on a smaller batch
+    if probe.spec.epochs:  # Validation ends on a smaller batch.
         any_batch = tf.nest.map_structure(
             lambda t: tf.TensorSpec((None, *t.shape[1:]), t.dtype), (inputs, labels)
         )

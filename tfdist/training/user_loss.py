@@ -1,4 +1,4 @@
-"""The user's loss: the compiled model's, or the one that --loss names."""
+"""Find and compute the user's loss: the compiled model's, or the one that --loss names."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ from tfdist.util.errors import InputError, suggest
 
 
 class UserLoss:
-    """The mean over one batch, as Keras computes it, summed over the model's outputs."""
+    """A UserLoss computes a batch's mean loss as Keras does, summed over the model's outputs."""
 
     def __init__(self, losses: Any, weights: Any, names: Sequence[str]) -> None:
         self._losses = keras.tree.map_structure(_as_object, losses)
@@ -34,7 +34,7 @@ class UserLoss:
         return [loss for loss in keras.tree.flatten(self._losses) if loss is not None]
 
     def terms(self, labels: Any, outputs: Any) -> list[tuple[Any, float, Any, tf.Tensor]]:
-        """Each output, after its loss, its weight and its labels."""
+        """Return the loss, weight, labels and tensor of each output."""
         named = isinstance(outputs, Mapping)
         tensors = [outputs[key] for key in sorted(outputs)] if named else tf.nest.flatten(outputs)
         names = sorted(outputs) if named else self._names or [""] * len(tensors)
@@ -48,7 +48,10 @@ class UserLoss:
 def find_loss(
     model: keras.Model, name: str | None, user: UserCode, *, logits: bool
 ) -> UserLoss | None:
-    """`logits` is whether the output is, which a cross-entropy given by its name has to be told."""
+    """Return the loss that `name` gives, or else the compiled model's, or else None.
+
+    `logits` says whether the model gives logits, which a named cross-entropy has to be told.
+    """
     names = output_names(model)
     if name:
         return UserLoss(user.get(name) if is_function(name) else _named(name, logits), None, names)

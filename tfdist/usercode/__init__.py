@@ -1,1 +1,1 @@
-"""The user's own code: naming it, finding it, keeping a copy and calling it."""
+"""This package finds the user's code, keeps a copy of it and calls it."""

@@ -21,7 +21,10 @@ _LONGEST_MESSAGE = 900
 
 
 class UserCode:
-    """Also an import hook: the user's modules come first, and nothing else in their folder does."""
+    """A UserCode imports and calls the user's functions, and reports their errors.
+
+    It is also an import hook: the user's modules come first, and nothing else in their folder does.
+    """
 
     def __init__(self, code: CodeFiles) -> None:
         self.model_file = copy_folder(code) / MODEL_FILE
@@ -31,7 +34,7 @@ class UserCode:
             name.partition("/")[0].removesuffix(".py") for name in code.files if name != MODEL_FILE
         }
         self._packages = set(self._local)
-        sys.dont_write_bytecode = True  # it would go stale after an edit within the same second
+        sys.dont_write_bytecode = True  # Bytecode goes stale after an edit in the same second.
         sys.meta_path.insert(0, self)
         sys.path += self._folders
 
@@ -39,7 +42,7 @@ class UserCode:
         return PathFinder.find_spec(name, self._folders) if name in self._local else None
 
     def get(self, reference: str) -> Any:
-        """What "pkg.module:name" names."""
+        """Import and return what "pkg.module:name" names."""
         name, _, attribute = reference.partition(":")
         top = name.partition(".")[0]
         if top in sys.stdlib_module_names:
@@ -59,12 +62,15 @@ class UserCode:
         try:
             return reduce(getattr, attribute.split("."), module)
         except AttributeError:
-            own = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == name]
-            fix = suggest(attribute, own) if own else "It defines no function at all."
+            defined = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == name]
+            fix = suggest(attribute, defined) if defined else "It defines no function at all."
             raise InputError(f"{name} has no function {attribute}.", fix) from None
 
     def call(self, reference: str, known: Mapping[str, Any], wants: Mapping[str, str]) -> Any:
-        """Call it with those of `known` that it takes. `wants` has fixes for missing ones."""
+        """Call the named function with those of the `known` arguments that it takes.
+
+        `wants` holds the fix for each argument that it may need and not get.
+        """
         function = self.get(reference)
         if not callable(function):
             raise InputError(
@@ -82,11 +88,12 @@ class UserCode:
             return function(**arguments)
 
     def takes(self, reference: str, name: str) -> inspect.Parameter | None:
+        """Return the named function's parameter called `name`, or None if it has none."""
         function = self.get(reference)
         return inspect.signature(function).parameters.get(name) if callable(function) else None
 
     def modules(self) -> dict[str, str]:
-        """The digest of each of the user's modules that has been imported, installed ones too."""
+        """Return the digest of each of the user's imported modules, installed ones too."""
         return {
             name: file_digest(Path(file))
             for name, module in list(sys.modules.items())
@@ -96,7 +103,7 @@ class UserCode:
 
     @contextmanager
     def blamed(self, doing: str, fix: str = "") -> Iterator[None]:
-        """Turn whatever is raised into an InputError that shows the user's own line."""
+        """Turn whatever is raised into an InputError that shows the line in the user's code."""
         try:
             yield
         except (TfdistError, MemoryError):
@@ -113,20 +120,20 @@ class UserCode:
         if isinstance(error, SyntaxError) and error.text:
             return f"\n  {error.filename}, line {error.lineno}:\n    {error.text.strip()}"
         frames = traceback.walk_tb(error.__traceback__)
-        own = [
+        user_frames = [
             (frame, line)
             for frame, line in frames
             if self._is_users(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
         ]
-        if not own:
+        if not user_frames:
             return ""
-        (last,) = traceback.StackSummary.extract(own[-1:])
+        (last,) = traceback.StackSummary.extract(user_frames[-1:])
         return f"\n  {last.filename}, line {last.lineno}, in {last.name}:\n    {last.line}"
 
     def _is_users(self, module: str, file: str) -> bool:
         top = module.partition(".")[0]
         if top in ("tfdist", "keras", "tensorflow", "__main__"):
-            return False  # the record has their versions
-        # By its top-level name, since a virtual environment may lie in the user's folder too.
+            return False  # The record has their versions.
+        # The top-level name decides, since a virtual environment may lie in the user's folder too.
         starts = tuple(f"{folder}/{top}{end}" for folder in self._folders for end in ("/", ".py"))
         return top in self._packages or file.startswith(starts)

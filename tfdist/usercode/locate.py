@@ -15,7 +15,10 @@ MAX_MODULES = 5000
 
 
 def locate(names: Iterable[str | None], code_dir: Path | None) -> CodeFiles:
-    """The files behind these options' values. A module that is not found may yet be installed."""
+    """Find and cache the local files behind these option values.
+
+    A module that is not found is no error, since it may be installed.
+    """
     if code_dir and not code_dir.is_dir():
         raise InputError(f"--code-dir {code_dir} is not a folder.", "Name the one with your code.")
     roots = tuple(dict.fromkeys(filter(None, (code_dir, Path.cwd()))))
@@ -58,7 +61,7 @@ def _closure(modules: list[str], roots: Sequence[Path]) -> dict[str, Path]:
 
 
 def _files_of(module: str, roots: Sequence[Path]) -> dict[str, Path]:
-    """The local files that importing `module` runs."""
+    """Return the local files that importing `module` runs."""
     parts = module.split(".")
     if parts[0] in sys.stdlib_module_names or parts[0] == "tfdist":
         return {}
@@ -72,7 +75,7 @@ def _imports(path: Path, package: list[str]) -> Iterator[str]:
     try:
         tree = ast.parse(path.read_bytes())
     except (OSError, SyntaxError, ValueError):
-        return  # importing it will say what is wrong
+        return  # Importing it will say what is wrong.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -28,13 +28,13 @@ def relying_on(package: str, name: str) -> Iterator[None]:
         yield
     except (ImportError, AttributeError, LookupError, TypeError, ValueError) as error:
         title, requirement = TESTED_VERSIONS[package]
-        command = f'pip install "{requirement}"'
+        fix = f'Install the tested version with `pip install "{requirement}"`.'
         if package == "horovod":  # Pip alone cannot build it.
-            command = "tfdist setup horovod --rebuild"
+            fix = f"Install the tested {requirement} with `tfdist setup horovod --rebuild`."
         raise TfdistError(
             f"{title} {sys.modules[package].__version__} lacks or has changed {name}, "
             "a private name that tfdist uses.",
-            f"tfdist was tested with {requirement}. Install that with `{command}`.",
+            fix,
         ) from error
 
 

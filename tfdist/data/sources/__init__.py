@@ -1,1 +1,1 @@
-"""Readers of datasets' original files."""
+"""This package finds and reads datasets in the formats that they come in."""

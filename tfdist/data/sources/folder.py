@@ -1,4 +1,4 @@
-"""`--dataset folder`: a folder for each class, or CSV files of path and label."""
+"""Find the images of `--dataset folder`, in class folders or in CSV files of path and label."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,12 @@ from tfdist.spec.datasets import DatasetInfo
 from tfdist.spec.prepared_data import Split
 from tfdist.util.errors import InputError
 
-LAYOUTS = (
+_FOLDER_FIX = (
     "Give --data-dir a folder of train/CLASS/IMAGE and test/CLASS/IMAGE, a folder of CLASS/IMAGE, "
     "or a CSV file of path and label."
 )
 MAX_WRAPPERS = 3
-# What operating systems and network disks leave among people's files.
+# Operating systems and network disks leave these among people's files.
 _LITTER = ("__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "lost+found")
 
 
@@ -43,7 +43,7 @@ class ClassFolders(Listing):
 
 def find_folder(info: DatasetInfo, data_dir: Path | None, may_download: bool) -> Listing:
     if data_dir is None:
-        raise InputError(f"--dataset {info.name} needs --data-dir.", LAYOUTS)
+        raise InputError(f"--dataset {info.name} needs --data-dir.", _FOLDER_FIX)
     if data_dir.is_file():
         if ARCHIVE_SUFFIX.search(data_dir.name):
             raise InputError(
@@ -60,14 +60,16 @@ def find_folder(info: DatasetInfo, data_dir: Path | None, may_download: bool) ->
             return ClassFolders(folder, {"train": folder})
         if not inner:
             break
-        folder = inner[0]  # an archive unpacks into a folder of its own
-    raise InputError(f"{data_dir} has neither two class folders nor a CSV file of labels.", LAYOUTS)
+        folder = inner[0]  # An archive often unpacks into one wrapping folder.
+    raise InputError(
+        f"{data_dir} has neither two class folders nor a CSV file of labels.", _FOLDER_FIX
+    )
 
 
 def split_folders(folder: Path) -> Listing | None:
-    """Class folders under train/ and a validation folder, if that is the layout."""
+    """List the class folders under train/ and a validation folder, or else return None."""
     splits = by_split({path.name: path for path in _folders(folder)})
-    if "train" not in splits or not _folders(splits["train"]):  # "train" may itself be a class
+    if "train" not in splits or not _folders(splits["train"]):  # "train" may itself be a class.
         return None
     if "test" in splits and not _folders(splits["test"]):
         listing = ClassFolders(folder, {"train": splits["train"]})
@@ -77,13 +79,16 @@ def split_folders(folder: Path) -> Listing | None:
 
 
 def _csv_files(folder: Path) -> Listing | None:
-    """These come before class folders: IMDB-Wiki, for one, has folders that are not its classes."""
+    """List the images that the folder's CSV files name, or return None if none does.
+
+    These come before class folders: IMDB-Wiki, for one, has folders that are not its classes.
+    """
     tables = {}
     for entry in _entries(folder):
         if entry.name.lower().endswith((".csv", ".tsv")) and entry.is_file():
             try:
                 table = read_label_file(Path(entry.path))
-            except InputError as error:  # passing over it could train on the wrong labels
+            except InputError as error:  # Passing over it could train on the wrong labels.
                 fix = f"{error.fix} If it does not list images, move it out of the folder."
                 raise InputError(error.cause, fix) from None
             if lists_images(table):
@@ -110,7 +115,7 @@ def _folders(folder: Path) -> list[Path]:
 
 
 def _files(entry: os.DirEntry[str], above: frozenset[str]) -> Iterator[str]:
-    """Links are followed, but never round in a circle."""
+    """Yield the files at or below `entry`. Links are followed, but never round in a circle."""
     if not entry.is_dir():
         yield entry.path
     elif (real := os.path.realpath(entry.path)) not in above:

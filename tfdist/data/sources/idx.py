@@ -1,4 +1,4 @@
-"""The IDX files in which MNIST and Fashion-MNIST are published."""
+"""Read the IDX files in which MNIST and Fashion-MNIST are published."""
 
 import math
 import struct
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdist.data.example_checks import WRONG_FILES, check_count, check_labels
+from tfdist.data.sources.originals import WRONG_FILES, check_count, check_labels
 from tfdist.data.sources.unpack import COPY_AGAIN, RawFile
 from tfdist.spec.datasets import DATASETS, DatasetInfo
 from tfdist.spec.prepared_data import Examples, Split
@@ -16,7 +16,7 @@ from tfdist.util.errors import InputError
 
 TRAIN_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
 TEST_FILES = ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
-UNSIGNED_BYTES = b"\0\0\x08"  # the magic number; its fourth byte counts the dimensions
+UNSIGNED_BYTES = b"\0\0\x08"  # The magic number starts so. Its fourth byte counts dimensions.
 
 
 def file_names(info: DatasetInfo) -> tuple[str, ...]:

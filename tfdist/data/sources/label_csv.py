@@ -1,4 +1,4 @@
-"""CSV files of image path and label, as people and spreadsheets save them."""
+"""Read CSV files of image path and label, as people and spreadsheets save them."""
 
 import os
 import re
@@ -25,7 +25,7 @@ FORMAT_FIX = "Each row needs an image's path, with its extension, and a label: c
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Layout:
+class _CsvFormat:
     delimiter: str
     header: list[str]
     first_row: int
@@ -40,27 +40,29 @@ class CsvListing(Listing):
     def __init__(self, location: Path, tables: Mapping[Split, CsvFile]) -> None:
         names = " and ".join(str(table.path) for table in tables.values())
         super().__init__(location, f"the images listed in {names}")
-        self._tables = {split: (table, _layout(table)) for split, table in tables.items()}
+        self._tables = {split: (table, _detect_format(table)) for split, table in tables.items()}
 
     def files(self) -> Iterator[str]:
         yield from (str(table.path) for table, _ in self._tables.values())
         yield from super().files()
 
     def items(self) -> Iterator[Item]:
-        for split, (table, layout) in self._tables.items():
-            splits = _splits(table, layout)
-            for row in _data_rows(table, layout):
-                name = row.cells[layout.path]
-                own = split if layout.split is None else splits.get(row.cells[layout.split].lower())
-                if own is None and named_as_image(name):
-                    continue  # it is in a test split, and there is a validation split too
-                label = unicodedata.normalize("NFKC", row.cells[layout.label])
+        for split, (table, form) in self._tables.items():
+            splits = _splits(table, form)
+            for row in _data_rows(table, form):
+                name = row.cells[form.path]
+                row_split = (
+                    split if form.split is None else splits.get(row.cells[form.split].lower())
+                )
+                if row_split is None and named_as_image(name):
+                    continue  # It is in a test split, and there is a validation split too.
+                label = unicodedata.normalize("NFKC", row.cells[form.label])
                 yield Item(
                     name=f"{name} (row {row.number:,} of {table.path.name})",
-                    path=os.path.join(layout.base, _slashed(name)),  # noqa: PTH118
-                    split=own or split,
+                    path=os.path.join(form.base, _slashed(name)),  # noqa: PTH118
+                    split=row_split or split,
                     label=label,
-                    fault=_fault(name, label, row.cells[layout.width :]),
+                    fault=_fault(name, label, row.cells[form.width :]),
                 )
 
 
@@ -80,7 +82,7 @@ def _fault(name: str, label: str, extra_cells: Sequence[str]) -> str:
     return "it has no label" if label.lower() in NO_LABEL else ""
 
 
-def _layout(table: CsvFile) -> _Layout:
+def _detect_format(table: CsvFile) -> _CsvFormat:
     if not (opening := _opening(table)):
         raise InputError(
             f"{table.path} does not start as a CSV file of path and label.", FORMAT_FIX
@@ -107,7 +109,7 @@ def _layout(table: CsvFile) -> _Layout:
             )
         label = others[0]
     sample = [_slashed(row.cells[path]) for row in rows[start:] if len(row.cells) > path]
-    return _Layout(
+    return _CsvFormat(
         delimiter=delimiter,
         header=keys,
         first_row=heading_row.number + 1 if heading_row else first.number,
@@ -120,7 +122,10 @@ def _layout(table: CsvFile) -> _Layout:
 
 
 def _opening(table: CsvFile) -> tuple[str, list[CsvRow], int] | None:
-    """The delimiter that sets an image's name apart, the first rows, and the first such row."""
+    """Find the delimiter that sets an image's name apart, or return None if none does.
+
+    With it come the file's first rows, and the index of the first that names an image.
+    """
     for delimiter in DELIMITERS:
         rows = table.opening(delimiter)
         for index, row in enumerate(rows):
@@ -130,31 +135,31 @@ def _opening(table: CsvFile) -> tuple[str, list[CsvRow], int] | None:
 
 
 def _header(above: Sequence[CsvRow]) -> CsvRow | None:
-    """Titles may stand above the header, and rows without a path below it."""
+    """Pick the header from these rows. Titles may stand above it, and pathless rows below."""
     wide = [row for row in reversed(above) if sum(map(bool, row.cells)) > 1]
     known = [row for row in wide if {*map(_key, row.cells)} & {*PATH_COLUMNS, *LABEL_COLUMNS}]
     return next(iter(known or wide), None)
 
 
 def _base(table: Path, sample: Sequence[str]) -> Path:
-    """The folder that the paths are relative to: the one in which most of them are found."""
+    """Return the folder that the paths are relative to, which is where most of them are found."""
     bases = (table.parent, table.parent / "images", table.with_suffix(""))
     # Path.is_file would raise for a name that is too long.
     return max(bases, key=lambda base: sum(os.path.isfile(base / name) for name in sample))  # noqa: PTH113
 
 
-def _splits(table: CsvFile, layout: _Layout) -> dict[str, Split]:
-    """What the values of the split column mean. A test split gives way to a validation split."""
-    if layout.split is None:
+def _splits(table: CsvFile, form: _CsvFormat) -> dict[str, Split]:
+    """Map the split column's values to splits. A test split gives way to a validation split."""
+    if form.split is None:
         return {}
     seen = set()
-    for row in _data_rows(table, layout):
-        if not named_as_image(row.cells[layout.path]):  # a total, say
+    for row in _data_rows(table, form):
+        if not named_as_image(row.cells[form.path]):  # It may be a row of totals.
             continue
-        seen.add(value := row.cells[layout.split].lower())
+        seen.add(value := row.cells[form.split].lower())
         if not any(value in names for names in SPLIT_NAMES.values()):
             raise InputError(
-                f"{table.path}, row {row.number} is in the split {row.cells[layout.split]!r}.",
+                f"{table.path}, row {row.number} is in the split {row.cells[form.split]!r}.",
                 "Use train, validation or test, or rename the column to have it ignored.",
             )
     validation = [name for name in SPLIT_NAMES["test"] if name in seen][:1]
@@ -162,28 +167,28 @@ def _splits(table: CsvFile, layout: _Layout) -> dict[str, Split]:
     return {name: split for split in SPLITS for name in used[split]}
 
 
-def _data_rows(table: CsvFile, layout: _Layout) -> Iterator[CsvRow]:
-    """Each has at least as many cells as the header."""
-    for row in table.rows(layout.delimiter):
-        if any(_holds_a_row(cell, layout.delimiter) for cell in row.cells if "\n" in cell):
+def _data_rows(table: CsvFile, form: _CsvFormat) -> Iterator[CsvRow]:
+    """Yield the rows of examples, each padded to at least as many cells as the header."""
+    for row in table.rows(form.delimiter):
+        if any(_holds_a_row(cell, form.delimiter) for cell in row.cells if "\n" in cell):
             raise table.unclosed_quote(row.number, "runs on into the rows below it")
-        if row.number < layout.first_row:
+        if row.number < form.first_row:
             continue
-        cells = row.cells + [""] * (layout.width - len(row.cells))
+        cells = row.cells + [""] * (form.width - len(row.cells))
         # Joining files repeats the header, and people leave comments.
-        if named_as_image(cells[layout.path]) or not (
-            cells[0].startswith("#") or [*map(_key, cells)] == layout.header
+        if named_as_image(cells[form.path]) or not (
+            cells[0].startswith("#") or [*map(_key, cells)] == form.header
         ):
             yield CsvRow(row.number, cells)
 
 
 def _holds_a_row(cell: str, delimiter: str) -> bool:
-    """A quote that is left open takes in the rows below it, as far as the next quote."""
+    """Tell whether a quote was left open, so that the cell has taken in the row below it."""
     return named_as_image(cell.partition("\n")[2].partition(delimiter)[0])
 
 
 def _key(heading: str) -> str:
-    """Only letters and digits, without a unit in brackets: "Age (years)" is `age`."""
+    """Keep a heading's letters and digits, less any unit in brackets: "Age (years)" is `age`."""
     return re.sub(r"\([^()]*\)|[\W_]", "", heading.lower())
 
 

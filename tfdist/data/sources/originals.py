@@ -1,4 +1,4 @@
-"""Find a dataset's original files under `--data-dir`, in the layouts that people have them in."""
+"""Find a dataset's original files under `--data-dir`, and check the examples read from them."""
 
 import importlib
 import math
@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfdist.data.sources.unpack import (
     ARCHIVE_SUFFIX,
@@ -23,16 +26,17 @@ from tfdist.util.errors import InputError
 # other files, and a sibling folder may hold another dataset under the very same file names.
 NEUTRAL_FOLDERS = ("raw", "data", "datasets")
 MAX_DEPTH = 3
-# Generous allowances for labels and headers, in the limit on a file's size.
+# The limit on a file's size makes these generous allowances for labels and headers.
 SPARE_BYTES_PER_EXAMPLE = 16
 SPARE_BYTES_PER_FILE = 2**20
+WRONG_FILES = "Check that --data-dir holds the files of the dataset named by --dataset."
 
 
 class Reader(Protocol):
-    """What the module named by `DatasetInfo.reader` defines."""
+    """The module that `DatasetInfo.reader` names defines these functions."""
 
     def file_names(self, info: DatasetInfo) -> tuple[str, ...]:
-        """The files that make up the dataset, as published but without `.gz`."""
+        """Return the files that make up the dataset, as published but without `.gz`."""
 
     def refuse_other_formats(self, info: DatasetInfo, where: Path, seen: Collection[str]) -> None:
         """Raise InputError if the file names `seen` show a format that is known and not read."""
@@ -47,7 +51,7 @@ def reader_for(info: DatasetInfo) -> Reader:
 
 @dataclass(frozen=True)
 class Originals:
-    """A folder of original files, in the order of `Reader.file_names`, or one archive."""
+    """An Originals is one archive, or a folder's files in the order of `Reader.file_names`."""
 
     info: DatasetInfo
     location: Path
@@ -92,7 +96,7 @@ class Originals:
 
 
 def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
-    """None if `data_dir` has none of the files, and an InputError if it has only some.
+    """Find the files. Return None if there are none, and raise InputError if some are missing.
 
     This lists folders and opens nothing, so it is quick.
     """
@@ -100,8 +104,8 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
         return Originals(info, data_dir, (data_dir,))
     reader = reader_for(info)
     names = reader.file_names(info)
-    own_names = [plain_name(name) for name in (info.name, *info.aliases)]
-    listings = dict(_walk(data_dir, own_names, MAX_DEPTH))
+    dataset_names = [plain_name(name) for name in (info.name, *info.aliases)]
+    listings = dict(_walk(data_dir, dataset_names, MAX_DEPTH))
 
     found = {folder: _match(names, entries) for folder, entries in listings.items()}
     for folder, files in found.items():
@@ -113,7 +117,8 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
         for path in entries
         if ARCHIVE_SUFFIX.search(path.name) and path.is_file()
     }
-    for name in own_names:  # in order, so that a format that is read wins over one that is refused
+    # In this order, a format that is read wins over one that is refused.
+    for name in dataset_names:
         if name in archives:
             return Originals(info, archives[name], (archives[name],))
 
@@ -125,16 +130,16 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
     return None
 
 
-def _walk(folder: Path, own_names: list[str], depth: int) -> Iterator[tuple[Path, list[Path]]]:
-    """Folders and their entries. One named after the dataset comes before its parent."""
+def _walk(folder: Path, dataset_names: list[str], depth: int) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield folders and their entries. One named after the dataset comes before its parent."""
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
 
     def descend(names: Collection[str]) -> Iterator[tuple[Path, list[Path]]]:
         for path in entries:
             if depth and plain_name(path.name) in names and path.is_dir():
-                yield from _walk(path, own_names, depth - 1)
+                yield from _walk(path, dataset_names, depth - 1)
 
-    yield from descend(own_names)
+    yield from descend(dataset_names)
     yield folder, entries
     yield from descend(NEUTRAL_FOLDERS)
 
@@ -158,3 +163,22 @@ def _incomplete(info: DatasetInfo, where: Path, present: Collection[str]) -> Inp
         f"{where} lacks {', '.join(missing)}, which {info.name} needs.",
         "Add what is missing, with or without .gz, or check --dataset and --data-dir.",
     )
+
+
+def check_count(info: DatasetInfo, where: str, count: int, published: int) -> None:
+    """Refuse an empty split, or one larger than published. A smaller one is a sample."""
+    if count == 0:
+        raise InputError(f"{where} holds no examples.", WRONG_FILES)
+    if count > published:
+        raise InputError(
+            f"{where} holds {count:,} examples, where {info.name} has {published:,}.", WRONG_FILES
+        )
+
+
+def check_labels(info: DatasetInfo, where: str, labels: NDArray[np.integer]) -> None:
+    if (wrong := np.flatnonzero((labels < 0) | (labels >= info.classes))).size:
+        raise InputError(
+            f"{where} gives example {wrong[0]:,} the label {labels[wrong[0]]}, "
+            f"but the labels of {info.name} are 0 to {info.classes - 1}.",
+            WRONG_FILES,
+        )

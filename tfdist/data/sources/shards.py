@@ -1,4 +1,4 @@
-"""Datasets in TFRecord shards: those of tensorflow-datasets, and ImageNet's classic ones."""
+"""List datasets in TFRecord shards: those of tensorflow-datasets, and ImageNet's classic ones."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

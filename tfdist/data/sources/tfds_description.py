@@ -1,4 +1,4 @@
-"""What tensorflow-datasets notes beside a dataset's shards, read without importing it."""
+"""Read what tensorflow-datasets notes beside a dataset's shards, without importing it."""
 
 import json
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 from tfdist.data.listing import MAX_CLASSES
 from tfdist.util.errors import InputError
 
-# What JSON of another shape raises as it is taken apart.
+# JSON of another shape raises one of these as it is taken apart.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
@@ -43,13 +43,13 @@ def read_description(folder: Path) -> Description:
 
 
 def _features(document: Any) -> Any:
-    """Each feature by its key. TFDS changed the layout of features.json in 4.5."""
+    """Return each feature by its key. TFDS changed the layout of features.json in 4.5."""
     features = document["content"] if "type" in document else document["featuresDict"]
     return features.get("features", features)
 
 
 def _choose(folder: Path, features: Any, supervised: str, kind: str, usual: str) -> str:
-    """The key of the one feature of this kind, or else the supervised one, or else the usual."""
+    """Return the key of the only feature of this kind, or else the supervised or the usual one."""
     kinds = {key: one.get("pythonClassName") or one["type"] for key, one in features.items()}
     keys = [key for key in kinds if kinds[key].endswith(f".{kind}")]
     for choice in (keys, [key for key in keys if f'"{key}"' in supervised], {usual} & {*keys}):

@@ -1,4 +1,4 @@
-"""A script that does everything which needs tensorflow-datasets, so that no other process does.
+"""Do everything that needs tensorflow-datasets, so that no other process has to import it.
 
 `download NAME DATA_DIR` prepares a dataset in a TFDS data folder.
 `export VERSION_DIR FOLDER` reads a prepared one, without writing to it, into .npy files.
@@ -36,7 +36,8 @@ def download(name: str, data_dir: str) -> None:
 def export(version_dir: str, folder: str) -> None:
     builder = tfds.builder_from_directory(version_dir)
     for split in SPLITS:
-        if builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD:  # has no tf.data reader
+        # That format has no tf.data reader.
+        if builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD:
             examples = list(builder.as_data_source(split))
             columns = {key: np.stack([one[key] for one in examples]) for key in ("image", "label")}
         else:

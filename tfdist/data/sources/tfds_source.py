@@ -1,4 +1,4 @@
-"""Datasets in a tensorflow-datasets folder. TFDS itself runs only in a subprocess."""
+"""Find, read and download datasets in a TFDS folder. TFDS itself runs only in a subprocess."""
 
 import json
 import os
@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tfdist.data.dataset_cache import dataset_folder
-from tfdist.data.example_checks import WRONG_FILES, check_count, check_labels
-from tfdist.data.sources.originals import reader_for
+from tfdist.data.sources.originals import WRONG_FILES, check_count, check_labels, reader_for
 from tfdist.data.sources.tfds_description import MALFORMED
 from tfdist.spec import entry_points
 from tfdist.spec.datasets import DatasetInfo
@@ -27,16 +26,16 @@ from tfdist.util.logged_commands import run_logged
 
 SCRIPT: tuple[str, ...] = (sys.executable, *python_arguments(entry_points.TFDS_EXPORT))
 SCRIPT_ENVIRONMENT = {
-    "NO_GCE_CHECK": "true",  # or Google's libraries ask the cloud metadata service who they are
+    "NO_GCE_CHECK": "true",  # Otherwise Google's libraries query the cloud metadata service.
     "CUDA_VISIBLE_DEVICES": "",
     "TF_CPP_MIN_LOG_LEVEL": "2",
 }
-VERSION = re.compile(r"\d+\.\d+\.\d+")  # TFDS gives a folder this name only once it is complete
+VERSION = re.compile(r"\d+\.\d+\.\d+")  # TFDS gives a folder this name only once it is complete.
 
 
 @dataclass(frozen=True)
 class TfdsFolder:
-    """One version of one dataset, as TFDS prepared it."""
+    """A TfdsFolder is one version of one dataset, as TFDS prepared it."""
 
     info: DatasetInfo
     location: Path
@@ -74,14 +73,19 @@ class TfdsFolder:
 
 
 def find_tfds(info: DatasetInfo, data_dir: Path) -> TfdsFolder | None:
-    """The newest version in a TFDS data folder, in its folder for one dataset, or that itself."""
-    own = data_dir / info.tfds_name
+    """Find the dataset's newest version, or return None.
+
+    `data_dir` may be a TFDS data folder, its folder for one dataset, or that of one version.
+    """
+    dataset_dir = data_dir / info.tfds_name
     # With no configuration named, TFDS's default is meant. It notes which that is.
     with suppress(OSError, *MALFORMED):
-        own /= json.loads((own / ".config/metadata.json").read_bytes())["default_config_name"]
+        dataset_dir /= json.loads((dataset_dir / ".config/metadata.json").read_bytes())[
+            "default_config_name"
+        ]
     versions = [
         path
-        for parent in (own, data_dir)
+        for parent in (dataset_dir, data_dir)
         if parent.is_dir()
         for path in parent.iterdir()
         if VERSION.fullmatch(path.name)
@@ -97,7 +101,7 @@ def find_tfds(info: DatasetInfo, data_dir: Path) -> TfdsFolder | None:
             raise InputError(
                 f"{description} is damaged.", "Delete its folder and prepare the dataset again."
             ) from None
-        if name is None:  # other libraries use the same file name
+        if name is None:  # Other libraries use the same file name.
             continue
         if name != info.tfds_name.partition("/")[0]:
             raise InputError(f"{folder} holds {name}, not {info.name}.", WRONG_FILES)
@@ -106,7 +110,7 @@ def find_tfds(info: DatasetInfo, data_dir: Path) -> TfdsFolder | None:
 
 
 def default_data_dirs() -> list[Path]:
-    """Where TFDS keeps data, then a folder of tfdist's own for when that one is read-only."""
+    """Return TFDS's data folder, then one in tfdist's cache for when the first is read-only."""
     chosen = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
     local = [] if "://" in chosen else [expand_home(chosen).resolve()]
     return [*local, cache_dir() / "tensorflow_datasets"]
@@ -118,7 +122,7 @@ def download_dir() -> Path:
 
 
 def writable(folder: Path) -> bool:
-    """Whether `folder` can be written to, or made."""
+    """Tell whether `folder` can be written to, or made."""
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     # Root passes the access check whatever the mode, so the mode is checked too.
     return nearest.is_dir() and os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)
@@ -151,7 +155,7 @@ def download(info: DatasetInfo, data_dir: Path, say: Callable[[str], None]) -> T
 
 
 def _run_script(info: DatasetInfo, *arguments: str) -> str:
-    """Empty on success, and otherwise the error and where the log is."""
+    """Run `tfds_export`. Return its error and the log's path, or an empty string on success."""
     log = dataset_folder(info) / f"tfds-{arguments[0]}.log"
     log.write_text("")
     if not run_logged([*SCRIPT, *arguments], log, env=os.environ | SCRIPT_ENVIRONMENT):

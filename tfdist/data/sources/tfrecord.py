@@ -1,6 +1,6 @@
 """Find the image and label in each record of a TFRecord file, without TensorFlow.
 
-TensorFlow's own reader would not say where in the file an image lies, which the index needs.
+TensorFlow's reader would not say where in the file an image lies, which the index needs.
 """
 
 import os
@@ -14,7 +14,7 @@ from tfdist.data.sources.unpack import COPY_AGAIN, GZIP_MAGIC
 from tfdist.spec.prepared_data import Split
 from tfdist.util.errors import InputError
 
-_HEADER = struct.Struct("<Q4x")  # the record's length, and that number's checksum
+_HEADER = struct.Struct("<Q4x")  # It holds the record's length, and that number's checksum.
 _CHECKSUM_BYTES = 4
 _VARINT, _BYTES = 0, 2
 _BYTES_LIST, _INT64_LIST = 1, 3
@@ -44,7 +44,7 @@ def read_shard(path: Path, split: Split, image_key: str, label_key: str) -> Iter
             label=str(label),
             content=record[start:stop],
             offset=offset + start,
-            fault="it has no label" * (label >= 2**63),  # negative
+            fault="it has no label" * (label >= 2**63),  # Such a number is negative.
         )
 
 
@@ -67,7 +67,7 @@ def _records(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def _features(record: bytes) -> Iterator[tuple[str, Span]]:
-    """The map of a tf.train.Example."""
+    """Yield the key and extent of each feature of a tf.train.Example."""
     for _, entry in _fields(record, _descend(record, (0, len(record)), (1,))):
         parts = dict(_fields(record, entry))
         yield record[slice(*parts[1])].decode(), parts[2]
@@ -80,7 +80,7 @@ def _descend(record: bytes, span: Span, numbers: Sequence[int]) -> Span:
 
 
 def _fields(record: bytes, span: Span) -> Iterator[tuple[int, Span]]:
-    """The number and extent of each field of a protocol buffer message."""
+    """Yield the number and extent of each field of a protocol buffer message."""
     position, end = span
     while position < end:
         tag, start = _varint(record, position)

@@ -18,7 +18,7 @@ from tfdist.util.errors import InputError
 COPY_AGAIN = "Download or copy the file again."
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|xz|bz2))?)$", re.IGNORECASE)
 GZIP_MAGIC = b"\x1f\x8b"
-MAX_GZIP_LAYERS = 2  # some servers compress a .gz again on the way
+MAX_GZIP_LAYERS = 2  # Some servers compress a .gz again on the way.
 _DAMAGE = (
     EOFError,
     UnicodeDecodeError,
@@ -32,12 +32,12 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class RawFile:
-    where: str  # what to call it in a message
+    where: str  # Messages call it this.
     content: bytes
 
 
 def plain_name(name: str) -> str:
-    """`name` without what varies between copies: letter case, punctuation and `.gz`."""
+    """Return `name` without what varies between copies: letter case, punctuation and `.gz`."""
     return re.sub(r"[^a-z0-9]", "", name.lower().removesuffix(".gz"))
 
 
@@ -47,7 +47,7 @@ def read_file(path: Path, max_bytes: int) -> RawFile:
 
 
 def read_stream(stream: IO[bytes], where: str, max_bytes: int) -> RawFile:
-    """The content, unzipped if it is gzip under any name, and never more than `max_bytes`."""
+    """Read at most `max_bytes` of content, unzipping it if it is gzip under any name."""
     with _reading(where):
         content = stream.read(max_bytes + 1)
         for _ in range(MAX_GZIP_LAYERS):
@@ -69,7 +69,7 @@ def read_stream(stream: IO[bytes], where: str, max_bytes: int) -> RawFile:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Iterator[tuple[str, IO[bytes]]]]:
-    """The name and content of each file in a tar or zip archive. Nothing is written to disk."""
+    """Give the name and content of each file in a tar or zip archive, writing nothing to disk."""
     with _reading(str(path)):
         if tarfile.is_tarfile(path):
             with tarfile.open(path) as tar:
@@ -93,7 +93,7 @@ def _reading(where: str) -> Iterator[None]:
         yield
     except _DAMAGE as error:
         raise InputError(f"{where} is truncated or damaged ({error}).", COPY_AGAIN) from None
-    except (OSError, RuntimeError) as error:  # zipfile raises the second for encrypted members
+    except (OSError, RuntimeError) as error:  # zipfile raises the second for encrypted members.
         reason = getattr(error, "strerror", None) or error
         raise InputError(
             f"{where} cannot be read: {reason}.", "Check its permissions, or copy it again."

@@ -1,1 +1,1 @@
-"""The options of a run, a file for each subject. RunSpec joins them."""
+"""This package declares the options of a run, in a file for each subject. RunSpec joins them."""

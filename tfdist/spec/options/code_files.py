@@ -1,4 +1,4 @@
-"""FILE.py:function, which is another way to write module:function with --code-dir."""
+"""Turn FILE.py:function into module:function and a --code-dir."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +10,11 @@ from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
 
 CODE_OPTIONS = ("model", "loss", "dataset")
-"""The options that can name the user's code."""
+"""These options can name the user's code."""
 
 
 def spell_out_files(values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` with a module for each file, and the files' folder as code_dir."""
+    """Return `values` with a module in place of each file, and the files' folder as code_dir."""
     spelled = dict(values)
     given = values.get("code_dir")
     code_dir = expand_home(given).absolute() if isinstance(given, str | Path) else None

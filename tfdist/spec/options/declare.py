@@ -1,4 +1,4 @@
-"""The parts that an option is declared with."""
+"""Provide the parts that an option is declared with."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ class Options(BaseModel):
 
 @dataclass(frozen=True)
 class Option:
-    """What the command line and the results need to know of a RunSpec field."""
+    """An Option holds what the command line and the results need to know of a RunSpec field."""
 
     group: str
     metavar: str
@@ -28,9 +28,9 @@ class Option:
     role: Literal["setting", "size", "operational"] = "setting"
     """A setting splits series, a size is a point of a series, and the rest change no result."""
     internal: bool = False
-    """One command sets it by itself, so it is neither a flag nor a key of a study."""
+    """A command sets an internal option itself, so it is neither a flag nor a key of a study."""
     affects: Literal["learning", "speed", "both"] = "both"
-    """Whether it changes what is learned or the speed of a step.
+    """This says whether the option changes what is learned, the speed of a step, or both.
 
     `tfdist recommend` takes over a run's accuracy only if the two agree in all that affect both.
     """
@@ -45,7 +45,7 @@ def _shape(value: Any) -> Any:
 
 
 def _lower(value: Any) -> Any:
-    if isinstance(value, bool):  # TOML's `xla = true`
+    if isinstance(value, bool):  # TOML may say `xla = true`.
         return "on" if value else "off"
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -67,7 +67,7 @@ def flag(name: str) -> str:
 
 @cache
 def options_of(model: type[Options]) -> dict[str, Option]:
-    """The options that a user can give."""
+    """Return the options that a user can give."""
     return {name: one for name, one in all_options_of(model).items() if not one.internal}
 
 

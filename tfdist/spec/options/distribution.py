@@ -1,4 +1,4 @@
-"""How the replicas are spread, and how they sum their gradients."""
+"""Declare how the replicas are spread, and how they sum their gradients."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""What is measured besides a run's speed, or in place of it."""
+"""Declare what is measured besides a run's speed, or in place of it."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from tfdist.spec.options.declare import Option, Options
 
 SMALLEST_MESSAGE_BYTES = 2**10
-LARGEST_MESSAGE_BYTES = 2**30  # gRPC and MPI count a message's bytes in 31 bits
+LARGEST_MESSAGE_BYTES = 2**30  # gRPC and MPI count a message's bytes in 31 bits.
 
 
 class DiagnosisOptions(Options):

@@ -1,4 +1,4 @@
-"""What happens when a run goes wrong. None of this changes a result."""
+"""Declare what happens when a run goes wrong. None of these options changes a result."""
 
 from typing import Annotated
 

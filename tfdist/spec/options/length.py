@@ -1,4 +1,4 @@
-"""How large a step is, and how many are taken."""
+"""Declare how large a step is, and how many are taken."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self

@@ -1,4 +1,4 @@
-"""How a warm-up and a decay of the learning rate are spelled.
+"""Parse the words that name a warm-up or a decay of the learning rate.
 
 Each is one word with its numbers, such as gradual:5 or step:30/60/80, so that an axis lists only
 the combinations that make sense. A comma would split that axis, hence the slashes.
@@ -14,7 +14,7 @@ SCALING_POWERS = {"none": 0.0, "linear": 1.0, "sqrt": 0.5}
 MAX_NUMBER = 100_000
 MAX_DROPS = 30
 
-# Each kind, with the numbers that it has when none are given.
+# These give each kind the numbers that it has when none are given.
 _WARMUPS = {"none": (), "stepping": (5.0,), "gradual": (5.0,), "gradual-epoch": (5.0,)}
 _DECAYS = {
     "none": (),
@@ -38,7 +38,7 @@ class Rule:
 
 
 def parse_warmup(value: Any) -> Rule:
-    """Raises ValueError, with a reason that follows the value in a message."""
+    """Parse a warm-up, or raise a ValueError whose text can follow the value in a message."""
     text = str(value).strip().lower()
     if text[:1].isdigit():
         text = "none" if text == "0" else f"gradual:{text}"
@@ -49,7 +49,7 @@ def parse_warmup(value: Any) -> Rule:
 
 
 def parse_decay(value: Any) -> Rule:
-    """Raises ValueError, with a reason that follows the value in a message."""
+    """Parse a decay, or raise a ValueError whose text can follow the value in a message."""
     text = str(value).strip().lower()
     if text[:1].isdigit():
         # A lone number is what a comma leaves of 30,60,80, which would be three runs.
@@ -65,7 +65,7 @@ def parse_decay(value: Any) -> Rule:
 
 
 def split_recipe(value: Any) -> dict[str, str]:
-    """The two options that a recipe such as linear+gradual:5 stands for."""
+    """Return the two options that a recipe such as linear+gradual:5 stands for."""
     scaling, plus, warmup = (part.strip() for part in str(value).lower().partition("+"))
     scaling = "none" if scaling == "naive" else scaling
     if scaling not in SCALING_POWERS:

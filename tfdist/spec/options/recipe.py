@@ -1,4 +1,4 @@
-"""How the weights are updated, and what is kept of the result."""
+"""Declare how the weights are updated, and what is kept of the result."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,16 +20,16 @@ from tfdist.spec.options.rates import parse_decay, parse_warmup, split_recipe
 from tfdist.util.errors import InputError
 
 OPTIMIZER_RATES = {"adam": 0.001, "lars": 1.0}
-"""Default learning rates. SGD's is the model's own."""
+"""These are the default learning rates. SGD's default depends on the model."""
 
 POLICIES = {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}
-"""Keras's name for each --precision."""
+"""This gives Keras's name for each --precision."""
 
 _RATE = "Learning rate"
 
 
 def _accuracy(value: Any) -> Any:
-    """0.94, 94 and 94% are the same."""
+    """Parse an accuracy into a fraction, so that 0.94, 94 and 94% are the same."""
     if value is None:
         return None
     text = str(value).strip()
@@ -94,7 +94,7 @@ class RecipeOptions(Options):
             affects="learning",
         ),
     ] = None
-    """Only a spelling: it sets the other two, and is always None."""
+    """This shorthand sets `lr_scaling` and `lr_warmup`, and is always None once validated."""
     lr_decay: Annotated[
         str,
         BeforeValidator(lambda value: str(parse_decay(value))),

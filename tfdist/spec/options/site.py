@@ -1,4 +1,4 @@
-"""Where a study runs. These options belong to the command, and to no one run."""
+"""Declare where a study runs. These options belong to the command, and to no one run."""
 
 import re
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,7 +9,7 @@ from tfdist.spec.launchers import LAUNCHER_CHOICES
 from tfdist.spec.options.declare import Choice, Count, Option, Options, UserPath
 from tfdist.util.errors import InputError
 
-if TYPE_CHECKING:  # mypy cannot read a Literal whose values come from a table
+if TYPE_CHECKING:  # mypy cannot read a Literal whose values come from a table.
     LauncherChoice = str
 else:
     LauncherChoice = Literal[LAUNCHER_CHOICES]
@@ -46,7 +46,7 @@ def _sbatch_option(text: str) -> str:
 
 
 def time_limit_seconds(text: str) -> int:
-    """Slurm's own forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    """Parse a time limit in one of Slurm's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
     match = re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}(?::\d{1,2}){0,2})", text.strip(), re.ASCII)
     parts = [int(part) for part in match[2].split(":")] if match else []
     units = (3600, 60, 1) if match and (match[1] or len(parts) == 3) else (60, 1)

@@ -1,4 +1,4 @@
-"""What is trained, and on which data."""
+"""Declare what is trained, and on which data."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -145,7 +145,7 @@ class WorkloadOptions(Options):
 
     @property
     def augments(self) -> bool:
-        """Whether training images are changed at random."""
+        """Tell whether training images are changed at random."""
         return self.augment != "none" or self.cutout > 0
 
     @property
@@ -158,7 +158,7 @@ class WorkloadOptions(Options):
 
     @property
     def needs_probe(self) -> bool:
-        """Whether only building the model and its loss can tell that they work."""
+        """Tell whether only building the model and its loss can show that they work."""
         return self.has_user_model or self.loss is not None
 
     @property
@@ -170,5 +170,5 @@ class WorkloadOptions(Options):
         return not self.has_user_model or self.augments or self.image_size is not None
 
     def resized(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape at which the model sees an example that is stored with `shape`."""
+        """Return the shape at which the model sees an example that is stored with `shape`."""
         return (self.image_size, self.image_size, *shape[2:]) if self.image_size else shape
