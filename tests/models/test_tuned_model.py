@@ -12,7 +12,7 @@ from keras import layers
 
 from tests.models.tunings import choose_tuning
 from tfdist.models.build import build_model
-from tfdist.models.subsample import PaddedShortcut
+from tfdist.models.custom_layers import PaddedShortcut
 from tfdist.models.tuned_model import TunedModel
 
 

@@ -1,40 +1,37 @@
-"""MultiWorkerMirroredStrategy: one process per task of the cluster in TF_CONFIG.
+"""Train through MultiWorkerMirroredStrategy, with one process per task in TF_CONFIG.
 
 No collective has a time-out: TensorFlow gives each call two threads that sleep through all of it,
 so a fast run would use up the machine's threads. The supervisor ends a run that waits too long.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
-from tensorflow.python.eager import context
 
+from tfdist.data.tensorflow_internals import heartbeat_timeout
 from tfdist.distribute.native import NativeStrategy
 from tfdist.distribute.strategy import StrategySetup
 
-# TensorFlow numbers its own collective groups from 1.
+# TensorFlow numbers its collective groups from 1.
 _HOST_GROUP_KEY = 1_000_000
-# What the supervisor gets to act before TensorFlow does, and the longest pause worth asking for.
+# The supervisor gets this long to act before TensorFlow does. No longer pause is worth asking for.
 _HEAD_START_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 7 * 24 * 3600
 
 
-def _tolerate_pauses(seconds: float) -> None:
-    """Let a peer be silent for this long. TensorFlow would abort the run after 5 to 10 s.
-
-    The strategy has no argument for this, but keeps a coordination service that is set up already.
-    """
+def _tolerating_pauses(setup: StrategySetup) -> AbstractContextManager[None]:
+    """Leave a silent peer to the supervisor, if any. TensorFlow would abort after 5 to 10 s."""
     jobs = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec().as_dict()
-    if jobs:
-        context.context().configure_coordination_service(
-            service_type="standalone",
-            service_leader=f"/job:{'chief' if 'chief' in jobs else 'worker'}/replica:0/task:0",
-            # Beats come at half the time-out, so a pause may begin with half of it gone.
-            heartbeat_timeout_in_ms=round(2 * min(seconds, _LONGEST_PAUSE_SECONDS) * 1000),
-        )
+    if not (setup.supervised and jobs):
+        return nullcontext()
+    leader = f"/job:{'chief' if 'chief' in jobs else 'worker'}/replica:0/task:0"
+    seconds = min(setup.spec.hang_timeout + _HEAD_START_SECONDS, _LONGEST_PAUSE_SECONDS)
+    # Beats come at half the time-out, so a pause may begin with half of it gone.
+    return heartbeat_timeout(leader, 2 * seconds)
 
 
 class MultiWorker(NativeStrategy):
@@ -42,9 +39,8 @@ class MultiWorker(NativeStrategy):
         experimental = tf.distribute.experimental
         implementation = experimental.CommunicationImplementation[setup.variant.upper() or "AUTO"]
         options = experimental.CommunicationOptions(implementation=implementation)
-        if setup.supervised:
-            _tolerate_pauses(setup.spec.hang_timeout + _HEAD_START_SECONDS)
-        native = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+        with _tolerating_pauses(setup):
+            native = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
         super().__init__(setup, native)
         resolver = native.cluster_resolver
         jobs = resolver.cluster_spec().as_dict()
@@ -59,7 +55,7 @@ class MultiWorker(NativeStrategy):
         table[self.rank] = values
         if self.workers == 1:
             return table
-        # Summing rows that are zero elsewhere keeps them in rank order, which TensorFlow's own
+        # Summing rows that are zero elsewhere keeps them in rank order, which TensorFlow's
         # gather does not promise. A group of hosts keeps this off the GPUs and out of NCCL.
         with tf.device(self._host):
             total = tf.raw_ops.CollectiveReduceV2(
@@ -82,7 +78,7 @@ class MultiWorker(NativeStrategy):
     def _from_chief(self, value: NDArray[Any]) -> NDArray[Any]:
         if self.workers == 1 or not value.size:
             return value
-        # As 32-bit words, since the op takes only some types.
+        # The value travels as 32-bit words, since the op takes only some types.
         words = np.frombuffer(value.tobytes() + bytes(-value.nbytes % 4), np.int32)
         with tf.device(self._host):
             if self.rank == 0:
@@ -94,7 +90,7 @@ class MultiWorker(NativeStrategy):
         return np.frombuffer(received.numpy(), value.dtype, value.size).reshape(value.shape)
 
     def _next_exchange(self) -> dict[str, Any]:
-        """The arguments of a collective among the hosts."""
+        """Return the arguments of the next collective among the hosts."""
         self._exchanges += 1
         return {
             "group_size": self.workers,

@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import layers
 
 from tfdist.models import user_model
+from tfdist.models.keras_internals import check_keras, child_layers
 from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.spec.code_names import is_function
 from tfdist.spec.model_probe import ModelProbe
@@ -35,11 +36,12 @@ Shape = tuple[int, ...]
 
 
 def answer(request: str) -> str:
-    """For `tfdist inspect`."""
+    """Answer `tfdist inspect`: take a Subject as JSON, and return its Anatomy as JSON."""
     return dissect_user_model(Subject.model_validate_json(request)).model_dump_json()
 
 
 def dissect_user_model(subject: Subject) -> Anatomy:
+    check_keras()
     name, code = subject.name, locate([subject.name], subject.code_dir)
     user, spec = UserCode(code), make_spec({"model": name, "classes": subject.classes})
     if subject.classes and not (is_function(name) and user.takes(name, "classes")):
@@ -58,7 +60,7 @@ def dissect_user_model(subject: Subject) -> Anatomy:
 
 
 def _example(model: keras.Model, subject: Subject, given: Structure | None) -> Any:
-    """A batch of one, of zeros, arranged as the model takes it."""
+    """Return a batch of one example of zeros, arranged as the model takes it."""
     name, shape, tensors = subject.name, subject.input_shape, getattr(model, "inputs", None)
     if subject.data or not tensors:
         inputs = given or Structure.one(DEFAULT_SHAPE, "float32")
@@ -75,12 +77,13 @@ def _example(model: keras.Model, subject: Subject, given: Structure | None) -> A
             )
         return tf.zeros((1, *sides), tensor.dtype)
 
-    return keras.tree.map_structure(zeros, getattr(model, "_inputs_struct", tensors[0]))
+    structure = model.input if isinstance(model, keras.Function) else tensors[0]
+    return keras.tree.map_structure(zeros, structure)
 
 
 def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
-    """A row for each call of a layer. Every weight is counted once, where it is first used."""
-    model(example, training=False)  # builds it, which may call layers too
+    """Return a row for each call of a layer. Each weight is counted where it is first used."""
+    model(example, training=False)  # This builds it, which may call layers too.
     uncounted = {id(weight): weight for weight in model.weights}
     facts: list[LayerFacts] = []
 
@@ -96,14 +99,14 @@ def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
     for layer in {id(layer): layer for layer in _smallest_layers(model)}.values():
         layer.call = watched(layer, layer.call)
     model(example, training=False)
-    if uncounted:  # those that a layer holds beside its inner layers
+    if uncounted:  # A layer holds these beside its inner layers.
         rest = _row(model, list(uncounted.values()), [], [])
         facts.insert(0, rest.model_copy(update={"name": "other weights"}))
     return facts
 
 
 def _smallest_layers(layer: layers.Layer) -> Iterator[layers.Layer]:
-    inner = layer._flatten_layers(include_self=False, recursive=False)
+    inner = child_layers(layer)
     # These two call their inner layer once for each step.
     if not inner or isinstance(layer, layers.RNN | layers.TimeDistributed):
         yield layer
@@ -133,7 +136,7 @@ def _row(
 
 
 def _macs(layer: layers.Layer, taken: tf.Tensor, given: tf.Tensor) -> int:
-    """The weights of its kernels, times the positions at which each is used."""
+    """Count multiply-adds: the weights of the layer's kernels, times the positions of their use."""
     layer = layer.layer if isinstance(layer, layers.TimeDistributed) else layer
     channels = 1 if getattr(layer, "data_format", None) == "channels_first" else -1
     if isinstance(layer, _DIRECT):

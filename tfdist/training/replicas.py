@@ -10,6 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfdist.distribute.strategy import Strategy
+from tfdist.models.keras_internals import all_layers, direct_weights
 from tfdist.worker.pausing import Arrays
 from tfdist.worker.self_checks import WeightCopies
 
@@ -25,7 +26,7 @@ def trainable_copies(strategy: Strategy, model: keras.Model) -> Iterator[WeightC
 def mean_statistics(strategy: Strategy, model: keras.Model) -> dict[str, NDArray[Any]]:
     """Average batch norm's moving statistics, which each replica keeps from its own batches."""
     # Frozen weights too, which are the same everywhere and may be most of a model.
-    weights = {id(w) for layer in model._flatten_layers() for w in layer._trainable_variables}
+    weights = {id(w) for layer in all_layers(model) for w in direct_weights(layer)}
     statistics = {
         name: variable
         for name, variable in named_variables(model).items()

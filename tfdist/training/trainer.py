@@ -10,8 +10,7 @@ from tfdist.data.choose_feed import make_feed
 from tfdist.data.file_feed import READS_PER_REPLICA
 from tfdist.data.stream import Shard
 from tfdist.distribute.strategy import Strategy
-from tfdist.models.build import last_gammas
-from tfdist.models.job_model import model_for
+from tfdist.models.build import last_gammas, model_for
 from tfdist.results.record import Closing, Effective
 from tfdist.spec.job import Job
 from tfdist.spec.loops.builtin_loop import settings_of

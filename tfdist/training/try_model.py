@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfdist.models import user_model
 from tfdist.models.build import build_model
+from tfdist.models.keras_internals import all_layers, check_keras, loss_name, supports_xla
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.user_facts import Example, Scoring, Structure, UserModel, digest_of
@@ -19,7 +20,7 @@ from tfdist.training.probe_data import (
     model_arguments,
     sample_batch,
 )
-from tfdist.training.user_loss import UserLoss, find_loss, loss_name
+from tfdist.training.user_loss import UserLoss, find_loss
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError
 
@@ -27,10 +28,12 @@ _GIVE_A_LOSS = "Compile it with a loss, or give --loss a name such as mse, or pk
 
 
 def answer(request: str) -> str:
+    """Answer planning: take a ModelProbe as JSON, and return a UserModel as JSON."""
     return try_out(ModelProbe.model_validate_json(request)).model_dump_json()
 
 
 def try_out(probe: ModelProbe) -> UserModel:
+    check_keras()
     spec, data, user = probe.spec, probe.data, UserCode(probe.code)
     keras.mixed_precision.set_global_policy(POLICIES[spec.precision])
     given, classes = model_arguments(probe, user)
@@ -61,7 +64,7 @@ def try_out(probe: ModelProbe) -> UserModel:
     if spec.save_model:
         with user.blamed(f"saving {spec.model}", "Give it a get_config(), or use --save-weights."):
             keras.saving.serialize_keras_object(model)
-    layers, modules = user_model.all_layers(model), user.modules()
+    layers, modules = all_layers(model), user.modules()
     # The shapes catch some of what a function reads from elsewhere, such as a width in a file.
     shapes = [[type(layer).__name__ for layer in layers], [tuple(w.shape) for w in model.weights]]
     image = inputs.kind == "one" and len(inputs.fields[0].shape) == 3
@@ -78,7 +81,7 @@ def try_out(probe: ModelProbe) -> UserModel:
         probabilities=probabilities,
         has_loss=loss is not None,
         policy=user_model.policy_of(model),
-        compiles=all(layer.supports_jit for layer in layers),
+        compiles=all(map(supports_xla, layers)),
     )
 
 
@@ -104,7 +107,7 @@ def _scoring(
     loss: UserLoss | None,
     probabilities: bool,
 ) -> Scoring | None:
-    """None for a model that is not a classifier."""
+    """Return how to score the model's output, or None if it is not a classifier."""
     shape = labels.fields[0].shape
     flat = tf.is_tensor(outputs) and outputs.shape.rank == 2 and len(shape) < 2
     width = outputs.shape[1] if flat and classes else 0
@@ -140,14 +143,14 @@ def _take_a_step(
             loss = measure(inputs, labels, True)
         return list(tape.gradient(loss, [weight.value for weight in model.trainable_variables]))
 
-    measure(inputs, labels, True)  # eagerly, where an error comes with the user's line
+    measure(inputs, labels, True)  # Run eagerly, an error comes with the user's line.
     traced = tf.function(gradients, autograph=False).get_concrete_function(inputs, labels)
     if all(gradient is None for gradient in traced.structured_outputs):
         raise InputError(
             f"the loss has no gradient for any weight of {probe.spec.model}.",
             "Compute it from the model's output, without argmax or rounding.",
         )
-    if probe.spec.epochs:  # validation ends on a smaller batch
+    if probe.spec.epochs:  # Validation ends on a smaller batch.
         any_batch = tf.nest.map_structure(
             lambda t: tf.TensorSpec((None, *t.shape[1:]), t.dtype), (inputs, labels)
         )
