@@ -1,18 +1,26 @@
 """The classes that every command and flag is made of, so that all of them behave alike."""
 
+import re
+import shutil
+import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 
-from tfdist.cli.help_layout import HelpLayout
 from tfdist.util.errors import InputError, suggest
 
 Decorator = Callable[[Any], Any]
 
 COMMON = "Common options"
 OTHER = "Options"
+MAX_HELP_WIDTH = 100
+MIN_HELP_COLUMN = 44
+"""An option's help goes below its name if the terminal is not this much wider than the names."""
+
+_NO_BREAK_HYPHEN = "\N{NON-BREAKING HYPHEN}"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 
 
 class Flag(click.Option):
@@ -45,9 +53,45 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+class _Formatter(click.HelpFormatter):
+    """This is click's formatter, kept from breaking a flag's name at its hyphens."""
+
+    def write_text(self, text: str) -> None:
+        super().write_text(text.replace("-", _NO_BREAK_HYPHEN))
+
+    def write_dl(
+        self, rows: Iterable[tuple[str, str]], col_max: int = 28, col_spacing: int = 2
+    ) -> None:
+        rows = [(self._wrap(term), text.replace("-", _NO_BREAK_HYPHEN)) for term, text in rows]
+        names = min(max(len(term) for term, _ in rows), col_max)
+        super().write_dl(rows, names if self.width - names >= MIN_HELP_COLUMN else 2, col_spacing)
+
+    def write_example(self, example: str) -> None:
+        """Write a command line so that it can be pasted, with each flag beside its value."""
+        parts = re.split(r" (?=--|>)", example)
+        kept = (p.replace(" ", _NO_BREAK_SPACE) if len(p) <= self.width - 6 else p for p in parts)
+        self.write("  " + self._wrap(" ".join(kept), " \\") + "\n")
+
+    def getvalue(self) -> str:
+        text = super().getvalue().replace(_NO_BREAK_HYPHEN, "-").replace(_NO_BREAK_SPACE, " ")
+        return re.sub(r" +\n", "\n", text)
+
+    def _wrap(self, text: str, ending: str = "") -> str:
+        """Wrap an indented line between its words, with `ending` before each break."""
+        room = self.width - 2 - len(ending)
+        if len(text) <= room:
+            return text
+        lines = textwrap.wrap(
+            text, room, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+        return f"{ending}\n  ".join(lines)
+
+
 class _Context(click.Context):
-    def make_formatter(self) -> HelpLayout:
-        return HelpLayout(self.terminal_width)
+    def make_formatter(self) -> _Formatter:
+        # Left to itself, click never lays help out for fewer than 50 columns.
+        columns = min(shutil.get_terminal_size().columns, MAX_HELP_WIDTH)
+        return _Formatter(width=self.terminal_width or columns)
 
 
 class Command(click.Command):
@@ -80,8 +124,10 @@ class Command(click.Command):
                 raise InputError(f"{word} has no value.", f"{word}: {flags[word].help}")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        assert isinstance(formatter, HelpLayout)
-        formatter.write_examples(self.examples)
+        assert isinstance(formatter, _Formatter)
+        with formatter.section("Examples" if len(self.examples) > 1 else "Example"):
+            for example in self.examples:
+                formatter.write_example(example)
         for heading, rows in self._sections(ctx).items():
             with formatter.section(heading):
                 formatter.write_dl(rows)
