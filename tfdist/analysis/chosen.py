@@ -8,7 +8,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.link import Link
 from tfdist.analysis.summary import summarise
 from tfdist.results.reading import read_inputs
-from tfdist.results.tabular import squash
+from tfdist.results.tabular import normalise_name
 from tfdist.spec.code_names import file_and_function
 from tfdist.util.errors import InputError
 
@@ -34,7 +34,7 @@ def read_chosen(
         point
         for point in every
         if (series or "").casefold() in point.series.casefold()
-        and (not model or squash(model) == squash(point.model or ""))
+        and (not model or normalise_name(model) == normalise_name(point.model or ""))
     ]
     if not points:
         names = dict.fromkeys((p.model if model and not series else p.series) for p in every)

@@ -23,7 +23,7 @@ from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
 from tfdist.results.outside_tables import OutsideRow
-from tfdist.results.reading import in_bulk
+from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord
 from tfdist.util.errors import InputError
 
@@ -80,7 +80,7 @@ class Summary:
         ]
 
 
-@in_bulk()
+@paused_gc()
 def summarise(
     records: Iterable[RunRecord | OutsideRow],
     *,

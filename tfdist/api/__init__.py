@@ -1,1 +1,1 @@
-"""What `import tfdist` offers. Like the command line, it only calls the library."""
+"""This package holds what `import tfdist` offers. Like the commands, it only calls the library."""

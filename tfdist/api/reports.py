@@ -1,4 +1,4 @@
-"""Results as DataFrames, figures and sentences."""
+"""Offer results to Python as DataFrames, figures and sentences."""
 
 import os
 import warnings
@@ -31,7 +31,7 @@ def warn(message: str) -> None:
 
 
 class Report:
-    """What `tfdist report` shows, for results folders and outside tables.
+    """A Report holds what `tfdist report` shows for results folders and outside tables.
 
     The keywords are that command's flags. A record that cannot be read is left out with a warning.
     """
@@ -72,39 +72,39 @@ class Report:
 
     @cached_property
     def points(self) -> pd.DataFrame:
-        """A row for each series and size, with repeats pooled. Columns are the JSON keys."""
+        """Return a row per series and size, with repeats pooled. The columns are the JSON keys."""
         return pd.DataFrame(self._summary.rows())
 
     @cached_property
     def epochs(self) -> pd.DataFrame:
-        """A row for each epoch of each repeat."""
+        """Return a row for each epoch of each repeat."""
         return pd.DataFrame(self._summary.epoch_rows())
 
     @property
     def findings(self) -> list[str]:
-        """The sentences that open the HTML page."""
+        """Return the sentences that open the HTML page."""
         return [sentence for topic in findings(self._summary).values() for sentence in topic]
 
     @property
     def notes(self) -> list[str]:
-        """What to know before trusting a number, with the source of any catalog price."""
+        """Return what to know before trusting a number, with the source of any catalog price."""
         return list(dict.fromkeys(n.text for point in self._summary.points for n in point.notes))
 
     @property
     def figure_names(self) -> list[str]:
-        """The figures that these results have the data for."""
+        """Return the names of the figures that these results have the data for."""
         from tfdist.report.figures.figure_registry import figure_names
 
         return figure_names(self._summary)
 
     def figure(self, name: str) -> "Figure":
-        """A new matplotlib Figure, which pyplot does not track."""
+        """Draw the named figure as a new matplotlib Figure, which pyplot does not track."""
         from tfdist.report.figures.figure_registry import get_figure
 
         return get_figure(self._summary, name)
 
     def write_html(self, path: PathLike) -> None:
-        """Write the page that `--html` does."""
+        """Write the HTML page that `tfdist report --html` writes."""
         from tfdist.report.html import write_html
 
         write_html(self._summary, expand_home(path))
@@ -117,5 +117,5 @@ class Report:
 
 
 def load_results(*paths: PathLike, **options: Any) -> pd.DataFrame:
-    """The same as `Report(*paths, **options).points`."""
+    """Return the table of points, as `Report(*paths, **options).points` does."""
     return Report(*paths, **options).points

@@ -57,7 +57,7 @@ def train(*, out: PathLike = "results", quiet: bool = False, **options: Any) -> 
 
 
 def _take_executor(out: PathLike, quiet: bool, options: dict[str, Any]) -> tuple[Executor, int]:
-    """Remove from `options` all that is not the study's."""
+    """Build the executor, removing from `options` all that does not belong to the study."""
     site = {name: options.pop(name) for name in Site.model_fields if name in options}
     for name, value in site.items():
         if Site.model_fields[name].default == ():
@@ -87,7 +87,7 @@ def _report(executor: Executor, result: StudyResult, project_epochs: int) -> Rep
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """None stands for a flag that is left out."""
+    """Return the options as plain values, without those that are None and so not given."""
     return {name: _plain(value) for name, value in options.items() if value is not None}
 
 
@@ -98,7 +98,7 @@ def _check_names(given: Iterable[str], known: Collection[str]) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Ranges and NumPy's arrays and numbers, as the lists and numbers that a study file has."""
+    """Convert ranges and NumPy's values to the lists and numbers that a study file has."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return list(map(_plain, value)) if isinstance(value, list | tuple | range) else value

@@ -1,1 +1,1 @@
-"""The click commands: parse, call the library, print."""
+"""This package holds the click commands, which parse, call the library and print."""

@@ -1,4 +1,4 @@
-"""`tfdist allreduce`: time the collective alone, wherever training can run."""
+"""`tfdist allreduce` times the collective alone, wherever training can run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ from tfdist.cli.spec_flags import (
     spec_options,
     take_site,
 )
-from tfdist.cli.streams import note, show, warn
+from tfdist.cli.streams import note, show, warn, write_chart
 from tfdist.report.console import activity
 from tfdist.spec.run_spec import OPTIONS
 from tfdist.util.errors import InputError
@@ -35,9 +35,9 @@ if TYPE_CHECKING:
     from tfdist.study.runner import Observer
 
 _GROUPS = ("Distribution", "All-reduce", "Faults")
-_OF_THE_MODEL = ("model", "input_shape", "classes", "code_dir", "loss")
-_NOT_OBEYED = {
-    name for name, one in OPTIONS.items() if one.group not in _GROUPS and name not in _OF_THE_MODEL
+_MODEL_OPTIONS = ("model", "input_shape", "classes", "code_dir", "loss")
+_IGNORED = {
+    name for name, one in OPTIONS.items() if one.group not in _GROUPS and name not in _MODEL_OPTIONS
 } | {"checkpoint_every"}
 
 
@@ -50,7 +50,7 @@ _NOT_OBEYED = {
 @results_argument("[DIR...]", required=False)
 @option("--max-size", metavar="SIZE", help="The largest message, such as 16MB. Default: 256MB.")
 @spec_option("devices", "Replicas over all nodes. Default: 2, or the cluster.")
-@spec_options(without={*_NOT_OBEYED, "devices"})
+@spec_options(without={*_IGNORED, "devices"})
 @site_options(without=("stage_data", "stage_dir"))
 @out_option()
 @repeats_option(1)
@@ -113,7 +113,6 @@ def _show(records: Sequence["RunRecord"], output_format: str, figure: Path | Non
     for line in note_lines(summary.benchmarks) if output_format in ("json", "csv") else ():
         note(line)
     if figure and any(one.timings for one in summary.benchmarks):
-        from tfdist.cli.figure_flag import write_chart
         from tfdist.report.figures.allreduce_figures import collectives_chart
 
         write_chart(collectives_chart(summary), figure)

@@ -1,4 +1,4 @@
-"""The classes that every command and flag is made of, so that all of them behave alike."""
+"""Define the classes of every command and flag, so that all parse and show their help alike."""
 
 import re
 import shutil
@@ -24,7 +24,7 @@ _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 
 
 class Flag(click.Option):
-    """An option that is listed under a `section`, and whose help ends with its default."""
+    """A Flag is an option that is listed under a `section`, with its default after its help."""
 
     def __init__(self, *names: Any, section: str = OTHER, **settings: Any) -> None:
         if settings.get("default") is not None:
@@ -35,7 +35,7 @@ class Flag(click.Option):
         self.section = section
 
     def get_help_extra(self, ctx: click.Context) -> "click.types.OptionHelpExtra":
-        return {}  # click would add ranges such as [1<=x<=16777216]
+        return {}  # Click would add ranges such as [1<=x<=16777216].
 
 
 def option(*names: str, **settings: Any) -> Decorator:
@@ -43,7 +43,7 @@ def option(*names: str, **settings: Any) -> Decorator:
 
 
 def together(*decorators: Decorator) -> Decorator:
-    """One decorator that adds the flags of them all, in this order."""
+    """Return one decorator that adds the flags of all `decorators`, in this order."""
 
     def decorate(function: Any) -> Any:
         for decorator in reversed(decorators):
@@ -95,7 +95,7 @@ class _Context(click.Context):
 
 
 class Command(click.Command):
-    """Its help has `examples`, then the flags named in `common`, then the rest by section."""
+    """A Command's help shows `examples`, the flags named in `common`, then the rest by section."""
 
     context_class = _Context
 
@@ -112,13 +112,13 @@ class Command(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
-            error.ctx = ctx  # which click leaves out where a value is missing
+            error.ctx = ctx  # Click leaves it out where a value is missing.
             raise
 
     def _check_values_are_given(self, args: Sequence[str]) -> None:
-        """Or `--out --diagnose` would write into a folder named --diagnose."""
+        """Refuse a flag with no value, or `--out --diagnose` would write into that folder."""
         flags = {name: one for one in self.params if isinstance(one, Flag) for name in one.opts}
-        flags.pop("--sbatch-option", None)  # its values are flags
+        flags.pop("--sbatch-option", None)  # Its values are themselves flags.
         for word, following in zip(args, [*args[1:], None], strict=False):
             if word in flags and not flags[word].is_flag and following in (None, *flags):
                 raise InputError(f"{word} has no value.", f"{word}: {flags[word].help}")

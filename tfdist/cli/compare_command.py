@@ -1,19 +1,19 @@
-"""`tfdist compare`: two results folders, point by point."""
+"""`tfdist compare` compares two results folders point by point."""
 
 from pathlib import Path
 
 import click
 
 from tfdist.cli.command_classes import command, option
-from tfdist.cli.shared_flags import UserPath, format_option
+from tfdist.cli.shared_flags import PathType, format_option
 from tfdist.cli.streams import show, warn
 from tfdist.util.errors import InputError
 from tfdist.util.wording import printable
 
 
 @command("tfdist compare results/before results/after --fail-below 0.95")
-@click.argument("a", metavar="DIR_A", type=UserPath())
-@click.argument("b", metavar="DIR_B", type=UserPath())
+@click.argument("a", metavar="DIR_A", type=PathType())
+@click.argument("b", metavar="DIR_B", type=PathType())
 @option(
     "--fail-below",
     type=float,

@@ -1,11 +1,11 @@
-"""`tfdist completion`: the script that makes the tab key work."""
+"""`tfdist completion` prints the shell script that makes the tab key work."""
 
 import click
 from click.shell_completion import ZshComplete
 
 from tfdist.cli.command_classes import command
+from tfdist.cli.completion import Bash, Fish
 from tfdist.cli.main import COMPLETION_VARIABLE, cli
-from tfdist.cli.shells import Bash, Fish
 
 _SHELLS = {shell.name: shell for shell in (Bash, ZshComplete, Fish)}
 

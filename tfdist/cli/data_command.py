@@ -1,13 +1,13 @@
-"""`tfdist data`: get datasets ready ahead of a run."""
+"""`tfdist data` gets datasets ready ahead of a run, and previews their augmentation."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tfdist.cli import completion_values
+from tfdist.cli import completion
 from tfdist.cli.command_classes import Group, option
-from tfdist.cli.shared_flags import UserPath, figure_option, format_option
+from tfdist.cli.shared_flags import PathType, figure_option, format_option
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import show
 from tfdist.report.console import activity
@@ -50,7 +50,7 @@ def data() -> None:
     metavar="DATASET...",
     nargs=-1,
     required=True,
-    shell_complete=completion_values.REAL_DATASETS,
+    shell_complete=completion.REAL_DATASETS,
 )
 @spec_option("data_dir")
 @option("--download", is_flag=True, help="Download into --data-dir what it does not hold.")
@@ -79,9 +79,7 @@ def prepare(
     short_help="Draw training images before and after augmentation.",
     examples=["tfdist data preview cifar10 --augment crop-flip --cutout 16 --figure cutout.png"],
 )
-@click.argument(
-    "name", metavar="[DATASET]", required=False, shell_complete=completion_values.DATASETS
-)
+@click.argument("name", metavar="[DATASET]", required=False, shell_complete=completion.DATASETS)
 @spec_option("dataset")
 @spec_option("data_dir")
 @spec_option("image_size")
@@ -92,8 +90,8 @@ def prepare(
 @spec_option("seed", "Seeds the choice of examples and their augmentation. Default: 0.")
 @option("--examples", type=click.IntRange(1, 32), default=6, metavar="N", help="Rows to draw.")
 @figure_option("The picture, as .png, .svg or .pdf.", default="preview.png")
-# Another spelling of --figure. It is not listed, since everywhere else --out is a folder.
-@option("--out", type=UserPath(), hidden=True, help="The picture.")
+# This spelling of --figure is not listed, since everywhere else --out is a folder.
+@option("--out", type=PathType(), hidden=True, help="The picture.")
 def preview(name: str | None, examples: int, figure: Path, out: Path | None, **flags: Any) -> None:
     """Draw training images before and after augmentation, by the pipeline that training uses."""
     from tfdist.study.data_preview import draw_preview

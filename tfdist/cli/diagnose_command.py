@@ -1,11 +1,11 @@
-"""`tfdist diagnose`: where the time goes, from control measurements and Horovod timelines."""
+"""`tfdist diagnose` says where the time goes, from control measurements and Horovod timelines."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfdist.cli.command_classes import command
 from tfdist.cli.shared_flags import figure_option, format_option, results_argument
-from tfdist.cli.streams import note, show, warn
+from tfdist.cli.streams import note, show, warn, write_chart
 from tfdist.util.errors import InputError
 
 
@@ -61,7 +61,6 @@ def _diagnose_runs(paths: Sequence[Path], figure: Path | None, output_format: st
     for line in notes:
         note(line)
     if figure:
-        from tfdist.cli.figure_flag import write_chart
         from tfdist.report.figures.diagnosis_figures import step_breakdown_chart
 
         write_chart(step_breakdown_chart(summary), figure)

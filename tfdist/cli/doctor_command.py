@@ -1,4 +1,4 @@
-"""`tfdist doctor`."""
+"""`tfdist doctor` checks that machines can train, and can verify each strategy on them."""
 
 from dataclasses import asdict
 from pathlib import Path

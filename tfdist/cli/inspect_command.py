@@ -1,14 +1,10 @@
-"""`tfdist inspect`: what a model holds and costs, layer by layer.
-
-MODEL is one of the names below, or your own: pkg.module:function, FILE.py:function or
-FILE.keras.
-"""
+"""`tfdist inspect` shows what a model holds and costs, layer by layer."""
 
 from typing import Any
 
 import click
 
-from tfdist.cli import completion_values
+from tfdist.cli import completion
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.shared_flags import format_option
 from tfdist.cli.spec_flags import single_values, spec_option
@@ -25,7 +21,7 @@ from tfdist.spec.run_spec import make_spec
     "tfdist inspect saved.keras",
     epilog=f"Models: {', '.join(MODELS)}.\n\nBlocks: {', '.join(BLOCKS)}.",
 )
-@click.argument("model", shell_complete=completion_values.MODELS_AND_BLOCKS)
+@click.argument("model", shell_complete=completion.MODELS_AND_BLOCKS)
 @spec_option("input_shape", "Shape of one example. Default: the model's usual one.")
 @spec_option("classes", "Classes to tell apart. Default: the model's usual number.")
 @spec_option(

@@ -1,4 +1,4 @@
-"""The `tfdist` command: its list of commands, and how it ends."""
+"""Run the `tfdist` command: find the subcommand, and turn errors into an exit status."""
 
 import atexit
 import gc
@@ -11,7 +11,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from tfdist.cli.command_classes import Command, Group
-from tfdist.cli.streams import outlive_closed_pipes
+from tfdist.cli.streams import ignore_broken_pipes
 from tfdist.report.console import printable_lines
 from tfdist.spec.version import __version__
 from tfdist.util.errors import TfdistError
@@ -53,7 +53,7 @@ COMMANDS = {
 _BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
 
 
-class _ByPurpose(Group):
+class _LazyGroup(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_BY_NAME)
 
@@ -80,7 +80,7 @@ class _ByPurpose(Group):
 
 
 @click.group(
-    cls=_ByPurpose,
+    cls=_LazyGroup,
     examples=["tfdist run quickstart --out results", "tfdist report results --html report.html"],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -93,9 +93,9 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    outlive_closed_pipes()
+    ignore_broken_pipes()
     if COMPLETION_VARIABLE in os.environ:
-        import tfdist.cli.shells  # noqa: F401 (registers them with click)
+        import tfdist.cli.completion  # noqa: F401 (This registers our shells with click.)
     if {"-h", "--help"} & set(sys.argv):
         # Looking for garbage among the imports, at exit above all, is a third of a help's time.
         gc.disable()
@@ -115,7 +115,7 @@ def main() -> NoReturn:
         _fail(explain(error, sys.argv[1:]))
     except TfdistError as error:
         _fail(error)
-    except OSError as error:  # a full disk or a vanished mount is no fault in the program
+    except OSError as error:  # A full disk or a vanished mount is no fault in the program.
         _fail(TfdistError(str(error)))
     except (click.Abort, KeyboardInterrupt):
         reruns = any(word.startswith("--rerun") for word in sys.argv)

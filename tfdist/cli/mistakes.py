@@ -1,4 +1,4 @@
-"""Click's complaints about a command line, as a cause and a fix like every other error."""
+"""Reword click's usage errors as a cause and a fix, like every other error."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -8,8 +8,8 @@ import click
 from tfdist.cli.command_classes import Command
 from tfdist.util.errors import InputError, suggest
 
-# What other tools call these flags. No likeness of spelling would find them.
-_ELSEWHERE = {
+# Other tools use these names for our flags. No likeness of spelling would find them.
+_SYNONYMS = {
     "--bs": "--batch-size",
     "--gpus": "--devices",
     "--json": "--format",
@@ -20,7 +20,7 @@ _ELSEWHERE = {
     "-np": "--devices",
     "-o": "--out",
 }
-_NEAR = 0.75
+_MIN_SIMILARITY = 0.75
 
 
 def explain(error: click.UsageError, typed: list[str]) -> InputError:
@@ -55,10 +55,10 @@ def _example(context: click.Context) -> str:
 
 
 def _fix_for_flag(word: str, context: click.Context) -> str:
-    own = _flags(context.command, context)
+    flags = _flags(context.command, context)
     spelled = "--" + word.lstrip("-").lower().replace("_", "-")
-    meant = _ELSEWHERE.get(word) or _ELSEWHERE.get(spelled, spelled)
-    if meant in own:
+    meant = _SYNONYMS.get(word) or _SYNONYMS.get(spelled, spelled)
+    if meant in flags:
         return f"Did you mean {meant}?"
     arguments = (one for one in context.command.params if isinstance(one, click.Argument))
     if any(meant == f"--{one.name}" for one in arguments):
@@ -68,8 +68,8 @@ def _fix_for_flag(word: str, context: click.Context) -> str:
         name for name, one in _commands(root.command, root) if meant in _flags(one, root)
     ]:
         return f"Leave it out: it is a flag of tfdist {', '.join(others)}.\n{_example(context)}"
-    longer = [flag for flag in own if flag.startswith(spelled)]
-    if near := longer or get_close_matches(spelled, own, n=1, cutoff=_NEAR):
+    longer = [flag for flag in flags if flag.startswith(spelled)]
+    if near := longer or get_close_matches(spelled, flags, n=1, cutoff=_MIN_SIMILARITY):
         return f"Did you mean {' or '.join(near[:3])}?"
     return f"See {context.command_path} --help."
 

@@ -1,4 +1,4 @@
-"""`tfdist predict`: throughput, time and cost at sizes that were not run."""
+"""`tfdist predict` estimates throughput, time and cost at sizes that were not run."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +8,9 @@ import click
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, MAX_PROJECT_EPOCHS
 from tfdist.cli.command_classes import command, option
-from tfdist.cli.outlook_flags import devices_option, number_list, outlook_options
 from tfdist.cli.price_flags import price_options, pricing_from
-from tfdist.cli.streams import note, show, warn
+from tfdist.cli.shared_flags import devices_option, number_list, prediction_options
+from tfdist.cli.streams import note, show, warn, write_chart
 from tfdist.util.errors import InputError
 from tfdist.util.wording import printable
 
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 @option(
     "--backtest", is_flag=True, help="Hide the largest point of each series and score the model."
 )
-@outlook_options
+@prediction_options
 def predict(
     paths: tuple[Path, ...],
     devices: list[int],
@@ -99,7 +99,6 @@ def predict(
         refusals = outlook.refusals
         notes += dict.fromkeys(note for one in outlook.predictions for note in one.notes)
         if figure:
-            from tfdist.cli.figure_flag import write_chart
             from tfdist.report.figures.predict_figure import prediction_chart
 
             write_chart(prediction_chart(outlook), figure)

@@ -1,4 +1,4 @@
-"""The flags that set a price: one for most commands, and several for `recommend` to choose from."""
+"""Declare the flags that set a price: one for most commands, and several for `recommend`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import click
 
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS, Pricing
-from tfdist.cli import completion_values
+from tfdist.cli import completion
 from tfdist.cli.command_classes import Decorator, option, together
-from tfdist.cli.shared_flags import UserPath
+from tfdist.cli.shared_flags import PathType
 from tfdist.util.errors import InputError
 
 COST = "Cost"
 
 prices_option = option(
     "--prices",
-    type=UserPath(),
+    type=PathType(),
     envvar="TFDIST_PRICES",
     metavar="FILE.csv",
     section=COST,
@@ -24,7 +24,7 @@ prices_option = option(
 
 
 def price_options(*, several: bool = False) -> Decorator:
-    """The flags named in PRICE_OPTIONS. With `several`, the first three give tuples of text."""
+    """Add the flags in PRICE_OPTIONS. With `several`, the first three give tuples of text."""
     shared = {"multiple": True, "section": COST}
     by_model = " May be repeated, for one GPU model each: V100=3.06." * several
     dollars = {"metavar": "[GPU=]USD"} if several else {"metavar": "USD", "callback": _one_price}
@@ -45,7 +45,7 @@ def price_options(*, several: bool = False) -> Decorator:
             "--instance",
             metavar="NAME",
             callback=_instances if several else _one_instance,
-            shell_complete=completion_values.INSTANCES,
+            shell_complete=completion.INSTANCES,
             help="Bill whole VMs, such as aws:p3.16xlarge or gcp:4xV100. See tfdist prices."
             + " May be repeated, or a comma list." * several,
             **shared,
@@ -58,7 +58,7 @@ def price_options(*, several: bool = False) -> Decorator:
 def pricing_from(
     options: Mapping[str, Any], warn: Callable[[str], None] = lambda message: None
 ) -> Pricing:
-    """The price that the flags in `options` give. Other keys are ignored."""
+    """Return the pricing that the price flags in `options` give. Other keys are ignored."""
 
     given = {name: options[name] for name in PRICE_OPTIONS if name in options}
     return Pricing.of(**given, warn=warn)
@@ -88,7 +88,7 @@ def _one_price(
 
 
 def _only(parameter: click.Parameter, texts: tuple[str, ...]) -> str | None:
-    """Click would take the last, and the reader might think that the cost is at the first."""
+    """Return a flag's one value. Several are refused, since click would silently take the last."""
     if len(set(texts)) > 1:
         raise InputError(
             f"{parameter.opts[0]} has several values, and this command takes one.",

@@ -1,4 +1,4 @@
-"""`tfdist prices`: the catalog that --instance chooses from."""
+"""`tfdist prices` lists the catalog that --instance chooses from."""
 
 from pathlib import Path
 

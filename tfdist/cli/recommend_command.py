@@ -1,14 +1,13 @@
-"""`tfdist recommend`: what to rent for one training."""
+"""`tfdist recommend` says what to rent for one training."""
 
 from pathlib import Path
 from typing import Any
 
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS
 from tfdist.cli.command_classes import command, option
-from tfdist.cli.outlook_flags import devices_option, outlook_options
 from tfdist.cli.price_flags import price_options
-from tfdist.cli.shared_flags import target_option
-from tfdist.cli.streams import show, warn
+from tfdist.cli.shared_flags import devices_option, prediction_options, target_option
+from tfdist.cli.streams import show, warn, write_chart
 from tfdist.util.errors import InputError
 
 
@@ -23,7 +22,7 @@ from tfdist.util.errors import InputError
 @price_options(several=True)
 @devices_option("powers of two, up to 4 times the largest measured")
 @option("--measured-only", is_flag=True, help="Consider only the sizes that were run.")
-@outlook_options
+@prediction_options
 def recommend(
     paths: tuple[Path, ...],
     deadline: str | None,
@@ -67,7 +66,6 @@ def recommend(
     )
     show(recommendation_document(advice), options["output_format"])
     if figure:
-        from tfdist.cli.figure_flag import write_chart
         from tfdist.report.figures.recommend_figure import frontier_chart
 
         write_chart(frontier_chart(advice), figure)

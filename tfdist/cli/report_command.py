@@ -1,4 +1,4 @@
-"""`tfdist report`: the table, figures and page of stored runs."""
+"""`tfdist report` makes the tables, figures and HTML page of stored runs."""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from tfdist.cli.command_classes import command, option
-from tfdist.cli.completion_values import offer_these
+from tfdist.cli.completion import offer_these
 from tfdist.cli.reporting import report_options, show_report
-from tfdist.cli.shared_flags import FIGURE_FORMATS, UserPath, results_argument, target_option
+from tfdist.cli.shared_flags import FIGURE_FORMATS, PathType, results_argument, target_option
 from tfdist.cli.streams import show, warn
 from tfdist.util.errors import InputError, suggest
 
@@ -21,7 +21,7 @@ from tfdist.util.errors import InputError, suggest
 @report_options
 @target_option("Report the epochs, time and cost to reach this.")
 @option("--per-epoch", is_flag=True, help="Print each run's curve in place of the report.")
-@option("--figures", type=UserPath(), metavar="DIR", help="Also write figures into this folder.")
+@option("--figures", type=PathType(), metavar="DIR", help="Also write figures into this folder.")
 @option(
     "--figure-format",
     metavar=",".join(FIGURE_FORMATS),
@@ -35,13 +35,13 @@ def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -
     of results from elsewhere, with the columns devices and images_per_second. All are merged.
     """
     from tfdist.report.document import Document, Paragraphs
-    from tfdist.results.reading import in_bulk, read_inputs
+    from tfdist.results.reading import paused_gc, read_inputs
     from tfdist.util.files import check_writable
 
     formats = _figure_formats(figure_format, options["figures"])
     if options["figures"]:
         check_writable(options["figures"], "--figures", is_folder=True)
-    with in_bulk():
+    with paused_gc():
         show_report(read_inputs(paths, warn), figure_formats=formats, **options)
     plain = not (options["figures"] or options["html"] or options["per_epoch"])
     if plain and options["output_format"] == "table":

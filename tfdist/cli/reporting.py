@@ -1,4 +1,4 @@
-"""The report that ends `train`, `scale` and `run` and that `report` prints, with its flags."""
+"""Declare the report's flags and print it, for `report`, `train`, `scale` and `run`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, check_project_epochs
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS
 from tfdist.cli.command_classes import option, together
 from tfdist.cli.price_flags import COST, price_options, pricing_from
-from tfdist.cli.shared_flags import RESULTS, UserPath, format_option
+from tfdist.cli.shared_flags import RESULTS, PathType, format_option
 from tfdist.cli.streams import note, show, warn
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _OPTIONS = together(
     format_option,
     option(
         "--html",
-        type=UserPath(),
+        type=PathType(),
         metavar="FILE",
         section=RESULTS,
         help="Also write the report as one page that works offline.",
@@ -44,7 +44,7 @@ _OPTIONS = together(
 def report_options(command: Callable[..., None]) -> Any:
     """Add the options named in REPORT_OPTIONS, for `show_report`."""
 
-    # Checked first, so that a typing slip is not found after hours of training.
+    # They are checked first, so that a typing slip is not found after hours of training.
     @functools.wraps(command)
     def checked(**options: Any) -> None:
         from tfdist.util.files import check_writable

@@ -1,4 +1,4 @@
-"""`tfdist setup`: install the optional parts."""
+"""`tfdist setup` installs the optional parts."""
 
 import click
 

@@ -1,11 +1,14 @@
-"""The flags that several commands share and that are no option of a run. Each is declared once."""
+"""Declare the flags that several commands share and that are not options of a run."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from tfdist.cli.command_classes import Decorator, option
+from tfdist.cli import completion
+from tfdist.cli.command_classes import Decorator, option, together
 from tfdist.report.export import FORMATS
 from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
@@ -14,14 +17,14 @@ RESULTS = "Results"
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
-class UserPath(click.Path):
-    """With ~ spelled out, which a shell does not do in --out=~/results."""
+class PathType(click.Path):
+    """This type of parameter is a path with ~ expanded, which a shell leaves in --out=~/x."""
 
     def __init__(self) -> None:
         super().__init__(path_type=Path, readable=False)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        if value == "":  # from a shell variable that was never set
+        if value == "":  # An unset shell variable gives this.
             self.fail("It should be a path.", param, ctx)
         return expand_home(value)
 
@@ -46,17 +49,17 @@ rerun_option = option(
 
 
 def results_argument(metavar: str, *, required: bool = True) -> Decorator:
-    return click.argument("paths", metavar=metavar, nargs=-1, required=required, type=UserPath())
+    return click.argument("paths", metavar=metavar, nargs=-1, required=required, type=PathType())
 
 
 def out_option(text: str = "The results folder.", default: str | None = "results") -> Decorator:
     return option(
-        "--out", type=UserPath(), default=default, metavar="DIR", section=RESULTS, help=text
+        "--out", type=PathType(), default=default, metavar="DIR", section=RESULTS, help=text
     )
 
 
 def repeats_option(default: int | str) -> Decorator:
-    """A `default` in words is one that the study works out."""
+    """Add --repeats. A `default` in words is only shown, and the study works it out."""
     in_words = isinstance(default, str)
     return option(
         "--repeats",
@@ -73,7 +76,7 @@ def figure_option(
 ) -> Decorator:
     return option(
         "--figure",
-        type=UserPath(),
+        type=PathType(),
         default=default,
         callback=_checked_figure,
         metavar="FILE",
@@ -93,7 +96,7 @@ def _checked_figure(_: click.Context, __: click.Parameter, path: Path | None) ->
 
 
 def target_option(text: str) -> Decorator:
-    """--target-accuracy, for the commands that read stored runs."""
+    """Add --target-accuracy to a command that reads stored runs."""
     return option(
         "--target-accuracy",
         callback=_parsed_target,
@@ -104,9 +107,68 @@ def target_option(text: str) -> Decorator:
 
 
 def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
-    """Spelled as it is for a run."""
+    """Parse a target accuracy, which is spelled as it is for a run."""
     if text is None:
         return None
     from tfdist.spec.run_spec import parse_accuracy
 
     return parse_accuracy(text)
+
+
+MAX_VALUES = 64
+Number = TypeVar("Number", int, float)
+prediction_options = together(
+    results_argument("DIR|TABLE..."),
+    option("--series", metavar="TEXT", help="Use only the series whose names hold this."),
+    option(
+        "--model",
+        metavar="NAME",
+        shell_complete=completion.MODELS,
+        help="Use only the results of this model.",
+    ),
+    option(
+        "--devices-per-node",
+        type=click.IntRange(1, 4096),
+        metavar="N",
+        help="Replicas on each machine at the predicted sizes. Default: as measured, or else 8.",
+    ),
+    option(
+        "--dataset-size",
+        type=click.IntRange(1, 10**13),
+        metavar="N",
+        help="Examples in an epoch. Default: as the runs recorded.",
+    ),
+    figure_option(),
+    format_option,
+)
+
+
+def devices_option(default: str = "") -> Decorator:
+    return option(
+        "--devices",
+        metavar="N,...",
+        callback=number_list(int, "16,32"),
+        help="Replicas over all nodes: the sizes to predict."
+        + f" Default: {default}." * bool(default),
+    )
+
+
+def number_list(
+    kind: Callable[[str], Number], example: str
+) -> Callable[[click.Context, click.Parameter, str | None], list[Number]]:
+    """Return a callback that parses a comma list, which is empty if its flag was not given."""
+
+    def parse(_: click.Context, parameter: click.Parameter, text: str | None) -> list[Number]:
+        if text is None:
+            return []
+        flag = parameter.opts[0]
+        try:
+            values = [kind(word) for word in re.split(r"[\s,]+", text.strip(", "))]
+        except ValueError:
+            fix = f"Give a list such as {example}."
+            raise InputError(f"{flag} cannot be {text!r}.", fix) from None
+        if len(values) > MAX_VALUES:
+            raise InputError(f"{flag} has {len(values):,} values.", f"Give at most {MAX_VALUES}.")
+        return values
+
+    return parse

@@ -1,10 +1,10 @@
-"""Flags made from RunSpec's fields, so that an option is declared only there."""
+"""Make flags from the fields of RunSpec and Site, so that an option is declared only there."""
 
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from tfdist.cli import completion_values
+from tfdist.cli import completion
 from tfdist.cli.command_classes import Decorator, option, together
 from tfdist.spec.options.declare import Options, UserPath, options_of, validated
 from tfdist.spec.options.site import Site
@@ -13,9 +13,9 @@ from tfdist.study.study import split_values
 from tfdist.util.errors import InputError
 
 _NAMED_VALUES = {
-    "model": completion_values.MODELS,
-    "dataset": completion_values.DATASETS,
-    "strategy": completion_values.STRATEGIES,
+    "model": completion.MODELS,
+    "dataset": completion.DATASETS,
+    "strategy": completion.STRATEGIES,
 }
 
 
@@ -25,7 +25,7 @@ def spec_options(without: Collection[str] = ()) -> Decorator:
 
 
 def spec_option(name: str, text: str | None = None) -> Decorator:
-    """The flag of one option. `text` is its help in a command where the usual would mislead."""
+    """Add one option's flag. `text` replaces its help where the usual one would mislead."""
     return _flag_of(RunSpec, name, text)
 
 
@@ -41,12 +41,15 @@ def take_site(options: dict[str, Any]) -> Site:
 
 def _flag_of(model: type[Options], name: str, text: str | None = None) -> Decorator:
     declared, field = options_of(model)[name], model.model_fields[name]
-    shared = {"section": declared.group, "help": text or declared.help + _ending(field.default)}
+    shared = {
+        "section": declared.group,
+        "help": text or declared.help + _help_suffix(field.default),
+    }
     if field.annotation is bool:
         return option(f"{flag(name)}/--no-{flag(name)[2:]}", name, default=None, **shared)
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     is_path = field.annotation == UserPath | None
-    usual = completion_values.PATHS if is_path else completion_values.offer_these(*choices)
+    usual = completion.PATHS if is_path else completion.offer_these(*choices)
     return option(
         flag(name),
         name,
@@ -57,7 +60,7 @@ def _flag_of(model: type[Options], name: str, text: str | None = None) -> Decora
     )
 
 
-def _ending(default: Any) -> str:
+def _help_suffix(default: Any) -> str:
     if default is None or default is False:
         return ""
     if default == ():
@@ -68,7 +71,7 @@ def _ending(default: Any) -> str:
 
 
 def command_line() -> list[str]:
-    """As records keep it: an --env has its value only if the variable is one that is recorded."""
+    """Return the command line to record. An --env keeps its value only for a recorded variable."""
     from tfdist.launch.machine import recorded_variables
 
     words = ["tfdist"]
@@ -81,7 +84,7 @@ def command_line() -> list[str]:
 
 
 def single_values(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that were given, for a command that takes no lists."""
+    """Return the flags that were given, and refuse any that holds a list."""
     for name, axis in as_axes(values).items():
         if len(axis) > 1:
             raise InputError(
@@ -96,7 +99,7 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_axes(values: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The flags that were given, each as the list that its commas make."""
+    """Return the flags that were given, each split at its commas into a list."""
     return {
         name: split_values(name, value) if isinstance(value, str) else [value]
         for name, value in _given(values).items()

@@ -1,8 +1,9 @@
-"""Standard output and error, whether a terminal, a file or a pipe reads them."""
+"""Print results, warnings and notes, whether a terminal, a file or a pipe reads them."""
 
 import io
 import shutil
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -12,6 +13,7 @@ from tfdist.util.wording import printable
 
 if TYPE_CHECKING:
     from tfdist.report.document import Document
+    from tfdist.report.figures.chart import Chart
 
 
 def show(document: "Document", output_format: str) -> None:
@@ -22,12 +24,21 @@ def show(document: "Document", output_format: str) -> None:
     click.echo(export(document, output_format, width))
 
 
+def write_chart(chart: "Chart", path: Path) -> None:
+    """Save the chart that --figure asks for, and say where it is."""
+    from tfdist.report.figures.canvas import chart_figure
+    from tfdist.report.figures.figure_registry import save_figure
+
+    save_figure(chart_figure(chart), path)
+    click.echo(f"Figure: {path}", err=True)
+
+
 def warn(message: str) -> None:
     click.echo(f"Warning: {printable_lines(message)}", err=True)
 
 
 def note(message: str) -> None:
-    """For what JSON and CSV have no room for."""
+    """Print a note on standard error, since JSON and CSV have no room for it."""
     click.echo(f"Note: {printable(message)}", err=True)
 
 
@@ -39,13 +50,13 @@ class _Pipe(io.FileIO):
             return len(data)
 
 
-def outlive_closed_pipes() -> None:
-    """When `head` has seen enough, a command still writes its files and gives its own status."""
-    sys.stdout, sys.stderr = _outliving(sys.stdout), _outliving(sys.stderr)
+def ignore_broken_pipes() -> None:
+    """Let a command write its files and exit as usual after a reader such as `head` has quit."""
+    sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
 
 
-def _outliving(stream: TextIO | None) -> TextIO | None:
-    if stream is None:  # closed before the command began
+def _reopened(stream: TextIO | None) -> TextIO | None:
+    if stream is None:  # It was closed before the command began.
         return stream
     pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)

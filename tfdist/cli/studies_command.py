@@ -1,4 +1,4 @@
-"""`tfdist studies`: the ready-made studies."""
+"""`tfdist studies` lists the ready-made studies."""
 
 from tfdist.cli.command_classes import command
 from tfdist.cli.shared_flags import format_option

@@ -1,10 +1,10 @@
-"""The commands that train: one run, a matrix from flags, and a matrix from a study file."""
+"""`tfdist train`, `scale` and `run` train once, over a matrix of flags, or from a study file."""
 
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfdist.cli import completion_values
+from tfdist.cli import completion
 from tfdist.cli.command_classes import command, option, together
 from tfdist.cli.price_flags import COST, pricing_from
 from tfdist.cli.reporting import REPORT_OPTIONS, report_options, show_report
@@ -55,7 +55,7 @@ _matrix_options = together(
     option(
         "--mode",
         metavar=",".join(MODES),
-        shell_complete=completion_values.offer_these(*MODES),
+        shell_complete=completion.offer_these(*MODES),
         help="strong fixes the global batch, and weak the batch per device. "
         "Default: as the batch flags imply.",
     ),
@@ -109,7 +109,7 @@ def scale(**options: Any) -> None:
     "tfdist run mine.toml --dry-run",
     common=_COMMON_OF_A_MATRIX,
 )
-@click.argument("study", metavar="STUDY.toml|NAME", shell_complete=completion_values.STUDIES)
+@click.argument("study", metavar="STUDY.toml|NAME", shell_complete=completion.STUDIES)
 @_matrix_options
 @_run_options
 def run(study: str, **options: Any) -> None:
@@ -140,7 +140,7 @@ def _run_matrix(
 
 
 def _take_executor(options: dict[str, Any]) -> tuple["Executor", dict[str, Any]]:
-    """Remove from `options` all that is not the study's. Also returns the report's options."""
+    """Build the executor and the report's options, removing their values from `options`."""
     from tfdist.report.progress import show_progress
     from tfdist.results.store import Store
     from tfdist.study.caps import Caps

@@ -1,4 +1,4 @@
-"""`tfdist tune`."""
+"""`tfdist tune` searches for this machine's fastest processes, threads and batch size."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from tfdist.spec.run_spec import OUTPUT_OPTIONS
 from tfdist.study.study import BATCH_OPTIONS, Study
 
 _NOT_TUNED = ("epochs", "nodes", "devices_per_node", *OUTPUT_OPTIONS)
-# The help of the options whose usual defaults do not hold here.
+# These options get another help text, since their usual defaults do not hold here.
 _SEARCHED = {
     "strategy": "The strategy to tune. Default: mirrored on GPUs, multiworker:ring on CPUs.",
     "devices": "Hold the replicas at this number. Default: searched.",

@@ -1,1 +1,1 @@
-"""Tables and figures."""
+"""This package presents results as tables, sentences, figures and an HTML page."""

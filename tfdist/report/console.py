@@ -28,14 +28,14 @@ def activity() -> Iterator[Callable[[str], None]]:
 
 
 def printable_lines(text: str) -> str:
-    """A worker's log or a file's name may hold codes that a terminal would obey."""
+    """Remove terminal codes, which a log or a file's name may hold, but keep the line breaks."""
     return "\n".join(printable(click.unstyle(line)) for line in text.split("\n"))
 
 
 def progress_console() -> "Console":
     from rich.console import Console
 
-    # Not left to rich, which draws a spinner into a log file if FORCE_COLOR is set.
+    # Left to itself, rich draws a spinner into a log file if FORCE_COLOR is set.
     on_terminal = sys.stderr.isatty()
     return Console(
         stderr=True, force_terminal=on_terminal, markup=False, highlight=False, soft_wrap=True

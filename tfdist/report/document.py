@@ -1,4 +1,4 @@
-"""Document: what a command has to say, before `export` gives it a format."""
+"""A Document holds what a command has to say, before `export` gives it a format."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Items:
 
 @dataclass(frozen=True)
 class Code:
-    """Shell commands. They are never wrapped, so that they can be pasted."""
+    """Code holds shell commands. They are never wrapped, so that they can be pasted."""
 
     lines: Sequence[str]
 
@@ -32,11 +32,11 @@ class Table:
     rows: Sequence[Row]
     columns: Sequence[Column]
     by_series: bool = True
-    """Whether each row's "series" is shown, as a heading or as the first column."""
+    """If this is true, each row's "series" is shown, as a heading or as the first column."""
 
     @property
     def shown(self) -> list[Column]:
-        """The columns that have something to say."""
+        """Return the columns in which some row has a value other than the usual one."""
         if not self.rows:
             return list(self.columns)
         return [column for column in self.columns if column.tells(self.rows)]
@@ -47,20 +47,20 @@ class Table:
 
 
 Block = Paragraphs | Items | Code | Table
-"""One with no lines is left out."""
+"""A Block is one part of a document. One with no lines is left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Document:
     blocks: Iterable[Block]
-    """For people. A generator spares the formats for programs the work of making them."""
+    """The blocks make the formats for people. With a generator, JSON and CSV skip that work."""
     json: Mapping[str, Any]
     csv: Sequence[Row]
     columns: Sequence[Column] = ()
-    """Their keys head a CSV file that has no rows."""
+    """The keys of these columns head a CSV file that has no rows."""
 
 
 def rows_document(rows: Sequence[Row], columns: Sequence[Column], *, json_key: str) -> Document:
-    """A document of one table. JSON and CSV hold every key of the rows, unformatted."""
+    """Return a document of one table. JSON and CSV hold every key of the rows, unformatted."""
     table = Table("", rows, columns, by_series=False)
     return Document(blocks=[table], json={json_key: rows}, csv=rows, columns=columns)

@@ -1,4 +1,4 @@
-"""An exporter for each --format. None ends its text with a newline."""
+"""Turn a Document into the text of each --format. No text ends with a newline."""
 
 import csv
 import io
@@ -41,7 +41,7 @@ FORMATS = tuple(EXPORTERS)
 
 
 def export(document: Document, format: str, width: int | None = None) -> str:
-    """Only the format "table" is fitted to `width`."""
+    """Return `document` in `format`. Only the format "table" is fitted to `width`."""
     if format not in EXPORTERS:
         raise InputError(f"there is no format named {format!r}.", suggest(format, FORMATS))
     return as_text(document, width) if format == "table" else EXPORTERS[format](document)

@@ -1,30 +1,32 @@
-"""Say each note once, however many points have it."""
+"""Word the notes and assumptions under a result, each once however many points have it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from tfdist.analysis.point import Note, Point
+from tfdist.analysis.prices.hardware import spare_room
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.report.series_names import places
-from tfdist.util.wording import printable
+from tfdist.util.wording import listed, printable
 
 _NEVER_MARKED = ("cpu_hours", "price")
 _ALWAYS_MARKED = ("shared_cores", "target")
 
 
-def owners_of(points: Iterable[Point]) -> dict[Note, list[Point]]:
-    owners: dict[Note, list[Point]] = {}
+def points_by_note(points: Iterable[Point]) -> dict[Note, list[Point]]:
+    by_note: dict[Note, list[Point]] = {}
     for point in points:
         for note in point.notes:
-            owners.setdefault(note, []).append(point)
-    return owners
+            by_note.setdefault(note, []).append(point)
+    return by_note
 
 
 def sort_notes(points: Sequence[Point]) -> tuple[list[Note], dict[Note, int]]:
-    """The notes that need no marker in a table's rows, and a number for each of the others."""
+    """Return the notes that need no marker in a table's rows, and a number for each other one."""
     ok = sum(point.status == "ok" for point in points)
     general = []
     footnotes: dict[Note, int] = {}
-    for note, owners in owners_of(points).items():
-        everywhere = len(owners) == ok and all(point.status == "ok" for point in owners)
+    for note, noted in points_by_note(points).items():
+        everywhere = len(noted) == ok and all(point.status == "ok" for point in noted)
         if note.kind in _NEVER_MARKED or (everywhere and note.kind not in _ALWAYS_MARKED):
             general.append(note)
         else:
@@ -33,15 +35,15 @@ def sort_notes(points: Sequence[Point]) -> tuple[list[Note], dict[Note, int]]:
 
 
 def note_lines(points: Sequence[Point], leave_out: Collection[str] = ()) -> list[str]:
-    """Each distinct note once, with the points that it is about unless it is about all.
+    """Return each distinct note once, naming its points unless it is about all of them.
 
     `leave_out` holds kinds of note. Notes on points with no numbers come last.
     """
     general, _ = sort_notes(points)
-    by_weight = sorted(owners_of(points).items(), key=lambda item: item[1][0].status != "ok")
+    by_weight = sorted(points_by_note(points).items(), key=lambda item: item[1][0].status != "ok")
     return [
-        printable(note.text if note in general else about(note.text, owners))
-        for note, owners in by_weight
+        printable(note.text if note in general else about(note.text, noted))
+        for note, noted in by_weight
         if note.kind not in leave_out
     ]
 
@@ -51,5 +53,21 @@ def about(text: str, points: Iterable[Point]) -> str:
 
 
 def marks(numbers: Iterable[int]) -> str | None:
-    """The cell that refers a row to its footnotes."""
+    """Return the cell that refers a row to its footnotes."""
     return ",".join(map(str, sorted(numbers))) or None
+
+
+def epoch_size(points: Sequence[Point], examples: int | None) -> Iterator[str]:
+    """Say what size of epoch was assumed, unless the user gave it as `examples`."""
+    sizes = sorted({point.train_examples for point in points if point.train_examples})
+    if sizes and not examples:
+        counts = listed(f"{size:,}" for size in sizes)
+        yield f"An epoch has the {counts} examples of the runs. --dataset-size sets another."
+
+
+def billing(point: Point, pricing: Pricing, *, predicted: bool) -> Iterator[str]:
+    """Say where a point's price comes from, and whether its VMs could be fuller."""
+    yield from pricing.sources(point.devices, point.nodes)
+    bill = pricing.bill(point.devices, point.nodes)
+    if predicted and bill and bill.vm and (room := spare_room(point, bill.vm)):
+        yield room

@@ -1,4 +1,4 @@
-"""Numbers for people: three significant digits however small, and never an exponent."""
+"""Format numbers for people, with three significant digits however small and no exponent."""
 
 import math
 from collections.abc import Callable
@@ -13,13 +13,13 @@ _BYTE_UNITS = {"TiB": 2**40, "GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
 def significant(value: float, digits: int = 3) -> str:
     if value == 0:
         return "0"
-    rounded = float(f"{value:.{digits}g}")  # So that 9.996 gets the decimals of 10.
+    rounded = float(f"{value:.{digits}g}")  # This gives 9.996 the decimals of 10.
     decimals = max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)
     return f"{value:,.{decimals}f}"
 
 
 def short(value: float, digits: int = 4) -> str:
-    """Without zeros after the point, for counts, settings and ticks: 2, 2.5 or 1,024."""
+    """Format a count, a setting or a tick without trailing zeros, as in 2, 2.5 or 1,024."""
     text = significant(value, digits)
     return text.rstrip("0").rstrip(".") if "." in text else text
 
@@ -29,7 +29,7 @@ def milliseconds(seconds: float) -> str:
 
 
 def time_unit(seconds: float) -> tuple[str, float]:
-    """The unit that suits `seconds`, and its length in seconds."""
+    """Return the unit of time that suits `seconds`, and its length in seconds."""
     if seconds < 120:
         return "s", 1
     return ("min", 60) if seconds < 7200 else ("h", 3600)
@@ -54,29 +54,29 @@ def percent(fraction: float) -> str:
 
 
 def share(fraction: float) -> str:
-    """In whole percent, for what is known only roughly."""
+    """Format a fraction that is known only roughly, in whole percent."""
     return f"{round(fraction * 100):,}%"
 
 
 def accuracy(fraction: float) -> str:
-    """Two decimals tell apart the examples of a test set of 10,000."""
+    """Format an accuracy with two decimals, which tell apart the examples of a set of 10,000."""
     return f"{fraction:.2%}"
 
 
 def target(accuracy: float) -> str:
-    """A target accuracy, as it was given."""
+    """Format a target accuracy as it was given."""
     return f"{accuracy * 100:g}%"
 
 
 def interval(low: float, high: float, show: Show) -> str:
-    """As in "1.20–3.40 min": a unit that both ends have is said once."""
+    """Format an interval as in "1.20–3.40 min", with a unit that both ends have said once."""
     lower, upper = show(low), show(high)
     unit = upper.partition(" ")[2]
     return f"{lower.removesuffix(' ' + unit)}–{upper}"
 
 
 def with_interval(estimate: Estimate, show: Show, name: str = "") -> str:
-    """As in "2.00 h (1.20–3.40 h)". `name` goes before the interval."""
+    """Format an estimate as in "2.00 h (1.20–3.40 h)". `name` goes before the interval."""
     if estimate.low is None or estimate.high is None:
         return show(estimate.value)
     ends = interval(estimate.low, estimate.high, show)

@@ -1,4 +1,4 @@
-"""Progress on standard error: a line per finished run, and in a terminal a live status."""
+"""Show progress on standard error: a line per finished run, and a live status in a terminal."""
 
 import statistics
 import time
@@ -21,7 +21,7 @@ from tfdist.study.runner import Observer
 from tfdist.util.wording import size_name
 from tfdist.worker.events import Event, Phase, Resumed
 
-# What a worker does after each phase of start-up.
+# This is what a worker does after each phase of start-up.
 _NEXT = {
     "launch": "waiting for peers",
     "cluster": "loading data",
@@ -37,9 +37,10 @@ LOG_EVERY_SECONDS = 30
 
 @contextmanager
 def show_progress(*, quiet: bool = False, tally: bool = True) -> Iterator["StudyProgress"]:
-    """`quiet` is for workers other than the chief, which speak only when they fail.
+    """Yield an observer that shows a study's progress.
 
-    `tally` opens with the numbers of runs stored and skipped.
+    `quiet` is for workers other than the chief, which speak only when they fail. With `tally`, it
+    opens with the numbers of runs stored and skipped.
     """
     console = progress_console()
     progress = StudyProgress(console, quiet=quiet, tally=tally)
@@ -102,7 +103,7 @@ class StudyProgress(Observer):
             self._log_status()
 
     def _log_status(self) -> None:
-        """A log has no live line. It gets the status now and then, when there is news."""
+        """Print the status now and then if it has changed, since a log has no live line."""
         due = time.monotonic() - self._logged > LOG_EVERY_SECONDS
         if due and self._status != self._logged_status:
             self._logged_status = self._status
@@ -126,7 +127,7 @@ class StudyProgress(Observer):
 
     def __rich__(self) -> Text:
         line = f"{self._label()}: {self._status}{self._time_left()}" if self._job else ""
-        # Wrapped, since a narrow terminal would otherwise cut off the step and the time left.
+        # The line is wrapped, or a narrow terminal would cut off the step and the time left.
         frame = str(self._spinner.render(time.monotonic()))
         return Text(f"{frame} {line}", no_wrap=False, overflow="fold")
 
@@ -151,7 +152,10 @@ class StudyProgress(Observer):
         return count + ", ".join(parts)
 
     def _time_left(self) -> str:
-        """From this run's pace, and for the rest from their first repeats or the average run."""
+        """Estimate the time left, from this run's pace and the earlier runs' times.
+
+        A later run is taken to last as long as an earlier repeat of it, or else as the average run.
+        """
         job, done = self._job, list(self._wall_seconds)
         elapsed = time.monotonic() - self._started
         later = self._pending[len(done) + (job is not None) :]

@@ -7,12 +7,12 @@ from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.util.wording import counted, joined, listed, size_name
 
-# How a series' label words the options that only set its batch.
+# A series' label uses these words for the options that only set its batch.
 _BATCH_WORDS = ("global batch ", "batch ", "accumulat")
 
 
 def sizes(points: Iterable[Point]) -> str:
-    """As in "2, 4 and 8 devices". Nodes are named only where they tell two sizes apart."""
+    """List sizes as in "2, 4 and 8 devices", with nodes only where they tell two sizes apart."""
     layouts = sorted({(point.devices, point.nodes) for point in points})
     counts = [devices for devices, _ in layouts]
     names = [f"{count:,}" for count in counts[:-1]] + [counted(counts[-1], "device")]
@@ -22,29 +22,29 @@ def sizes(points: Iterable[Point]) -> str:
 
 
 def places(points: Iterable[Point]) -> str:
-    """As in "horovod, weak at 2 and 4 devices", for each series."""
+    """List each series with its sizes, as in "horovod, weak at 2 and 4 devices"."""
     by_series = grouped(points, lambda point: point.series)
     return listed(f"{series} at {sizes(alike)}" for series, alike in by_series.items())
 
 
 def scope(point: Point) -> str:
-    """What rival methods have in common."""
+    """Name the mode and settings, which methods must share to be compared."""
     return joined(f"{point.mode.capitalize()} scaling", point.context)
 
 
 def shared_context(points: Sequence[Point]) -> set[str]:
-    """The parts of their labels that do not tell `points` apart. Nothing for a lone series."""
+    """Return the parts of the label that all `points` share, or nothing for a lone series."""
     if len({point.series for point in points}) < 2:
         return set()
     return set.intersection(*(set(point.context.split(", ")) for point in points))
 
 
-def own_context(point: Point, shared: Collection[str]) -> str:
+def distinct_context(point: Point, shared: Collection[str]) -> str:
     return joined(*(part for part in point.context.split(", ") if part not in shared))
 
 
 def by_recipe(points: Sequence[Point]) -> dict[str, list[Point]]:
-    """The name of a lone recipe is empty."""
+    """Group points by the name of their recipe. The name of a lone recipe is empty."""
     names = _recipe_names(points)
     groups: dict[str, list[Point]] = {}
     for name, point in zip(names, points, strict=True):
@@ -54,17 +54,17 @@ def by_recipe(points: Sequence[Point]) -> dict[str, list[Point]]:
 
 
 def _recipe_names(points: Sequence[Point]) -> list[str]:
-    """What tells each point from the others, its batch and its size aside. It may be nothing."""
+    """Name what tells each point from the others, batch and size aside. It may be nothing."""
     parts = [
         [point.method, point.mode, *(w for w in point.context.split(", ") if not _is_batch(w))]
         for point in points
     ]
     common = set.intersection(*map(set, parts)) | {""}
-    return [", ".join(word for word in own if word not in common) for own in parts]
+    return [", ".join(word for word in words if word not in common) for words in parts]
 
 
 def point_names(points: Sequence[Point]) -> list[str]:
-    """A different name for each point, as short as the others allow."""
+    """Return a different name for each point, as short as the others allow."""
     batches = len({point.global_batch_size for point in points}) > 1
     sizes = len({(point.devices, point.nodes) for point in points}) > 1
     names = []

@@ -1,7 +1,6 @@
-"""Columns, and rows laid out under them as Markdown."""
+"""Define the columns of a table, and those that several tables share."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +12,10 @@ UNKNOWN = "–"
 
 Row = Mapping[str, Any]
 
-# An underscore inside a word, as in fashion_mnist, is not markup.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
-
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the formats for people.
+    """A Column says how one key of the rows is headed and formatted for people.
 
     `show` is never called with None. A newline in `header` stacks it in the text table.
     """
@@ -29,7 +25,7 @@ class Column:
     show: Callable[[Any], str] = str
     numeric: bool = False
     usual: Any = None
-    """A value that goes without saying, such as one node."""
+    """This value goes without saying, as one node does."""
 
     def value(self, row: Row) -> Any:
         return finite(row.get(self.key))
@@ -46,7 +42,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Interval(Column):
-    """Shows the keys KEY_low and KEY_high, unless they are the same."""
+    """An Interval shows the keys KEY_low and KEY_high, unless they are equal."""
 
     numeric: bool = True
 
@@ -63,21 +59,8 @@ def number(key: str, header: str, show: Callable[[Any], str] = numbers.short) ->
     return Column(key, header, show, numeric=True)
 
 
-def markdown_table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
-    lines = [
-        [escape_markdown(column.header) for column in columns],
-        ["---:" if column.numeric else "---" for column in columns],
-        *([escape_markdown(column.cell(row)) for column in columns] for row in rows),
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def escape_markdown(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", printable(text))
-
-
 def finite(value: Any) -> Any:
-    """`value` with None for every NaN and infinity, which JSON does not have."""
+    """Return `value` with None for every NaN and infinity, which JSON does not have."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
@@ -87,3 +70,11 @@ def finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [finite(item) for item in value]
     return value
+
+
+SIZE = [number("devices", "Devices"), Column("nodes", "Nodes", numeric=True, usual=1)]
+GLOBAL_BATCH = number("global_batch_size", "Global\nbatch")
+REPEATS = Column("repeats", "Repeats", numeric=True, usual=1)
+STEP_TIME = number("step_seconds", "Step\ntime", numbers.milliseconds)
+COLLECTIVE = Column("effective_collective", "Collective", usual="none")
+FOOTNOTES = Column("footnotes", "Notes")

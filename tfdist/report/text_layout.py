@@ -1,17 +1,18 @@
-"""The exporters for people: a document's blocks as plain text, or as Markdown."""
+"""Lay a document's blocks out for people, as plain text or as Markdown."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from tfdist.analysis.grouping import grouped
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
-from tfdist.report.tables import escape_markdown, markdown_table
+from tfdist.report.tables import Column, Row
 from tfdist.util.wording import printable
 
 PROSE_WIDTH = 100
 
 
 def as_text(document: Document, width: int | None = None) -> str:
-    """`width` is a terminal's. Without one, each row of a table stays on one line."""
+    """Fit a document to a terminal's `width`. Without one, each table row stays on one line."""
     return "\n\n".join(part for block in _filled(document) for part in _text(block, width))
 
 
@@ -24,7 +25,7 @@ def _filled(document: Document) -> Iterator[Block]:
 
 
 def _text(block: Block, width: int | None) -> Iterator[str]:
-    # Not at the top, where it would slow down --help.
+    # At the top of the file, this import would slow down --help.
     from tfdist.report.text_table import text_table, wrap
 
     def filled(text: str, first: str = "", later: str = "  ") -> str:
@@ -59,7 +60,7 @@ def _markdown(block: Block) -> Iterator[str]:
             items = _with_bullets(block)
             yield "\n".join(f"{bullet} {escape_markdown(line)}" for bullet, line in items)
         case Code(lines):
-            # Indented and not fenced, since the user's own text could close a fence.
+            # The code is indented and not fenced, since the user's text could close a fence.
             yield "\n".join(f"    {printable(line)}".rstrip() for line in lines)
         case Table():
             yield markdown_table(block.rows, block.shown_with_series)
@@ -68,3 +69,20 @@ def _markdown(block: Block) -> Iterator[str]:
 def _with_bullets(items: Items) -> list[tuple[str, str]]:
     numbered = enumerate(items.lines, start=1)
     return [(f"{number}." if items.numbered else "-", line) for number, line in numbered]
+
+
+# An underscore inside a word, as in fashion_mnist, is not markup.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def markdown_table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
+    lines = [
+        [escape_markdown(column.header) for column in columns],
+        ["---:" if column.numeric else "---" for column in columns],
+        *([escape_markdown(column.cell(row)) for column in columns] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", printable(text))

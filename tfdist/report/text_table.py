@@ -1,4 +1,8 @@
-"""A table as aligned plain text. No cell is ever cut, however narrow the terminal."""
+"""Lay a table out as aligned plain text. No cell is ever cut, however narrow the terminal.
+
+rich's Table more than doubles the time of a large report, and breaks numbers to make them fit.
+Neither it nor tabulate can span a heading across columns, or split a table that is too wide.
+"""
 
 import sys
 import textwrap
@@ -14,11 +18,11 @@ NARROWEST_TEXT = 24
 """A column wider than this is text. It is wrapped beside its row or, with less room, below it."""
 
 Section = tuple[str, Sequence[Row]]
-"""Rows under a heading, which may be empty."""
+"""A Section is a heading, which may be empty, and the rows under it."""
 
 
 def text_table(sections: Sequence[Section], columns: Sequence[Column], width: int | None) -> str:
-    """If wider than `width`, as several tables below each other that share the first column."""
+    """Return the table's text. If too wide, it is split into tables that share column one."""
     room = width or sys.maxsize
     headers = _headers(columns)
     bodies = [[[column.cell(row) for column in columns] for row in rows] for _, rows in sections]
@@ -30,7 +34,7 @@ def text_table(sections: Sequence[Section], columns: Sequence[Column], width: in
             return _row([_padded(cells[i], widths[i], columns[i].numeric) for i in part], room)
 
         for cells in headers:
-            yield from filter(None, row(cells))  # only other parts may have stacked headers
+            yield from filter(None, row(cells))  # Only other parts may have stacked headers.
         yield GAP.join("─" * widths[i] for i in part)[:room].rstrip()
         for (heading, _), body in zip(sections, bodies, strict=True):
             yield from wrap(heading, room, later=GAP)
@@ -41,7 +45,7 @@ def text_table(sections: Sequence[Section], columns: Sequence[Column], width: in
 
 
 def wrap(text: str, width: int, first: str = "", later: str = "") -> list[str]:
-    """Lines that begin with `first` and `later`. A word or a flag is never broken."""
+    """Wrap text into lines that begin with `first` and `later`, never inside a word or flag."""
     return textwrap.wrap(
         printable(text),
         width,
@@ -59,7 +63,7 @@ def _headers(columns: Sequence[Column]) -> list[Sequence[str]]:
 
 
 def _parts(widths: Sequence[int], width: int) -> Iterator[list[int]]:
-    """The columns of each part."""
+    """Split the columns into parts that fit `width`, each beginning with the first column."""
     part: list[int] = []
     for column, needed in enumerate(widths):
         room = width - sum(widths[one] + len(GAP) for one in part)
@@ -72,7 +76,7 @@ def _parts(widths: Sequence[int], width: int) -> Iterator[list[int]]:
 
 
 def _row(cells: Sequence[str], width: int) -> list[str]:
-    """Its last cell is wrapped if it must be."""
+    """Return the lines of one row, wrapping its last cell if it does not fit."""
     line = GAP.join(cells).rstrip()
     if cell_len(line) <= width:
         return [line]

@@ -1,1 +1,1 @@
-"""Run records and the folder that stores them."""
+"""This package holds run records, the folder that stores them, and the readers of tables."""

@@ -1,4 +1,4 @@
-"""The parts of a record that say what was learnt, and from which data."""
+"""Define the part of a record that says what was learnt in each epoch."""
 
 from tfdist.spec.stored import Stored
 
@@ -9,17 +9,17 @@ class Epoch(Stored):
     train_loss: float | None
     val_loss: float | None
     val_correct: int | None
-    """None for a model that is not a classifier."""
+    """This is None for a model that is not a classifier."""
     val_examples: int
     evaluation_seconds: float
     val_top5_correct: int | None = None
     train_accuracy: float | None = None
-    """Over the epoch's training batches, as augmented, while the weights were changing."""
+    """This is measured on the augmented training batches, while the weights were changing."""
     train_top5_accuracy: float | None = None
     learning_rate: float | None = None
-    """At the epoch's last step."""
+    """This is the rate at the epoch's last step."""
     wall_seconds: float | None = None
-    """From the first attempt's launch to the end of this validation, over every attempt."""
+    """This runs from the first attempt's launch to this validation's end, over every attempt."""
 
     @property
     def val_accuracy(self) -> float | None:

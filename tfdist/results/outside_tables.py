@@ -1,14 +1,14 @@
-"""Throughput that was measured elsewhere, from a paper's table or another framework's run."""
+"""Read throughput that was measured outside tfdist, as in a paper or by another framework."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
-from tfdist.results.outside_checks import check_meaning
 from tfdist.results.table_numbers import is_given, read_numbers
-from tfdist.results.tabular import Headings, Row, Table, read_table, shown, squash
+from tfdist.results.tabular import CsvTable, Headings, TableRow, normalise_name, quoted, read_table
 
 MAX_COUNT = 10**9
 RATES = (1e-6, 1e12)
@@ -53,7 +53,7 @@ _NO_RESULT = re.compile(r"oom|out of memory|failed|skipped", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class OutsideRow:
-    """None is what the table does not say."""
+    """An OutsideRow is one result of an outside table. What the table does not say is None."""
 
     path: Path
     number: int
@@ -73,7 +73,7 @@ class OutsideRow:
     hardware: str | None = None
     source: str | None = None
     unread: tuple[tuple[str, str], ...] = ()
-    """The heading and text of its other cells."""
+    """These are the heading and text of each cell in a column that tfdist does not know."""
 
 
 def read_outside(path: Path, warn: Callable[[str], None]) -> list[OutsideRow]:
@@ -87,7 +87,7 @@ def read_outside(path: Path, warn: Callable[[str], None]) -> list[OutsideRow]:
         if not RATES[0] <= rates[row.number] <= RATES[1]:
             fix = "Give images per second over all devices, or leave the cell empty."
             raise table.error(row, "images_per_second", "cannot be a throughput", fix)
-        sizes = {key: int(own[row.number]) for key, own in counts.items() if row.number in own}
+        sizes = {key: int(col[row.number]) for key, col in counts.items() if row.number in col}
         _check_sizes(table, row, sizes)
         rows.append(
             OutsideRow(
@@ -101,14 +101,14 @@ def read_outside(path: Path, warn: Callable[[str], None]) -> list[OutsideRow]:
                 **{key: table.text(row, key) for key in _TEXTS},  # type: ignore[arg-type]
             )
         )
-    check_meaning(table, rates, counts, warn)
+    _check_meaning(table, rates, counts, warn)
     return _named_by_title(rows, [row.title for row in table.rows], warn)
 
 
 def _named_by_title(
     rows: list[OutsideRow], titles: list[str | None], warn: Callable[[str], None]
 ) -> list[OutsideRow]:
-    """Rows that only their titles tell apart are from several tables, and are not repeats."""
+    """Name series by their titles if only those tell rows apart, since such rows are no repeats."""
     seen: dict[OutsideRow, str | None] = {}
     for row, title in zip(rows, titles, strict=True):
         if seen.setdefault(replace(row, number=0, images_per_second=0, unread=()), title) != title:
@@ -120,8 +120,8 @@ def _named_by_title(
     return rows
 
 
-def _filled_down(table: Table, warn: Callable[[str], None]) -> Table:
-    """Merged cells are saved as a name in their first row, and nothing in the others."""
+def _filled_down(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
+    """Fill in merged cells, which are saved as a name in their first row and nothing below."""
     keys = ("series", *_TEXTS, "mode", "batch_size", "global_batch_size")
     described = [key for key in keys if key in table.columns]
     lead = next((key for key in described if key in _NAMES), None)
@@ -129,8 +129,8 @@ def _filled_down(table: Table, warn: Callable[[str], None]) -> Table:
     warned = False
     for row in table.rows[1:]:
         cells = {key: (table.text(rows[-1], key), table.text(row, key)) for key in described}
-        empty = [key for key, (above, own) in cells.items() if above and not own]
-        alike = all(own in (None, above) for above, own in cells.values())
+        empty = [key for key, (above, here) in cells.items() if above and not here]
+        alike = all(here in (None, above) for above, here in cells.values())
         resized = table.text(row, "devices") != table.text(rows[-1], "devices")
         if lead in empty or (empty and alike and resized):
             if not warned and table.text(row, "images_per_second"):
@@ -143,9 +143,9 @@ def _filled_down(table: Table, warn: Callable[[str], None]) -> Table:
     return replace(table, rows=rows)
 
 
-def _measured(table: Table, warn: Callable[[str], None]) -> Table:
-    kept: list[Row] = []
-    left: list[Row] = []
+def _measured(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
+    kept: list[TableRow] = []
+    left: list[TableRow] = []
     for row in table.rows:
         text = table.text(row, "images_per_second")
         (kept if text and is_given(text) and not _NO_RESULT.fullmatch(text) else left).append(row)
@@ -158,7 +158,7 @@ def _measured(table: Table, warn: Callable[[str], None]) -> Table:
     return replace(table, rows=kept)
 
 
-def _check_sizes(table: Table, row: Row, sizes: dict[str, int]) -> None:
+def _check_sizes(table: CsvTable, row: TableRow, sizes: dict[str, int]) -> None:
     if "devices" not in sizes:
         raise table.error(row, "devices", "gives no device count", "Write the count there.")
     for key, size in sizes.items():
@@ -167,16 +167,77 @@ def _check_sizes(table: Table, row: Row, sizes: dict[str, int]) -> None:
     devices = sizes["devices"]
     fewest = math.ceil(devices / sizes.get("devices_per_node", devices))
     if not fewest <= sizes.get("nodes", fewest) <= devices:
-        heading = shown(table.header[table.columns["devices"]])
+        heading = quoted(table.header[table.columns["devices"]])
         fix = f"The column {heading} must count the devices of all nodes together."
         raise table.error(row, "nodes", f"does not fit a device count of {devices}", fix)
 
 
-def _mode(table: Table, row: Row) -> str | None:
+def _mode(table: CsvTable, row: TableRow) -> str | None:
     text = table.text(row, "mode")
     if not text or not is_given(text):
         return None
-    mode = squash(text).removesuffix("scaling")
+    mode = normalise_name(text).removesuffix("scaling")
     if mode not in ("strong", "weak"):
         raise table.error(row, "mode", "is not a scaling mode", "Write strong or weak.")
     return mode
+
+
+ColumnValues = Mapping[int, float]
+"""ColumnValues holds one column's numbers by row number."""
+_PER_WORKER = re.compile(r"(gpu|device)sper(worker|rank|process)")
+_RATE_PER_DEVICE = re.compile(r"(throughput|pers|sec|second)per(gpu|device|worker)")
+_COLLAPSE = 20
+"""Throughput does not fall this many times as devices are added."""
+_GAIN = 1.3
+"""Throughput does not rise this much when the same devices are spread over more nodes."""
+
+
+def _check_meaning(
+    table: CsvTable,
+    rates: ColumnValues,
+    counts: Mapping[str, ColumnValues],
+    warn: Callable[[str], None],
+) -> None:
+    """Refuse or warn of numbers that can be read, but may not mean what tfdist takes them for."""
+    _check_workers(table)
+    devices, nodes = counts["devices"], counts["nodes"]
+    _check_split_numbers(table, rates, devices)
+    for title in dict.fromkeys(row.title for row in table.rows):
+        if title and _RATE_PER_DEVICE.search(normalise_name(title)):
+            warn(f"{table.path} says {quoted(title)}, but its rates are read as over all devices.")
+    for above, row in pairwise(table.rows):
+        a, b = above.number, row.number
+        spread = devices[a] == devices[b] and nodes.get(b, 0) > nodes.get(a, devices[a])
+        if spread and rates[b] > _GAIN * rates[a]:
+            warn(
+                f"{table.place(row, 'devices')} is read as the devices of all nodes together, "
+                "though more nodes are faster. If it counts one node's, multiply it by the nodes."
+            )
+            break
+
+
+def _check_workers(table: CsvTable) -> None:
+    if not re.search("worker|rank|process", normalise_name(table.header[table.columns["devices"]])):
+        return
+    for index, heading in enumerate(table.header):
+        if _PER_WORKER.search(normalise_name(heading)):
+            for row in table.rows:
+                if row.cells[index] not in ("", "1"):
+                    problem = f"counts workers, and {quoted(heading)} is not 1"
+                    fix = "Add a column devices that counts them over all workers."
+                    raise table.error(row, "devices", problem, fix)
+
+
+def _check_split_numbers(table: CsvTable, rates: ColumnValues, devices: ColumnValues) -> None:
+    """Refuse an unquoted 1,438, which has no cell too many if the last column is left empty."""
+    index = table.columns["images_per_second"]
+    for above, row in pairwise(table.rows if table.delimiter == "," else ()):
+        whole = ",".join(row.cells[index : index + 2])
+        if (
+            re.fullmatch(r"\d{1,3},\d{3}(\.\d+)?", whole)
+            and row.cells.count("") < above.cells.count("")
+            and devices[row.number] > devices[above.number]
+            and rates[row.number] * _COLLAPSE < rates[above.number]
+        ):
+            fix = f'Put quotes around a number that holds a comma, as in "{whole}".'
+            raise table.error(row, "images_per_second", f"could be the start of {whole}", fix)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from tfdist.results.outside_tables import OutsideRow, read_outside
 from tfdist.results.record import FORMAT_VERSION, RunRecord
-from tfdist.results.record_checks import impossible
+from tfdist.results.record_checks import impossible_value
 from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
 
@@ -24,7 +24,7 @@ _DAMAGED = "Run its command again to measure that point anew."
 
 
 @contextmanager
-def in_bulk() -> Iterator[None]:
+def paused_gc() -> Iterator[None]:
     """Pause the cycle collector, which would walk every record again and again to free nothing."""
     was_on = gc.isenabled()
     gc.disable()
@@ -36,7 +36,7 @@ def in_bulk() -> Iterator[None]:
 
 
 def read_inputs(paths: Iterable[Path | str], warn: Callable[[str], None]) -> list[Result]:
-    """All that `paths` hold, ready for `summarise`: results folders and tables, in any mix."""
+    """Read the results folders and tables at `paths`, in any mix, ready for `summarise`."""
     given = [expand_home(path) for path in paths]
     tables = [p for p in given if p.exists() and not p.is_dir() and p.suffix.lower() != ".json"]
     records = read_results([path for path in given if path not in tables], warn)
@@ -54,13 +54,13 @@ def read_record(path: Path) -> RunRecord:
     with suppress(ValidationError, InputError):
         record = RunRecord.model_validate_json(data)
         versioned = "format_version" in record.model_fields_set
-        if versioned and record.format_version <= FORMAT_VERSION and not impossible(record):
+        if versioned and record.format_version <= FORMAT_VERSION and not impossible_value(record):
             return record
     return _read_slowly(path, data)
 
 
 def _read_slowly(path: Path, data: bytes) -> RunRecord:
-    """Finds what is wrong, and reads a record that an editor saved in another encoding."""
+    """Read a record that an editor saved in another encoding, or say what is wrong with it."""
     try:
         fields = json.loads(data)
     except (ValueError, RecursionError):
@@ -81,15 +81,15 @@ def _read_slowly(path: Path, data: bytes) -> RunRecord:
     except InputError as error:
         problem = error.cause.rstrip(".")
     else:
-        problem = impossible(record)
+        problem = impossible_value(record)
         if not problem:
             return record
     raise InputError(f"{path} is damaged, or from a newer tfdist ({problem}).", _DAMAGED)
 
 
-@in_bulk()
+@paused_gc()
 def read_results(paths: Iterable[Path], warn: Callable[[str], None]) -> list[RunRecord]:
-    """Every readable record at or below `paths`. A run that was copied twice counts once."""
+    """Read every readable record at or below `paths`. A run that was copied counts once."""
     records: dict[object, RunRecord] = {}
     for path in paths:
         if not path.exists():

@@ -1,4 +1,4 @@
-"""Values that fit a record's schema, but that no run can have measured."""
+"""Find values that fit a record's schema, but that no run can have measured."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,8 @@ MAX_COUNT = 10**15
 MIN_SECONDS, MAX_SECONDS = 1e-12, 1e12
 
 
-def impossible(record: RunRecord) -> str:
-    """What would stop a whole report with a division by zero or an overflow. Empty if nothing."""
+def impossible_value(record: RunRecord) -> str:
+    """Name a value that would stop a report with an overflow or a division by zero, if any."""
     for name, count, least in _counts(record):
         if count is not None and not least <= count <= MAX_COUNT:
             return f"{name} is out of range"
@@ -25,7 +25,7 @@ def impossible(record: RunRecord) -> str:
 
 
 def _counts(record: RunRecord) -> Iterator[tuple[str, int | None, int]]:
-    """Each with its name and the least that it can be."""
+    """Yield the name, the value and the least possible value of each count."""
     for name in ("devices", "nodes", "workers", "batch_size", "global_batch_size"):
         yield f"layout.{name}", getattr(record.layout, name), 1
     if record.data:

@@ -1,4 +1,4 @@
-"""The numbers of a table, whichever marks it uses for decimals and for thousands."""
+"""Read the numbers of a table, whichever marks it uses for decimals and for thousands."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from tfdist.results.tabular import Row, Table, shown
+from tfdist.results.tabular import CsvTable, TableRow, quoted
 
 Kind = Literal["count", "rate", "price"]
 
@@ -17,9 +17,9 @@ _UNITS: dict[Kind, re.Pattern[str]] = {
     "rate": re.compile(r"\s*(images?|imgs?|samples)\s*(/|per)\s*s(ec(ond)?)?$"),
     "price": re.compile(r"^(us\$|\$|usd)\s*|\s*(\$|usd)?(/\s*h(r|our)?)?$"),
 }
-_EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _OTHER = {".": ",", ",": "."}
-# By decimal mark. Thousands are in threes, or in the Indian manner.
+# Each decimal mark has a pattern. Thousands are grouped in threes, or in the Indian manner.
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?P<group>[{_OTHER[mark]} '\u2019])"
@@ -35,15 +35,15 @@ _VERSIONS = re.compile(
 _COUNTS = re.compile(r"batch|(gpu|device|node)s", re.I)
 _USUAL_MARK = {",": ".", ";": ","}
 _FAR = 20
-"""One reading of 1.800 is 1,000 times the other, so only one can be this near to a plain 950."""
+"""The readings of 1.800 differ 1,000-fold, so only one is within this factor of a plain 950."""
 
 
 @dataclass(frozen=True)
-class _Cell:
-    row: Row
+class _NumberCell:
+    row: TableRow
     text: str
     readings: dict[str, float]
-    """Its value under each decimal mark that makes it a number."""
+    """This is the cell's value under each decimal mark that makes it a number."""
 
 
 def is_given(text: str | None) -> bool:
@@ -51,18 +51,18 @@ def is_given(text: str | None) -> bool:
 
 
 def read_numbers(
-    table: Table, key: str, kind: Kind, warn: Callable[[str], None]
+    table: CsvTable, key: str, kind: Kind, warn: Callable[[str], None]
 ) -> dict[int, float]:
-    """The column's values by row number, without the cells that give none."""
+    """Return a column's values by row number, without the cells that give none."""
     cells = []
     for row in table.rows:
         if (raw := table.text(row, key)) and is_given(raw):
             text = _UNITS[kind].sub("", unicodedata.normalize("NFKC", raw).lower().lstrip("'"))
-            cells.append(_Cell(row, text, _readings(text)))
+            cells.append(_NumberCell(row, text, _readings(text)))
             if not cells[-1].readings:
                 raise table.error(row, key, "is not a number", "Write one plain number there.")
-    open_cells = [cell for cell in cells if _EITHER.fullmatch(cell.text)]
-    mark = _decimal_mark(table, key, kind, cells, open_cells, warn) if open_cells else "."
+    ambiguous = [cell for cell in cells if _AMBIGUOUS.fullmatch(cell.text)]
+    mark = _decimal_mark(table, key, kind, cells, ambiguous, warn) if ambiguous else "."
     values = {}
     for cell in cells:
         value = cell.readings.get(mark, next(iter(cell.readings.values())))
@@ -84,39 +84,39 @@ def _readings(text: str) -> dict[str, float]:
 
 
 def _marks(readings: Iterable[dict[str, float]]) -> set[str]:
-    """The decimal marks that some number cannot do without."""
+    """Return the decimal marks that some number cannot be read without."""
     return {mark for reading in readings if len(reading) == 1 for mark in reading}
 
 
 def _decimal_mark(
-    table: Table,
+    table: CsvTable,
     key: str,
     kind: Kind,
-    cells: list[_Cell],
-    open_cells: list[_Cell],
+    cells: list[_NumberCell],
+    ambiguous: list[_NumberCell],
     warn: Callable[[str], None],
 ) -> str:
-    """Settle numbers such as 1,234, or else raise InputError."""
-    first = open_cells[0]
-    used = {cell.text[-4] for cell in open_cells}
-    own = first.text[-4]
+    """Return the decimal mark that settles numbers such as 1,234, or raise InputError."""
+    first = ambiguous[0]
+    used = {cell.text[-4] for cell in ambiguous}
+    written = first.text[-4]
     marks = _marks(cell.readings for cell in cells)
     if not marks and len(used) == 1:
         if kind == "price":  # No machine costs thousands an hour.
-            return own
-        if kind == "count" and not all(cell.text.endswith("000") for cell in open_cells):
-            return _OTHER[own]
+            return written
+        if kind == "count" and not all(cell.text.endswith("000") for cell in ambiguous):
+            return _OTHER[written]
     if not marks:
         marks = _marks_elsewhere(table, key)
         # A learning rate of 0.1 in another column must not turn the 1.800 after 950 into 1.8.
-        if marks == used == {own} and any(cell.text.isdigit() for cell in cells):
-            marks.update(_likely_mark(table, cells, open_cells) or ())
+        if marks == used == {written} and any(cell.text.isdigit() for cell in cells):
+            marks.update(_likely_mark(table, cells, ambiguous) or ())
     if len(marks) == 1:
         return marks.pop()
-    if not marks and len(used) == 1 and (mark := _likely_mark(table, cells, open_cells)):
-        if (mark, own, table.delimiter) != (".", ".", ","):
+    if not marks and len(used) == 1 and (mark := _likely_mark(table, cells, ambiguous)):
+        if (mark, written, table.delimiter) != (".", ".", ","):
             value = first.readings[mark]
-            warn(f"{table.place(first.row, key)}: {shown(first.text)} is read as {value:g}.")
+            warn(f"{table.place(first.row, key)}: {quoted(first.text)} is read as {value:g}.")
         return mark
     small, large = sorted(first.readings.values())
     raise table.error(
@@ -127,8 +127,8 @@ def _decimal_mark(
     )
 
 
-def _marks_elsewhere(table: Table, key: str) -> set[str]:
-    """From the other columns of numbers. A version such as 2.15 is no number."""
+def _marks_elsewhere(table: CsvTable, key: str) -> set[str]:
+    """Return the decimal marks that other columns need. A version such as 2.15 is no number."""
     marks: set[str] = set()
     for index, name in enumerate(table.header):
         if index == table.columns[key] or _VERSIONS.search(name):
@@ -136,21 +136,23 @@ def _marks_elsewhere(table: Table, key: str) -> set[str]:
         texts = (row.cells[index].removesuffix("%").strip() for row in table.rows)
         readings = [_readings(text) for text in texts if is_given(text)]
         if _COUNTS.search(name):  # There, 1,024 can only be a thousand and more.
-            readings = [{m: v for m, v in own.items() if v.is_integer()} for own in readings]
+            readings = [{m: v for m, v in one.items() if v.is_integer()} for one in readings]
         if all(readings):
             marks |= _marks(readings)
     return marks
 
 
-def _likely_mark(table: Table, cells: list[_Cell], open_cells: list[_Cell]) -> str | None:
-    """What the delimiter and the sizes of the plain numbers say, unless they disagree."""
-    own = open_cells[0].text[-4]
+def _likely_mark(
+    table: CsvTable, cells: list[_NumberCell], ambiguous: list[_NumberCell]
+) -> str | None:
+    """Return the mark that the delimiter and the plain numbers suggest, unless they disagree."""
+    written = ambiguous[0].text[-4]
     usual = _USUAL_MARK.get(table.delimiter)
     plain = [cell.readings["."] for cell in cells if cell.text.isdigit()]
     if not plain:
         return usual if table.delimiter == "," else None
     if max(plain) >= 1000:  # The column does not group its thousands.
-        return own
-    smallest = min(cell.readings[own] for cell in open_cells)
-    by_size = _OTHER[own] if smallest * _FAR < max(plain) else own
+        return written
+    smallest = min(cell.readings[written] for cell in ambiguous)
+    by_size = _OTHER[written] if smallest * _FAR < max(plain) else written
     return by_size if usual in (None, by_size) else None

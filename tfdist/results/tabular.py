@@ -1,4 +1,4 @@
-"""A table of entries in a CSV file: its header, its columns and the rows that are entries."""
+"""Find a table in a CSV file: its header, its columns and the rows that are entries."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ MAX_HEADINGS = 1000
 DELIMITERS = ",;\t|"
 
 Headings = Mapping[str, Sequence[str]]
-"""For each column, patterns from the surest to the least sure, for what `squash` makes of it."""
+"""Headings maps each column to patterns for its normalised heading, the surest first."""
 
 _RULE = re.compile(r"[-=:+ ]*")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)\W*", re.IGNORECASE)
@@ -31,41 +31,41 @@ _WITHOUT_INVISIBLE = str.maketrans("", "", INVISIBLE)
 
 
 @dataclass(frozen=True)
-class Row(CsvRow):
+class TableRow(CsvRow):
     title: str | None = None
-    """The last line of text above it, which may name one of several tables in the file."""
+    """This is the last line of text above the row, which may name one of several tables."""
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     path: Path
     delimiter: str
     header: list[str]
     columns: dict[str, int]
-    """The index of each column that was looked for and found."""
-    rows: list[Row]
-    """Each as long as the header."""
+    """This maps each column that was looked for and found to its index."""
+    rows: list[TableRow]
+    """Each row is as long as the header."""
 
-    def text(self, row: Row, key: str) -> str | None:
-        """None for an empty cell, and for a column that the table lacks."""
+    def text(self, row: TableRow, key: str) -> str | None:
+        """Return a cell's text, or None if it is empty or the table lacks the column."""
         return row.cells[self.columns[key]] or None if key in self.columns else None
 
-    def place(self, row: Row, key: str) -> str:
-        return f"{self.path}, row {row.number}, column {shown(self.header[self.columns[key]])}"
+    def place(self, row: TableRow, key: str) -> str:
+        return f"{self.path}, row {row.number}, column {quoted(self.header[self.columns[key]])}"
 
-    def error(self, row: Row, key: str, problem: str, fix: str) -> InputError:
-        """`problem` follows the cell's text, as in "is not a number"."""
+    def error(self, row: TableRow, key: str, problem: str, fix: str) -> InputError:
+        """Return an error about a cell. `problem` follows its text, as in "is not a number"."""
         text = self.text(row, key)
-        subject = shown(text) if text else "an empty cell"
+        subject = quoted(text) if text else "an empty cell"
         return InputError(f"{self.place(row, key)}: {subject} {problem}.", fix)
 
 
-def shown(text: str) -> str:
+def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
-def squash(heading: str) -> str:
-    """Only letters and digits, so that "# GPUs" is `numbergpus` and "Img/s" is `imgpers`."""
+def normalise_name(heading: str) -> str:
+    """Keep only letters and digits, so that "# GPUs" is `numbergpus` and "Img/s" is `imgpers`."""
     text = unicodedata.normalize("NFKC", heading).lower()
     for sign, word in (("/", "per"), ("#", "number"), ("$", "usd")):
         text = text.replace(sign, word)
@@ -74,7 +74,7 @@ def squash(heading: str) -> str:
 
 def read_table(
     path: Path, headings: Headings, required: Sequence[str], warn: Callable[[str], None]
-) -> Table:
+) -> CsvTable:
     file = CsvFile(path, "table", MAX_TABLE_BYTES)
     delimiter, heading_row = _find_header(file, headings, required)
     start, header = heading_row.number, heading_row.cells
@@ -84,31 +84,34 @@ def read_table(
     rows = list(_data_rows(path, every_row, start, header, columns, needed, warn))
     if not rows:
         raise InputError(f"{path} has no rows under its header.", "Add one row for each entry.")
-    return Table(path, delimiter, header, columns, rows)
+    return CsvTable(path, delimiter, header, columns, rows)
 
 
 def _tidied(row: CsvRow) -> CsvRow:
-    """Cells that look alike are made alike."""
+    """Normalise a row's characters and spaces, so that cells that look alike are equal."""
     cells = (unicodedata.normalize("NFC", cell).translate(_WITHOUT_INVISIBLE) for cell in row.cells)
     return CsvRow(row.number, [" ".join(cell.split()) for cell in cells])
 
 
 def _find_header(file: CsvFile, headings: Headings, required: Sequence[str]) -> tuple[str, CsvRow]:
-    """The delimiter under which some row names every required column, and that row."""
-    patterns = {key: re.compile("|".join((squash(key), *headings[key]))) for key in required}
+    """Return the delimiter under which some row names every required column, and that row."""
+    patterns = {
+        key: re.compile("|".join((normalise_name(key), *headings[key]))) for key in required
+    }
     near_misses = []
     for delimiter in DELIMITERS:
         for row in map(_tidied, file.opening(delimiter)):
-            names = [squash(cell) for cell in row.cells[:MAX_HEADINGS]]
+            names = [normalise_name(cell) for cell in row.cells[:MAX_HEADINGS]]
             missing = [key for key in required if not any(map(patterns[key].fullmatch, names))]
             if not missing:
                 return delimiter, row
             near_misses.append((missing, list(filter(None, row.cells)), row.number))
     if not near_misses:
-        next(file.rows(DELIMITERS[0]), None)  # raises if the first row is there but unreadable
+        # This raises if the first row is there but unreadable.
+        next(file.rows(DELIMITERS[0]), None)
         raise InputError(f"{file.path} is empty.", f"It needs the columns {_listed(required)}.")
     missing, cells, number = min(near_misses, key=lambda miss: (len(miss[0]), -len(miss[1])))
-    seen = ", ".join(map(shown, cells[:12])) + (", ..." if len(cells) > 12 else "")
+    seen = ", ".join(map(quoted, cells[:12])) + (", ..." if len(cells) > 12 else "")
     raise InputError(
         f"{file.path} has no column for {' or '.join(missing)}. Row {number} has {seen}.",
         f"Give the columns the headings {_listed(required)}.",
@@ -120,13 +123,13 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _columns(path: Path, number: int, header: list[str], headings: Headings) -> dict[str, int]:
-    names = dict(enumerate(map(squash, header)))
+    names = dict(enumerate(map(normalise_name, header)))
     columns: dict[str, int] = {}
     for key, patterns in headings.items():
-        for pattern in (squash(key), *patterns):
+        for pattern in (normalise_name(key), *patterns):
             found = [index for index, name in names.items() if re.fullmatch(pattern, name)]
             if len(found) > 1:
-                rivals = " and ".join(f"{i + 1} ({shown(header[i])})" for i in found[:2])
+                rivals = " and ".join(f"{i + 1} ({quoted(header[i])})" for i in found[:2])
                 raise InputError(
                     f"{path}, row {number}: columns {rivals} could both be {key}.",
                     f"Give one of them, and only one, the heading {key}.",
@@ -146,7 +149,7 @@ def _data_rows(
     columns: Mapping[str, int],
     needed: Sequence[int],
     warn: Callable[[str], None],
-) -> Iterator[Row]:
+) -> Iterator[TableRow]:
     width = max(index for index, name in enumerate(header) if name) + 1
     count = 0
     title = None
@@ -163,7 +166,7 @@ def _data_rows(
             _check_units(path, row, header, needed)
             wordy |= not _NOT_PLAIN_UNITS.search(text)
         if wordy or filled[0].startswith("# ") or _is_total(row, filled[0], columns):
-            warn(f"{path}, row {row.number} is not an entry, and is left out: {shown(text)}.")
+            warn(f"{path}, row {row.number} is not an entry, and is left out: {quoted(text)}.")
             continue
         if any(row.cells[len(header) :]) or _split_number(row.cells, width):
             raise InputError(
@@ -176,7 +179,7 @@ def _data_rows(
                 f"{path} is over the limit of {MAX_TABLE_ROWS:,} rows for a table.",
                 "Keep only the rows that you need.",
             )
-        yield Row(row.number, (row.cells + [""] * len(header))[: len(header)], title)
+        yield TableRow(row.number, (row.cells + [""] * len(header))[: len(header)], title)
 
 
 def _check_units(path: Path, row: CsvRow, header: list[str], needed: Sequence[int]) -> None:
@@ -185,14 +188,14 @@ def _check_units(path: Path, row: CsvRow, header: list[str], needed: Sequence[in
     for index, cell in enumerate(row.cells):
         if index in needed and _OTHER_UNIT.search(cell):
             raise InputError(
-                f"{path}, row {row.number}, column {shown(header[index])}: {shown(cell)} is not a "
-                "number, nor the unit that tfdist reads.",
+                f"{path}, row {row.number}, column {quoted(header[index])}: {quoted(cell)} is not "
+                "a number, nor the unit that tfdist reads.",
                 "Convert the column, and remove this row.",
             )
 
 
 def _is_total(row: CsvRow, first: str, columns: Mapping[str, int]) -> bool:
-    """A series may be named "average", but then its row is filled in like any other."""
+    """Return whether a row is a total. A full row of a series named "average" is not."""
     if not _TOTAL.fullmatch(first):
         return False
     if not re.search("average|mean", first, re.IGNORECASE):
@@ -202,5 +205,5 @@ def _is_total(row: CsvRow, first: str, columns: Mapping[str, int]) -> bool:
 
 
 def _split_number(cells: list[str], width: int) -> bool:
-    """Whether a comma inside a number has pushed a number into a column with no heading."""
+    """Return whether a comma in a number has pushed digits into a column with no heading."""
     return any(re.fullmatch(r"[\d.]+", cell) for cell in cells[width:])

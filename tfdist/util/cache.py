@@ -34,5 +34,5 @@ def locked_cache(path: Path, doing: str, say: Callable[[str], None]) -> Iterator
 
 
 def cache_dir() -> Path:
-    """The folder for prepared datasets and Horovod builds. `TFDIST_CACHE` moves it."""
+    """Return the folder for prepared datasets and Horovod builds. `TFDIST_CACHE` moves it."""
     return Path(os.environ.get("TFDIST_CACHE") or user_cache_path("tfdist")).absolute()

@@ -1,4 +1,4 @@
-"""The CPU cores that this process may use, and how workers divide them."""
+"""Find the CPU cores that this process may use, and divide them among workers."""
 
 import math
 import os
@@ -25,13 +25,13 @@ def pin(cpus: list[int]) -> None:
 
 
 def physical_core(cpu: int, sysfs: Path = SYSFS_CPUS) -> int:
-    """The lowest CPU number among the hyper-threads of `cpu`'s core."""
+    """Return the lowest CPU number among the hyper-threads of `cpu`'s core."""
     siblings = _read(sysfs / f"cpu{cpu}/topology/thread_siblings_list")
     return int(siblings.replace("-", ",").split(",")[0]) if siblings else cpu
 
 
 def cpu_quota(root: Path = CGROUP_ROOT, membership: Path = Path("/proc/self/cgroup")) -> float:
-    """The CPUs' worth of time that this process's control groups allow."""
+    """Return how many CPUs' worth of time this process's control groups allow."""
     quotas = [math.inf]
     for line in _read(membership).splitlines():
         _, controllers, group = line.split(":", 2)
@@ -57,7 +57,7 @@ def _read(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Cores:
-    """Physical cores, each a tuple of its hyper-threads, grouped by NUMA node."""
+    """Cores holds physical cores, each a tuple of its hyper-threads, grouped by NUMA node."""
 
     numa_nodes: tuple[tuple[tuple[int, ...], ...], ...]
 
@@ -65,14 +65,14 @@ class Cores:
     def detect(
         cls, cpus: list[int] | None = None, quota: float | None = None, sysfs: Path = SYSFS_CPUS
     ) -> Self:
-        """The cores within the affinity mask, and no more of them than the quota can keep busy."""
+        """Find the cores in the affinity mask, and keep no more than the quota can keep busy."""
         nodes: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         for cpu in cpus or allowed_cpus():
             links = list((sysfs / f"cpu{cpu}").glob("node[0-9]*"))
             node = int(links[0].name.removeprefix("node")) if links else 0
             nodes[node][physical_core(cpu, sysfs)].append(cpu)
         left = max(1.0, cpu_quota() if quota is None else quota)
-        # Under a quota, a core of one's own is worth more than a second thread on a shared one.
+        # Under a quota, an unshared core is worth more than a second thread on a shared one.
         width = None if left >= len(cpus or allowed_cpus()) else 1
         kept = []
         for _, cores in sorted(nodes.items()):
@@ -92,13 +92,13 @@ class Cores:
         return [cpu for core in self.physical for cpu in core]
 
     def share(self, workers: int) -> int:
-        """The threads each of `workers` gets when they divide the cores equally."""
+        """Return the threads that each of `workers` gets when they divide the cores equally."""
         if workers == 1:
             return len(self.cpus)
         return max(1, len(self.physical) // workers * self._threads_per_core)
 
     def allot(self, workers: int, threads: int) -> list[list[int]]:
-        """CPUs for each worker: whole cores of its own where there are enough, else shared ones.
+        """Return each worker's CPUs: whole, unshared cores if there are enough, else shared ones.
 
         What a worker gets does not depend on how many others there are, so that a one-device
         baseline runs on the same amount of hardware as each worker of a larger run.

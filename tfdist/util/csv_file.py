@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV file as people save it, whatever its columns mean."""
+"""Read the rows of a CSV or TSV file as people save it, whatever its columns mean."""
 
 import csv
 import re
@@ -15,18 +15,18 @@ OPENING_ROWS = 100
 """Titles may stand above the header, which is looked for in this many rows."""
 MAX_LINE = 2**20
 INVISIBLE = "\u200b\u200e\u200f"
-"""What text that is copied from a web page brings along."""
+"""Text that is copied from a web page brings these characters along."""
 
 _LINE = re.compile(r".*\n|.+")
-_END = "\0"  # which no text holds
+_END = "\0"  # No text holds this character.
 
 
 @dataclass(frozen=True)
 class CsvRow:
     number: int
-    """As a spreadsheet counts it."""
+    """Rows are numbered as a spreadsheet numbers them."""
     cells: list[str]
-    """Without the space around them."""
+    """Each cell is stripped of the space around it."""
 
 
 class CsvFile:
@@ -35,14 +35,14 @@ class CsvFile:
         self._text = read_text(path, kind, max_bytes)
 
     def opening(self, delimiter: str) -> list[CsvRow]:
-        """The first rows, as far as `delimiter` can read them, to judge whether it is the one."""
+        """Return the first rows as far as `delimiter` can read them, to judge if it is right."""
         rows: list[CsvRow] = []
-        with suppress(InputError):  # if it is the one, `rows` raises this again
+        with suppress(InputError):  # If the delimiter is right, `rows` raises this again.
             rows.extend(self.rows(delimiter, last=OPENING_ROWS))
         return rows
 
     def rows(self, delimiter: str, last: int | None = None) -> Iterator[CsvRow]:
-        """Those that are not blank."""
+        """Yield the rows that are not blank, up to row number `last`."""
         reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True)
         for number in range(1, last + 1) if last else count(1):
             try:
@@ -69,4 +69,4 @@ class CsvFile:
                     "Check that it is the right file.",
                 )
             yield line[0]
-        yield _END  # a quote that is never closed takes this into its cell
+        yield _END  # A quote that is never closed takes this into its cell.

@@ -1,4 +1,4 @@
-"""A short name for some facts. Stored identifiers are made of these, so it may never change."""
+"""Hash facts into a short name. Stored identifiers are made of these, so it may never change."""
 
 import hashlib
 import json
@@ -6,5 +6,5 @@ from typing import Any
 
 
 def digest(facts: Any, length: int) -> str:
-    """`length` hexadecimal digits, for anything that JSON can hold."""
+    """Return a hash of `length` hexadecimal digits, for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:length]

@@ -1,11 +1,11 @@
-"""Errors that reach the user as a cause and a fix, without a traceback."""
+"""Define the errors that reach the user as a cause and a fix, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class TfdistError(Exception):
-    """Work that was attempted and failed. The command line exits with status 1.
+    """A TfdistError means that work was attempted and failed. The command exits with status 1.
 
     `cause` is a sentence that starts in lower case, since it follows "Error: ".
     `fix` is a sentence that says what to do, naming the flag where there is one.
@@ -20,22 +20,22 @@ class TfdistError(Exception):
 
     @property
     def reason(self) -> str:
-        """Cause and fix as one text, as a record keeps them."""
+        """Return the cause and the fix as one text, as a record keeps them."""
         return f"{self.cause} {self.fix}".strip()
 
 
 class InputError(TfdistError):
-    """Bad options or files. The command line exits with status 2."""
+    """An InputError means bad options or files. The command exits with status 2."""
 
     exit_status = 2
 
 
 class InfeasibleError(InputError):
-    """A valid request that cannot run correctly here. A matrix skips it; `train` refuses it."""
+    """A valid request cannot run correctly here. A matrix skips it, and `train` refuses it."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest known one, or else all of them."""
+    """Return the fix for an unknown name: the nearest known one, or else all of them."""
     names = list(known)
     if close := get_close_matches(word.lower(), names, n=1):
         return f"Did you mean {close[0]}?"

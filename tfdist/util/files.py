@@ -1,4 +1,4 @@
-"""Users' paths, tfdist's cache, and how to write a file without ever leaving half of one."""
+"""Expand and check users' paths, and write files without ever leaving half of one."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ from tfdist.util.errors import InputError
 
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
-    """With ~ spelled out. As in a shell, ~name is left as it is if there is no such user."""
+    """Expand ~ in a path. As in a shell, ~name is left as it is if there is no such user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser would raise)
 
 
@@ -50,6 +50,6 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def set_aside(path: Path) -> Path:
-    """Rename a file that is about to be replaced, so that nothing is lost. Returns its new path."""
+    """Rename a file that is about to be replaced, so that it is kept, and return its new path."""
     names = (path.with_stem(f"{path.stem}-replaced-{number}") for number in itertools.count(1))
     return path.replace(next(name for name in names if not name.exists()))

@@ -1,4 +1,4 @@
-"""The machine's NVIDIA GPUs, through NVML."""
+"""Find the machine's NVIDIA GPUs through NVML."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ _DISPLAY_CLASS = "0x03"
 
 @dataclass(frozen=True)
 class Gpu:
-    """A whole GPU, or a MIG slice of one."""
+    """A Gpu is a whole GPU, or a MIG slice of one."""
 
     name: str
     uuid: str
@@ -32,14 +32,14 @@ class Gpu:
 @dataclass(frozen=True)
 class GpuInventory:
     present: int = 0
-    """GPUs in the machine, usable or not."""
+    """This counts the GPUs in the machine, usable or not."""
     visible: tuple[Gpu, ...] = ()
-    """Those that CUDA_VISIBLE_DEVICES leaves, in its order."""
+    """These are the GPUs that CUDA_VISIBLE_DEVICES leaves, in its order."""
     driver: str = ""
 
 
 def find_gpus(pci_devices: Path = PCI_DEVICES, variables: Mapping[str, str] = {}) -> GpuInventory:
-    """As a worker that gets `variables` will find them."""
+    """Find the GPUs as a worker will see them if `variables` are added to its environment."""
     setting = {**os.environ, **variables}.get("CUDA_VISIBLE_DEVICES")
     # A fresh VM has its GPUs on the bus, and bills for them, before it has a driver. And a node
     # is the same node when Slurm hides the GPUs of other jobs from NVML.
@@ -52,7 +52,7 @@ def find_gpus(pci_devices: Path = PCI_DEVICES, variables: Mapping[str, str] = {}
         slices = dict(_gpus_with_slices())
         visible = select_visible(list(slices), setting, slices)
         return GpuInventory(max(len(slices), on_bus), visible, pynvml.nvmlSystemGetDriverVersion())
-    except pynvml.NVMLError:  # a GPU has fallen off the bus, or the driver is mid-upgrade
+    except pynvml.NVMLError:  # A GPU has fallen off the bus, or the driver is mid-upgrade.
         return GpuInventory(present=max(1, on_bus))
     finally:
         pynvml.nvmlShutdown()
@@ -82,7 +82,7 @@ def _gpus_with_slices() -> Iterator[tuple[Gpu, list[Gpu]]]:
     for index in range(pynvml.nvmlDeviceGetCount()):
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-        except pynvml.NVMLError_NoPermission:  # NVML counts these too, and CUDA does not
+        except pynvml.NVMLError_NoPermission:  # NVML counts these too, and CUDA does not.
             continue
         capability = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
         whole, *slices = (
@@ -93,9 +93,9 @@ def _gpus_with_slices() -> Iterator[tuple[Gpu, list[Gpu]]]:
 
 
 def _slice_handles(handle: Any) -> Iterator[Any]:
-    with suppress(pynvml.NVMLError):  # most GPUs have no MIG
+    with suppress(pynvml.NVMLError):  # Most GPUs have no MIG.
         for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
-            with suppress(pynvml.NVMLError):  # a place with no slice in it, or another job's
+            with suppress(pynvml.NVMLError):  # The slot may be empty, or another job's.
                 yield pynvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, index)
 
 

@@ -20,5 +20,5 @@ def lean_imports() -> Iterator[None]:
     finally:
         for name in hidden:
             del sys.modules[name]
-        gc.freeze()  # modules live for good, so later collections need not walk them
+        gc.freeze()  # Modules live for good, so later collections need not walk them.
         gc.enable()

@@ -57,18 +57,18 @@ def run_logged(
 
 
 def log_failure(cause: str, log: Path, fix: str) -> TfdistError:
-    """An error that carries the log's path and last lines."""
+    """Return an error that carries the log's path and last lines."""
     return TfdistError(f"{cause} {log_ending(log)}", fix)
 
 
 def log_ending(log: Path, lines: str | None = None) -> str:
-    """The log's path and its last lines, which are read from it unless given."""
+    """Return a message with the log's path and last lines, which are read from it unless given."""
     lines = last_lines(log) if lines is None else lines
     return f"The log is {log}, and ends:\n{lines}" if lines else f"The log, {log}, is empty."
 
 
 def last_lines(log: Path) -> str:
-    """The end of a log, however long it is, set off as a quotation."""
+    """Return the end of a log, however long the log is, set off as a quotation."""
     try:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - TAIL_BYTES))

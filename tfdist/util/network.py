@@ -1,4 +1,4 @@
-"""This machine's addresses and ports, and whether a peer's can be reached."""
+"""Find this machine's addresses and free ports, and check that a peer's can be reached."""
 
 import errno
 import ipaddress
@@ -20,7 +20,7 @@ _BRIDGES = ("docker", "br-", "virbr", "cni", "flannel")
 
 @dataclass(frozen=True)
 class Place:
-    """Where a node's peers find it."""
+    """A Place is the address and interface at which a node's peers find it."""
 
     address: str
     interface: str
@@ -36,7 +36,7 @@ LOOPBACK = Place("127.0.0.1", "lo")
 
 
 def locate(address: str | None = None, interface: str | None = None) -> Place:
-    """This machine's place, from what the user said of it, or else from how ssh came in."""
+    """Find this machine's place, from what the user said of it or else from how ssh came in."""
     own = _own_addresses()
     if interface and interface not in own.values():
         raise InputError(
@@ -62,7 +62,7 @@ def locate(address: str | None = None, interface: str | None = None) -> Place:
 
 
 def interface_towards(host: str) -> str | None:
-    """The interface that this machine's traffic to `host` leaves by. Nothing is sent."""
+    """Return the interface that this machine's traffic to `host` leaves by. Nothing is sent."""
     with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((host, 1))
         return _own_addresses().get(probe.getsockname()[0])
@@ -94,7 +94,7 @@ def is_taken(port: int) -> bool:
 
 
 def reach(targets: Sequence[tuple[str, int]]) -> list[str | None]:
-    """Why each host and port cannot be connected to, or None where it can."""
+    """Return why each host and port cannot be connected to, or None where it can."""
     with ThreadPoolExecutor(64) as pool:
         return list(pool.map(_reach, targets))
 
@@ -112,7 +112,7 @@ def _reach(target: tuple[str, int]) -> str | None:
 
 
 def _own_addresses() -> dict[str, str]:
-    """The interface of each IPv4 address. Horovod's Gloo can use no other kind."""
+    """Map each local IPv4 address to its interface. Horovod's Gloo can use no other kind."""
     states = psutil.net_if_stats()
     return {
         entry.address: name
@@ -150,7 +150,7 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def machines(addresses: Sequence[str]) -> list[str]:
-    """The machine of each address. All loopback names are one machine."""
+    """Return the machine of each address. All loopback names are one machine."""
     return [_machine(split_address(address)[0]) for address in addresses]
 
 

@@ -1,4 +1,4 @@
-"""End processes by their ids, with all that they started, and be ended in good order."""
+"""End processes by their ids, with all that they started, and handle signals to end this one."""
 
 import signal
 import time
@@ -45,7 +45,7 @@ def _signal_and_wait(processes: list[psutil.Process], action: str, seconds: floa
 def interrupt_on_termination() -> None:
     """Make SIGTERM and SIGHUP end a study as Ctrl-C does: workers stop, and results are kept."""
     for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+        if signal.getsignal(number) == signal.SIG_DFL:  # A signal that nohup ignores stays ignored.
             signal.signal(number, signal.default_int_handler)
 
 
@@ -53,7 +53,10 @@ _LONGEST_LAP_SECONDS = 3.0
 
 
 class Stopwatch:
-    """Read it often. A long gap between readings, as when Slurm suspends a job, counts little."""
+    """A Stopwatch leaves out most of a long gap between readings, so it must be read often.
+
+    Such a gap arises when Slurm suspends a job.
+    """
 
     def __init__(self) -> None:
         self._last = time.monotonic()

@@ -1,6 +1,6 @@
-"""Call a function that needs TensorFlow, or runs the user's code, in a process of its own.
+"""Call a function that needs TensorFlow, or runs the user's code, in a separate process.
 
-That keeps TensorFlow's messages off the terminal, and its hands off GPUs that a run may be using.
+That keeps TensorFlow's messages off the terminal, and TensorFlow off GPUs that a run may be using.
 """
 
 import json
@@ -21,7 +21,7 @@ _TAIL_LINES = 8
 
 
 def call_in_subprocess(function: str, request: str) -> str:
-    """What "module:function" returns for `request`. Its TfdistErrors are raised here."""
+    """Call "module:function" on `request` and return its answer, or raise its TfdistError."""
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__, function],
         input=request,
@@ -49,7 +49,7 @@ def _main(function: str) -> None:
     except TfdistError as error:
         reply = {"cause": error.cause, "fix": error.fix, "bad_input": isinstance(error, InputError)}
     print("\n" + json.dumps(reply), flush=True)
-    os._exit(0)  # tf.data's threads may still be calling Python
+    os._exit(0)  # tf.data's threads may still be calling Python.
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ _FILE_MARKS = re.compile("[\ufeff\x1a]")
 
 
 def read_text(path: Path, kind: str, max_bytes: int = MIB) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252, with every line ending as "\\n".
+    """Read a file in UTF-8, UTF-16 or Windows-1252, and make every line ending "\\n".
 
     `kind` is what messages call it, such as "host file".
     """
@@ -45,7 +45,8 @@ def read_text(path: Path, kind: str, max_bytes: int = MIB) -> str:
 
 def _decoded(content: bytes) -> str | None:
     # Names and numbers are not prose, and scoring them as a language garbles some valid UTF-8.
-    # With a sample of one character, what counts is whether the whole file decodes.
+    # With a sample of one character, what counts is whether the whole file decodes. The library
+    # alone cannot tell short UTF-16 with no byte-order mark from the other encodings.
     encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252"]
     match = from_bytes(content, steps=1, chunk_size=1, threshold=100, cp_isolation=encodings).best()
     return None if match is None else str(match)

@@ -1,4 +1,4 @@
-"""Plurals, lists and users' text, as every message and report words them."""
+"""Word plurals, lists and users' text alike in every message and report."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+")
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """As in "1 node" or "1,024 nodes". `plural` is for a noun that does not just add an s."""
+    """Count a noun, as in "1 node" or "1,024 nodes". `plural` is for an irregular one."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
@@ -17,12 +17,12 @@ def size_name(devices: int, nodes: int) -> str:
 
 
 def joined(*parts: str | None) -> str:
-    """The parts that are not empty, with commas between them."""
+    """Join the parts that are not empty with commas."""
     return ", ".join(filter(None, parts))
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:
-    """As in "a, b and c", or "a, b, c and 9 more". Items that hold commas get semicolons."""
+    """List items as "a, b and c" or "a, b, c and 9 more", with semicolons if any has a comma."""
     names = list(items)
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
@@ -33,10 +33,10 @@ def listed(items: Iterable[str], most: int = 4) -> str:
 
 
 def capitalised(text: str) -> str:
-    """Unlike `str.capitalize`, this leaves the rest alone, so GPU stays GPU."""
+    """Capitalise the first letter and leave the rest alone, so that GPU stays GPU."""
     return text[:1].upper() + text[1:]
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with nothing that a terminal would obey."""
+    """Return `text` on one line, with nothing that a terminal would obey."""
     return _UNPRINTABLE.sub(" ", text)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfdist.analysis.prices.catalog import MAX_PRICE, UNDATED, Price, shipped_prices
 from tfdist.results.table_numbers import is_given, read_numbers
-from tfdist.results.tabular import Headings, Row, Table, read_table
+from tfdist.results.tabular import CsvTable, Headings, TableRow, read_table
 
 DEFAULT_PROVIDER = "own"
 MAX_COUNT = 4096
@@ -40,7 +40,7 @@ def read_prices(path: Path, warn: Callable[[str], None]) -> list[Price]:
         key: read_numbers(table, key, "price" if "usd" in key else "count", warn)
         for key in ("usd_per_hour", "spot_usd_per_hour", "gpus", "vcpus", "most_per_vm")
     }
-    prices: dict[str, tuple[Row, Price]] = {}
+    prices: dict[str, tuple[TableRow, Price]] = {}
     for row in table.rows:
         values = {key: own[row.number] for key, own in numbers.items() if row.number in own}
         price = _price(table, row, values)
@@ -51,7 +51,7 @@ def read_prices(path: Path, warn: Callable[[str], None]) -> list[Price]:
     return [price for _, price in prices.values()]
 
 
-def _price(table: Table, row: Row, values: dict[str, float]) -> Price:
+def _price(table: CsvTable, row: TableRow, values: dict[str, float]) -> Price:
     for key, value in values.items():
         least, most = int(key == "most_per_vm"), MAX_PRICE if "usd" in key else MAX_COUNT
         if not least <= value <= most:

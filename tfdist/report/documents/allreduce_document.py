@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tfdist.analysis.allreduce import Benchmark, Timing
-from tfdist.report import columns, numbers
+from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.tables import Column, number
 from tfdist.util.wording import counted
@@ -23,12 +23,12 @@ _TIMING_COLUMNS = [
     Column("what", "Message"),
 ]
 FIT_COLUMNS = [
-    *columns.SIZE,
-    columns.REPEATS,
+    *tables.SIZE,
+    tables.REPEATS,
     number("latency_seconds", "Latency", numbers.milliseconds),
     _rate("bus_bytes_per_second", "Bus\nMB/s"),
     number("bus_gigabits_per_second", "Bus\nGbit/s", numbers.significant),
-    columns.COLLECTIVE,
+    tables.COLLECTIVE,
 ]
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from tfdist.analysis.compare import Comparison, Pair
 from tfdist.analysis.point import Point
-from tfdist.report import columns, numbers
+from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
-from tfdist.report.notes import about, owners_of
+from tfdist.report.notes import about, points_by_note
 from tfdist.report.series_names import places
 from tfdist.report.tables import Column, Interval, number
 from tfdist.spec.run_spec import flag
@@ -17,7 +17,7 @@ from tfdist.util.wording import counted
 _CAVEATS = ("shared_cores", "noisy", "failed", "diverged", "skipped", "fallback")
 _RATIO = "{:.3f}".format
 _COLUMNS = [
-    *columns.SIZE,
+    *tables.SIZE,
     number("a_speed", "A\nimages/s", str),
     number("b_speed", "B\nimages/s", str),
     number("repeats", "Repeats", str),
@@ -139,6 +139,6 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     if single := sum(pair.verdict == "no interval" for pair in pairs):
         yield f"One repeat gives no interval, so {counted(single, 'ratio')} may be only noise."
     for side, points in (("A", [pair.a for pair in pairs]), ("B", [pair.b for pair in pairs])):
-        for note, owners in owners_of(points).items():
+        for note, owners in points_by_note(points).items():
             if note.kind in _CAVEATS:
                 yield about(f"{side}: {note.text}", owners)

@@ -8,7 +8,7 @@ from tfdist.analysis.diagnosis import Diagnosis
 from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.timeline import TimelineSummary
-from tfdist.report import columns, numbers
+from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.documents.timeline_document import timeline_blocks, timeline_row
 from tfdist.report.notes import about
@@ -24,8 +24,8 @@ def _time(key: str, header: str) -> Column:
 
 
 SHARE_COLUMNS = [
-    *columns.SIZE,
-    columns.STEP_TIME,
+    *tables.SIZE,
+    tables.STEP_TIME,
     _share("shares_compute", "Compute"),
     _share("small_batch_share", "Of it, from the\nsmaller batch"),
     *(_share(f"shares_{part}", part.capitalize()) for part in PARTS[1:]),
@@ -33,7 +33,7 @@ SHARE_COLUMNS = [
     Column("bottleneck", "Bottleneck"),
 ]
 _CONTROL_COLUMNS = [
-    *columns.SIZE,
+    *tables.SIZE,
     _time("control_seconds_whole", "Whole\nstep"),
     _time("control_seconds_without_all_reduce", "Without the\nall-reduce"),
     _time("control_seconds_cached_input", "On cached\ninput"),

@@ -10,10 +10,9 @@ from tfdist.analysis.prediction.forecast import Outlook, Prediction, Refusal
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import estimate_keys
-from tfdist.report import columns, numbers
-from tfdist.report.assumptions import billing, epoch_size
+from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
-from tfdist.report.notes import marks
+from tfdist.report.notes import billing, epoch_size, marks
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.wording import counted, listed
 
@@ -21,14 +20,14 @@ _SHARE = "{:.1%}".format
 _SIGNED = "{:+.1%}".format
 _RANGE = Interval("images_per_second", "80%\ninterval", numbers.significant)
 _SPEED = [
-    *columns.SIZE,
+    *tables.SIZE,
     number("link_gbps", "Link\nGbit/s"),
-    columns.GLOBAL_BATCH,
+    tables.GLOBAL_BATCH,
     number("images_per_second", "Images/s", numbers.significant),
     _RANGE,
     number("efficiency", "Efficiency", numbers.share),
     Column("basis", "Basis"),
-    columns.FOOTNOTES,
+    tables.FOOTNOTES,
 ]
 _TOTALS = [
     *_SPEED[:3],
@@ -39,7 +38,7 @@ _TOTALS = [
     number("cost_usd_per_million_images", "Per million\nimages", numbers.dollars),
 ]
 _TRIALS = [
-    *columns.SIZE,
+    *tables.SIZE,
     number("actual", "Measured\nimages/s", numbers.significant),
     number("images_per_second", "Predicted", numbers.significant),
     _RANGE,

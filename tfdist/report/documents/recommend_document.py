@@ -8,9 +8,9 @@ from tfdist.analysis.ranking import why_undecided
 from tfdist.analysis.recommend.choice import Goal, Recommendation
 from tfdist.analysis.recommend.setups import SetUp, Work
 from tfdist.analysis.statistics import estimate_keys
-from tfdist.report import columns, numbers
-from tfdist.report.assumptions import billing, epoch_size
+from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.notes import billing, epoch_size
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.wording import counted, listed
 
@@ -19,8 +19,8 @@ _BASIS_NOTE = (
     "Predicted: this size was never run. Intervals are 80% if predicted, and else 95% over repeats."
 )
 _COLUMNS = [
-    *columns.SIZE,
-    columns.GLOBAL_BATCH,
+    *tables.SIZE,
+    tables.GLOBAL_BATCH,
     number("seconds", "Time", numbers.duration),
     number("cost_usd", "Cost", numbers.dollars),
     Interval("cost_usd", "Interval", numbers.dollars),

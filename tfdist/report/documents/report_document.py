@@ -6,7 +6,7 @@ from typing import Any
 from tfdist.analysis import equal_work
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
-from tfdist.report import columns, numbers
+from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
 from tfdist.report.findings.strategy_findings import fastest_strategy
 from tfdist.report.notes import marks, sort_notes
@@ -14,21 +14,21 @@ from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.wording import capitalised, counted, size_name
 
 _SPEED = [
-    *columns.SIZE,
-    columns.GLOBAL_BATCH,
+    *tables.SIZE,
+    tables.GLOBAL_BATCH,
     number("speed", "Images/s", str),
     Interval("images_per_second", "95%\ninterval", numbers.significant),
     number("augmented_speed", "Augmented\nimages/s", numbers.significant),
-    columns.STEP_TIME,
+    tables.STEP_TIME,
     number("speedup", "Speed-up", numbers.significant),
     Interval("speedup", "95%\ninterval", numbers.significant),
     number("efficiency", "Efficiency", numbers.percent),
-    columns.COLLECTIVE,
-    columns.FOOTNOTES,
+    tables.COLLECTIVE,
+    tables.FOOTNOTES,
 ]
 _ACCURACY = [
-    *columns.SIZE,
-    columns.GLOBAL_BATCH,
+    *tables.SIZE,
+    tables.GLOBAL_BATCH,
     number("epochs_run", "Epochs\nrun"),
     number("accuracy", "Accuracy", str),
     number("best_val_accuracy", "Best", numbers.accuracy),
@@ -40,7 +40,7 @@ _ACCURACY = [
     number("cost_usd_to_target", "Cost to\ntarget", numbers.dollars),
 ]
 _UNIT_COSTS = [
-    *columns.SIZE,
+    *tables.SIZE,
     Column("billed_machines", "Machines\nbilled", numeric=True, usual=1),
     number("usd_per_hour", "Per\nhour", numbers.dollars),
     number("idle_gpu_share", "Paid for\nidle GPUs", numbers.percent),
@@ -66,7 +66,7 @@ _CURVE = [
 def report_document(summary: Summary) -> Document:
     rows = summary.rows()
     blocks = _report(summary, rows)
-    return Document(blocks=blocks, json={"points": rows}, csv=rows, columns=columns.SIZE)
+    return Document(blocks=blocks, json={"points": rows}, csv=rows, columns=tables.SIZE)
 
 
 def epochs_document(summary: Summary) -> Document:
@@ -155,8 +155,8 @@ def _time_columns(summary: Summary) -> list[Column]:
     """With no price, the hours of the devices stand in for cost."""
     key, name, show = equal_work.spending(summary)
     return [
-        *columns.SIZE,
-        columns.REPEATS,
+        *tables.SIZE,
+        tables.REPEATS,
         number("wall_seconds", "Wall\ntime", numbers.duration),
         number("train_seconds", "Training\ntime", numbers.duration),
         number(key, capitalised(name), show),

@@ -1,1 +1,1 @@
-"""Figures: what each holds, and how it is drawn."""
+"""This package says what each figure holds, and draws it."""

@@ -1,4 +1,4 @@
-"""Error against epoch and wall time, and the best accuracy against the global batch."""
+"""Chart error against epoch and wall time, and the best accuracy against the global batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from tfdist.util.wording import joined
 LINES_IN_ONE_PANEL = 7
 MARKERS_ON_A_CURVE = 6
 WHISKER_ROOM = 5
-"""In points of accuracy. A longer whisker is cut, or it would flatten everything else."""
+"""A whisker is cut at this many points of accuracy, or it would flatten everything else."""
 
 _DIVERGED = Key("diverged", marker="x")
 _TARGET_DASHES = (5.0, 3.0)
@@ -44,8 +44,8 @@ class _Plot:
 
 
 @dataclass(frozen=True)
-class _Frame:
-    """What the panels of one task share, so that they can be compared by eye."""
+class _SharedScale:
+    """The panels of one task share these limits, so that they can be compared by eye."""
 
     targets: dict[Key, float]
     extent: Sequence[Estimate]
@@ -111,7 +111,7 @@ def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
         scale += [100 * (1 - target) for target in targets.values()]
         extent = [Estimate(min(scale)), Estimate(max(scale))]
         ends = (plot.x(curve.epochs[-1]) for point in points for curve in point.curves)
-        frame = _Frame(targets, extent, 1.04 * max(ends))
+        shared = _SharedScale(targets, extent, 1.04 * max(ends))
         for heading, shown in _arrange(task, points):
             lines = {
                 Key.nth(index, name, dashes=()): point
@@ -119,7 +119,7 @@ def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
             }
             keys = [_flagged(key, point) for key, point in lines.items()]
             keys += [*targets, *[_DIVERGED] * any(point.diverged for point in shown)]
-            panels.append(Panel(heading, partial(_draw_curves, lines, plot, frame), keys))
+            panels.append(Panel(heading, partial(_draw_curves, lines, plot, shared), keys))
     points = trained(summary.points)
     notes = ["Each repeat has its own line."] * any(point.curves[1:] for point in points)
     if any(point.diverged for point in points):
@@ -130,7 +130,7 @@ def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
 
 
 def _arrange(task: str, points: list[Point]) -> Iterator[tuple[str, Sequence[Point]]]:
-    """Everything in one panel, or where that would crowd it a panel for each recipe."""
+    """Put all points in one panel or, if that would crowd it, give each recipe a panel."""
     groups = by_recipe(points)
     if len(points) <= LINES_IN_ONE_PANEL or len(points) < 2 * len(groups):
         groups = {"": [point for group in groups.values() for point in group]}
@@ -157,7 +157,7 @@ def _draw_target(axes: Axes, key: Key, y: float) -> None:
     axes.axhline(y, **key.properties(), linewidth=1, zorder=1.5, label="_target")
 
 
-def _draw_curves(lines: dict[Key, Point], plot: _Plot, frame: _Frame, axes: Axes) -> None:
+def _draw_curves(lines: dict[Key, Point], plot: _Plot, shared: _SharedScale, axes: Axes) -> None:
     paths: list[draw.Line] = []
     without_epochs = []
     for key, point in lines.items():
@@ -167,7 +167,7 @@ def _draw_curves(lines: dict[Key, Point], plot: _Plot, frame: _Frame, axes: Axes
             if not (path := [(x, 100 * error) for x, error in errors if error is not None]):
                 continue
             paths.append((key, path))
-            # Counted from the end, where the curves are read.
+            # Markers are counted from the end, where the curves are read.
             marked = path[:: -max(len(path) // MARKERS_ON_A_CURVE, 1)][curve.diverged :]
             draw.draw_marks(axes, key, [(x, Estimate(y)) for x, y in marked], markersize=4)
             if curve.diverged:
@@ -176,15 +176,15 @@ def _draw_curves(lines: dict[Key, Point], plot: _Plot, frame: _Frame, axes: Axes
         if point.diverged and not any(curve.diverged for curve in point.curves):
             without_epochs.append(cross)
     draw.draw_lines(axes, paths)
-    for key, target in frame.targets.items():
+    for key, target in shared.targets.items():
         _draw_target(axes, key, 100 * (1 - target))
     for index, cross in enumerate(without_epochs, start=1):
-        draw.draw_at_edge(axes, cross, [0.03 * index * frame.right], edge=1)
-    axes.set(xlim=(0, frame.right), xlabel=plot.x_label, ylabel=plot.y_label)
+        draw.draw_at_edge(axes, cross, [0.03 * index * shared.right], edge=1)
+    axes.set(xlim=(0, shared.right), xlabel=plot.x_label, ylabel=plot.y_label)
     axes.xaxis.set_major_locator(
         MaxNLocator(7, steps=[1, 2, 5, 10], integer=plot.x_label == "Epoch")
     )
-    draw.value_axis(axes, frame.extent, may_be_log=True)
+    draw.value_axis(axes, shared.extent, may_be_log=True)
 
 
 def _draw_best(lines: dict[Key, list[Point]], axes: Axes) -> None:
@@ -217,7 +217,7 @@ def _draw_best(lines: dict[Key, list[Point]], axes: Axes) -> None:
         _draw_target(axes, key, 100 * target)
         heights.append(100 * target)
     draw.log2_axis(axes, batches, "Global batch (examples)", most_ticks=8)
-    # Not from zero: a single point of accuracy matters here.
+    # The axis does not start at zero, since a single point of accuracy matters here.
     low, high = min(heights, default=0), max(heights, default=100)
     margin = max(0.15 * (high - low), 1)
     axes.set_ylim(max(low - margin, 0), min(high + margin, 100))

@@ -1,4 +1,4 @@
-"""How fast an all-reduce is, against the size of its message."""
+"""Chart an all-reduce's time and bandwidth against the size of its message."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What every panel draws alike: scales, ticks, lines, markers and intervals."""
+"""Draw what all panels have in common: scales, ticks, lines, markers and intervals."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -20,14 +20,14 @@ from tfdist.util.wording import counted
 LOG_SPAN = 12
 """Values further apart than this factor get a log axis."""
 MAX_SHIFT_OCTAVES = 0.12
-"""How far apart series are drawn at one size. More would distort the slope of steep lines."""
+"""Series at one size are drawn at most this far apart. More would distort steep lines."""
 
 Line = tuple[Key, Sequence[tuple[float, float]]]
 Mark = tuple[float, Estimate]
 
 
 def draw_lines(axes: Axes, lines: Sequence[Line]) -> None:
-    """All the lines of a panel in one call, since each call of seaborn is slow."""
+    """Draw all the lines of a panel in one call, since each call of seaborn is slow."""
     rows = [(x, y, str(index)) for index, (_, path) in enumerate(lines) for x, y in path]
     if not rows:
         return
@@ -48,7 +48,7 @@ def draw_lines(axes: Axes, lines: Sequence[Line]) -> None:
 
 
 def draw_marks(axes: Axes, key: Key, marks: Sequence[Mark], **changes: float) -> None:
-    """Markers, each with its interval where it has one."""
+    """Draw markers, each with its interval where it has one."""
     if not marks:
         return
     # One line with gaps is quicker to draw, and smaller as SVG, than one for each interval.
@@ -65,7 +65,7 @@ def draw_marks(axes: Axes, key: Key, marks: Sequence[Mark], **changes: float) ->
 
 
 def draw_at_edge(axes: Axes, key: Key, places: Sequence[float], edge: float = 0) -> None:
-    """Markers for runs that have no value, on the panel's lower (0) or upper (1) edge."""
+    """Mark runs that have no value on the panel's lower (0) or upper (1) edge."""
     if places:
         look = replace(key, dashes=None).properties(markeredgewidth=1.8, markersize=7)
         along = axes.get_xaxis_transform()
@@ -73,7 +73,7 @@ def draw_at_edge(axes: Axes, key: Key, places: Sequence[float], edge: float = 0)
 
 
 def side_by_side(lines: int, places: Collection[int]) -> list[float]:
-    """A factor on x for each line, since points that coincide would hide one another."""
+    """Return a factor on x for each line, since points that coincide would hide one another."""
     octaves = math.log2(max(places) / min(places))
     spacing = min(0.012 * (octaves + 0.6), MAX_SHIFT_OCTAVES / lines) if octaves else 0.5 / lines
     return [2 ** (spacing * (index - (lines - 1) / 2)) for index in range(lines)]
@@ -107,20 +107,21 @@ def plain_ticks(axis: Axis) -> None:
 
 
 def log_ticks(axis: Axis, span: float) -> None:
-    """At 1, 2 and 5 where there is room. `span` is the largest value over the smallest."""
+    """Put ticks at 1, 2 and 5 if there is room. `span` is the largest value over the smallest."""
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 3000 else (1,), numticks=20))
     axis.set_minor_locator(NullLocator())
     plain_ticks(axis)
 
 
 def log2_axis(axes: Axes, values: Iterable[int], label: str, most_ticks: int = 14) -> list[int]:
-    """An x axis with ticks at those of `values` that have room, which it returns."""
+    """Make the x axis log-2, with ticks at those of `values` that have room, and return them."""
     counts = sorted(set(values))
     axes.set_xscale("log", base=2)
     axes.set_xlim(counts[0] / 1.25, counts[-1] * 1.25)
     room = math.log2(counts[-1] / counts[0]) / most_ticks
     ticks: list[int] = []
-    for count in sorted(counts, key=lambda count: count.bit_count() > 1):  # powers of two first
+    # Powers of two come first.
+    for count in sorted(counts, key=lambda count: count.bit_count() > 1):
         if all(abs(math.log2(count / tick)) > room for tick in ticks):
             ticks.append(count)
     ticks.sort()
@@ -131,7 +132,7 @@ def log2_axis(axes: Axes, values: Iterable[int], label: str, most_ticks: int = 1
 
 
 def device_axis(axes: Axes, points: Sequence[Point]) -> None:
-    """Device counts on a log-2 scale, with the nodes that they took and where one node ends."""
+    """Put device counts on a log-2 x axis, with their nodes and a line where one node ends."""
     kinds = {point.device_type for point in points}
     label = "GPUs" if kinds == {"gpu"} else "CPU devices" if kinds == {"cpu"} else "Devices"
     ticks = log2_axis(axes, (point.devices for point in points), label)
@@ -156,7 +157,7 @@ def device_axis(axes: Axes, points: Sequence[Point]) -> None:
 
 
 def node_boundaries(points: Sequence[Point]) -> dict[float, int]:
-    """Where on the device axis a second node comes in, with the devices that one node holds."""
+    """Map each place on the device axis where a second node comes in to the devices per node."""
     counts = sorted({point.devices for point in points})
     sizes = {p.devices_per_node or math.ceil(p.devices / p.nodes) for p in points if p.nodes > 1}
     return {

@@ -1,4 +1,4 @@
-"""A named bar for each series, where each has one point and so no line to draw."""
+"""Draw a named bar for each series, where each has one point and so no line to draw."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,14 +13,14 @@ from tfdist.analysis.statistics import Estimate
 from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.axes import plain_ticks
-from tfdist.report.figures.canvas import wrap
+from tfdist.report.figures.canvas import wrap_label
 from tfdist.report.figures.chart import Key, Panel, in_parts
-from tfdist.report.series_names import own_context, shared_context
+from tfdist.report.series_names import distinct_context, shared_context
 from tfdist.util.wording import joined, size_name
 
 MOST_BARS = 9
 FEWEST_SLOTS = 3
-"""So that a lone bar does not fill its panel."""
+"""A panel has room for at least this many bars, so that a lone bar does not fill it."""
 LONGEST_NAME = 64
 
 Bar = tuple[str, Point, Estimate]
@@ -37,7 +37,7 @@ def bar_panels(
     label: str,
     amount: Callable[[Point], str] | None,
 ) -> list[Panel]:
-    """Points that differ in task or in `amount` never share a panel."""
+    """Return panels of bars. Points that differ in task or in `amount` never share one."""
     tasks = equal_work.one_of_each_task(list(points))
 
     def title(point: Point) -> str:
@@ -67,7 +67,10 @@ def _names(points: Sequence[Point]) -> list[str]:
     modes, sizes = len({point.mode for point in points}) > 1, not _one_size(points)
     return [
         joined(
-            p.method, p.mode * modes, own_context(p, shared), size_name(p.devices, p.nodes) * sizes
+            p.method,
+            p.mode * modes,
+            distinct_context(p, shared),
+            size_name(p.devices, p.nodes) * sizes,
         )
         for p in points
     ]
@@ -80,7 +83,7 @@ def _draw(bars: Sequence[Bar], label: str, top: float, axes: Axes) -> None:
         axes.barh(place, estimate.value, height=0.3, color=key.colour, alpha=0.6, linewidth=0)
         axes.plot([estimate.low or end, end], [place, place], color=key.colour)
         axes.plot(estimate.value, place, **key.properties())
-        shown = "\n".join(wrap(name, LONGEST_NAME, 2))
+        shown = "\n".join(wrap_label(name, LONGEST_NAME, 2))
         for text, at, offset, align in (
             (shown, (0, place - 0.17), (3, 0), "bottom"),
             (numbers.significant(estimate.value), (end, place), (6, 0), "center"),

@@ -19,7 +19,7 @@ from tfdist.util.wording import counted, printable
 MAX_CAVEATS = 6
 _NO_FONT = "No installed font has every character of these labels. The SVG file shows them all."
 
-# In inches.
+# These sizes are in inches.
 _ONE_PANEL = (6.6, 4.2)
 _PANEL = (4.7, 3.7)
 _LEGEND_CHARACTER = 0.075
@@ -29,7 +29,7 @@ _LEGEND_LINE = 0.21
 
 
 def _new_figure(width: float, height: float) -> Figure:
-    """A figure that pyplot does not know of. Call it within `style.theme()`."""
+    """Return a figure that pyplot does not track. Call this within `style.theme()`."""
     figure = Figure(figsize=(width, height), layout="constrained")
     FigureCanvasAgg(figure)
     return figure
@@ -51,8 +51,8 @@ def chart_figure(chart: Chart, settings: str = "") -> Figure:
         legend_height = _LEGEND_LINE * (len(lines) + 1)
 
     characters = int((width - 0.3) / _SMALL_CHARACTER)
-    above = wrap(settings if chart.subtitle is None else chart.subtitle, characters, 4)
-    below = [line for note in _caption(chart) for line in wrap(note, characters, 4)]
+    above = wrap_label(settings if chart.subtitle is None else chart.subtitle, characters, 4)
+    below = [line for note in _caption(chart) for line in wrap_label(note, characters, 4)]
     top = 0.5 + _SMALL_LINE * len(above)
     bottom = 0.18 + _SMALL_LINE * len(below)
     height = top + max(rows * panel_height, legend_height) + bottom
@@ -68,7 +68,7 @@ def chart_figure(chart: Chart, settings: str = "") -> Figure:
         figure.text(left, 0.1 / height, "\n".join(below), va="bottom", **small)
         for index, panel in enumerate(panels, start=1):
             axes = figure.add_subplot(rows, columns, index)
-            heading = [line for part in panel.title.split("\n") for line in wrap(part, 48, 3)]
+            heading = [line for part in panel.title.split("\n") for line in wrap_label(part, 48, 3)]
             axes.set_title("\n".join(heading), size=10, pad=14)
             panel.draw(axes)
             if shared is None:
@@ -82,14 +82,14 @@ def chart_figure(chart: Chart, settings: str = "") -> Figure:
 
 
 def panel_figure(panel: Panel, width: float, height: float) -> Figure:
-    """The axes alone, for a page that sets the words around them itself."""
+    """Draw a panel's axes alone, for a page that sets the words around them itself."""
     with style.theme():
         figure = _new_figure(width, height)
         panel.draw(figure.add_subplot())
     return figure
 
 
-def export(figure: Figure, file: BinaryIO, format: str) -> None:
+def write_image(figure: Figure, file: BinaryIO, format: str) -> None:
     # Without a date, the same results give the same file.
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
     with style.theme():
@@ -120,17 +120,20 @@ def _legend(
         bbox_transform=transform,
         frameon=False,
     )
-    # Set afterwards, since matplotlib drops a label that starts with an underscore.
+    # Labels are set afterwards, since matplotlib drops one that starts with an underscore.
     for text, key in zip(legend.get_texts(), keys, strict=True):
         text.set_text("\n".join(_lines([key], characters)))
 
 
 def _lines(keys: Sequence[Key], characters: int) -> list[str]:
-    return [line for key in keys for line in wrap(key.label, characters, 4)]
+    return [line for key in keys for line in wrap_label(key.label, characters, 4)]
 
 
-def wrap(text: str, cells: int, max_lines: int) -> list[str]:
-    """Lines about `cells` wide, where a Chinese character takes two. The middle is cut to fit."""
+def wrap_label(text: str, cells: int, max_lines: int) -> list[str]:
+    """Wrap a label to about `cells` columns, and cut out its middle to fit `max_lines`.
+
+    A Chinese character takes two columns.
+    """
     text = printable(text).encode(errors="replace").decode()
     characters = int(cells * min(len(text) / max(cell_len(text), 1), 1)) or cells
     lines = textwrap.wrap(text, characters, break_on_hyphens=False)

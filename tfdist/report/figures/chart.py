@@ -1,4 +1,4 @@
-"""What a figure holds, before anything is drawn.
+"""Describe what a figure holds, before anything is drawn.
 
 A Chart costs next to nothing to make, so it also answers whether there is anything to show.
 `canvas` lays it out as one Figure, and the HTML page lays out its panels to fit the screen.
@@ -21,24 +21,24 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Key:
-    """How something is drawn, and its entry in the legend."""
+    """A Key is an entry in the legend, and says how its line or marker is drawn."""
 
     label: str
     colour: str = style.GREY
     marker: str = ""
-    """A matplotlib marker, or none."""
+    """This is a matplotlib marker, or empty for none."""
     dashes: tuple[float, ...] | None = None
-    """Lengths on and off, in line widths. Empty is a solid line, and None no line."""
+    """These are lengths on and off, in line widths. Empty is a solid line, and None no line."""
     hollow: bool = False
 
     @classmethod
     def nth(cls, index: int, label: str, dashes: tuple[float, ...] | None = None) -> Self:
-        """For one of several things that are not strategies, such as recipes."""
+        """Return the key for one of several things that are not strategies, such as recipes."""
         colour = style.OTHER_COLOURS[index % len(style.OTHER_COLOURS)]
         return cls(label, colour, style.MARKERS[index % len(style.MARKERS)], dashes)
 
     def properties(self, **changes: float) -> dict[str, Any]:
-        """For a matplotlib line."""
+        """Return the keyword arguments that give a matplotlib line this look."""
         line = "" if self.dashes is None else (0, self.dashes) if self.dashes else "-"
         return {
             "color": self.colour,
@@ -61,23 +61,23 @@ FAILED = Key("failed", marker="x")
 class Panel:
     title: str
     draw: Callable[[Axes], None]
-    """Fills empty axes, their labels included. It is called within `style.theme()`."""
+    """This fills empty axes, labels included. It is called within `style.theme()`."""
     keys: Sequence[Key] = ()
     names: Sequence[str] = ()
-    """Labels that `draw` writes itself, for the check of fonts."""
+    """These are the labels that `draw` writes itself, so that their fonts can be checked."""
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     panels: Sequence[Panel]
-    """Empty where the results hold nothing for this chart."""
+    """There are no panels if the results hold nothing for this chart."""
     notes: Sequence[str] = ()
-    """How to read it. Shown wherever it is."""
+    """Notes say how to read the chart, and are shown wherever it is."""
     caveats: Sequence[str] = ()
-    """Warnings about its points, for a file that travels without the report."""
+    """Caveats warn about the chart's points, for a file that travels without the report."""
     subtitle: str | None = None
-    """What was measured, where the report's settings do not say it."""
+    """The subtitle says what was measured, where the report's settings do not."""
 
     @property
     def shown(self) -> Sequence[Panel]:
@@ -94,7 +94,7 @@ class Chart:
 
     @property
     def shared_keys(self) -> list[Key] | None:
-        """One legend for all panels, or None where it would be long or ambiguous."""
+        """Return one legend for all panels, or None where it would be long or ambiguous."""
         keys = list(dict.fromkeys(key for panel in self.shown for key in panel.keys))
         looks = {(key.colour, key.marker, key.dashes, key.hollow) for key in keys}
         clear = len(looks) == len({key.label for key in keys}) == len(keys) <= MAX_SHARED_KEYS
@@ -104,7 +104,7 @@ class Chart:
 
 
 def in_parts(title: str, items: Sequence[Item], most: int) -> list[tuple[str, Sequence[Item]]]:
-    """`items` in even parts of at most `most`, each with a title that numbers it."""
+    """Split `items` into even parts of at most `most`, each with a title that numbers it."""
     count = math.ceil(len(items) / most)
     if count <= 1:
         return [(title, items)]

@@ -1,4 +1,4 @@
-"""Where a step's time goes, as a stacked bar for each size."""
+"""Chart where a step's time goes, as a stacked bar for each size."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.util.wording import counted
 
 VISIBLE_SHARE = 0.002
-"""Of a step. A thinner part cannot be seen in its bar, and gets no entry in the legend."""
+"""A part below this share of a step cannot be seen in its bar, and gets no legend entry."""
 
 _PART_KEYS = {
     "compute": Key("compute", "#0072B2", "s"),
@@ -38,7 +38,7 @@ def step_breakdown_chart(summary: Summary) -> Chart:
     }
     keys = [*(key for part, key in _PART_KEYS.items() if part in drawn), _TIMED]
     by_series = grouped(diagnoses, lambda found: found.point.series)
-    panels = [Panel(name, partial(_draw_steps, own), keys) for name, own in by_series.items()]
+    panels = [Panel(name, partial(_draw_steps, series), keys) for name, series in by_series.items()]
     notes = ["The parts come from controls after the run, so a bar can end above the timed step."]
     return Chart(
         "Where a step's time goes", panels, notes, list(diagnosis_document.note_lines(diagnoses))
@@ -46,7 +46,7 @@ def step_breakdown_chart(summary: Summary) -> Chart:
 
 
 def _heights(found: Diagnosis) -> dict[str, float]:
-    """In milliseconds, from the bottom up."""
+    """Return the milliseconds of each part of a step, from the bottom of the bar up."""
     parts, lost = found.breakdown, found.small_batch_seconds or 0.0
     seconds = {"compute": parts.seconds["compute"] - lost, "small_batch": lost}
     seconds |= {part: parts.seconds[part] for part in PARTS[1:]}

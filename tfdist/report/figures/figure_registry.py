@@ -1,4 +1,4 @@
-"""The figures of a report: which a Summary supports, each by name, and their files."""
+"""List the figures of a report, say which a Summary supports, and write their files."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from tfdist.report.figures import (
     resource_figures,
     scaling_figures,
 )
-from tfdist.report.figures.canvas import chart_figure, export
+from tfdist.report.figures.canvas import chart_figure, write_image
 from tfdist.report.figures.chart import Chart
 from tfdist.util.errors import InputError, suggest
 from tfdist.util.files import atomic_write
@@ -44,22 +44,22 @@ def supported_charts(summary: Summary) -> dict[str, Chart]:
 
 
 def figure_names(summary: Summary) -> list[str]:
-    """The figures that `summary` has the data for."""
+    """Return the names of the figures that `summary` has the data for."""
     return list(supported_charts(summary))
 
 
 def get_figure(summary: Summary, name: str) -> Figure:
-    """A new Figure that pyplot does not know of. Without the data for it, it says so."""
+    """Draw a new Figure that pyplot does not track. If there is no data, the figure says so."""
     if name not in FIGURES:
         raise InputError(f"there is no figure named {name!r}.", suggest(name, FIGURES))
     return _figure(summary, FIGURES[name](summary))
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """In the format that the name of `path` ends with."""
+    """Save a figure in the format that the name of `path` ends with."""
     format = _checked(path.suffix[1:].lower())
     with atomic_write(path) as file:
-        export(figure, file, format)
+        write_image(figure, file, format)
 
 
 def write_figures(summary: Summary, folder: Path, formats: Sequence[str] = ("png",)) -> list[Path]:

@@ -1,4 +1,4 @@
-"""A line for each series against the device count."""
+"""Chart a quantity against the device count, with a line for each series."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,30 +19,30 @@ from tfdist.report.figures import style
 from tfdist.report.figures.bars import bar_panels, has_no_lines
 from tfdist.report.figures.chart import FAILED, IDEAL, SHARED_CORES, Chart, Key, Panel, in_parts
 from tfdist.report.notes import note_lines
-from tfdist.report.series_names import own_context, scope, shared_context
+from tfdist.report.series_names import distinct_context, scope, shared_context
 from tfdist.util.wording import counted, joined
 
 SERIES_IN_ONE_PANEL = 4
-"""With more than this, each mode and setting gets a panel of its own."""
+"""With more series than this, each mode and setting gets a separate panel."""
 OUTSIDE_IN_EVERY_PANEL = 3
-"""With more than this, outside series get panels of their own."""
+"""With more outside series than this, they get separate panels."""
 
 _OUTSIDE_GREYS = ("#000000", "#666666", "#999999")
 
 Metric = Callable[[Point], Estimate | None]
 Ideal = Callable[[Point, int], float]
-"""The value under perfect scaling, from a series' baseline and a device count."""
+"""An Ideal gives the value under perfect scaling, from a baseline and a device count."""
 
 
 @dataclass(frozen=True)
 class Quantity:
     title: str
     label: str
-    """Of the y axis, with its unit."""
+    """This labels the y axis, and includes the unit."""
     of: Metric
     ideal: Ideal | None = None
     amount: Callable[[Point], str] | None = None
-    """The work that a value is for. Points that differ in it never share a panel."""
+    """This names the work that a value is for. Points that differ in it never share a panel."""
     may_be_log: bool = True
     notes: Sequence[str] = ()
     priced: bool = False
@@ -110,14 +110,14 @@ class _Line:
 def _arrange(
     points: Sequence[Point], quantity: Quantity
 ) -> tuple[list[tuple[str, list[Point]]], Callable[[Point], str]]:
-    """The title and points of each panel, and how a series is named within one."""
-    own = [point for point in points if not point.outside]
+    """Return the title and points of each panel, and a function that names a series in one."""
+    measured = [point for point in points if not point.outside]
     outside = [point for point in points if point.outside]
-    crowded = len({point.series for point in own}) > SERIES_IN_ONE_PANEL
-    by_scope = crowded and len({point.method for point in own}) > 1
-    one_size = len({point.devices for point in own}) == 1
-    tasks = equal_work.one_of_each_task(own)
-    by_task = grouped(own, equal_work.task)
+    crowded = len({point.series for point in measured}) > SERIES_IN_ONE_PANEL
+    by_scope = crowded and len({point.method for point in measured}) > 1
+    one_size = len({point.devices for point in measured}) == 1
+    tasks = equal_work.one_of_each_task(measured)
+    by_task = grouped(measured, equal_work.task)
     shared = {task: shared_context(alike) for task, alike in by_task.items()}
     # With one size there are no lines, and so no dashes to show the mode.
     modes = {task: one_size and len({p.mode for p in alike}) > 1 for task, alike in by_task.items()}
@@ -141,12 +141,12 @@ def _arrange(
             point.method,
             point.mode * modes[task],
             what,
-            own_context(point, shared[task]),
+            distinct_context(point, shared[task]),
         )
         return joined(*parts)
 
     most = len(style.MARKERS) if by_scope else 8 if one_size else SERIES_IN_ONE_PANEL + 1
-    panels = _by_series(grouped(own, title), most)
+    panels = _by_series(grouped(measured, title), most)
     if panels and len({point.series for point in outside}) <= OUTSIDE_IN_EVERY_PANEL:
         return [(heading, [*shown, *outside]) for heading, shown in panels], name
     by_model = grouped(outside, lambda p: ": ".join(filter(None, ("Outside tables", p.model))))
@@ -164,14 +164,14 @@ def _by_series(panels: dict[str, list[Point]], most: int) -> list[tuple[str, lis
 def _keys(
     firsts: Sequence[Point], name: Callable[[Point], str], markers: dict[str, str]
 ) -> Iterator[Key]:
-    """Colour follows the strategy and dashes the mode. An outside series has neither."""
+    """Key each series. Colour shows the strategy and dashes the mode, unless it is outside."""
     alone = all(point.outside for point in firsts)
     colours = cycle(style.OTHER_COLOURS if alone else _OUTSIDE_GREYS)
-    own_markers = cycle(style.MARKERS)
+    outside_markers = cycle(style.MARKERS)
     for point in firsts:
         label = name(point)
         if point.outside:
-            marker = next(own_markers) if alone else markers[label]
+            marker = next(outside_markers) if alone else markers[label]
             label = label if alone else f"{label} (outside)"
             yield Key(label, next(colours), marker, style.DASH_DOT)
         else:
@@ -202,7 +202,7 @@ def _ideal(series: Sequence[Point], quantity: Quantity) -> dict[int, float]:
 
 
 def _extent(points: Sequence[Point], quantity: Quantity) -> Iterator[Estimate]:
-    """Everything that the y axis must hold."""
+    """Yield every value that the y axis must hold."""
     yield from filter(None, map(quantity.of, points))
     for series in grouped(points, lambda point: point.series).values():
         yield from map(Estimate, _ideal(series, quantity).values())
@@ -239,7 +239,7 @@ def _draw(
 
 
 def _ideal_lines(axes: Axes, lines: Sequence[_Line], quantity: Quantity) -> None:
-    """Each series' ideal in its colour, or one grey line where they all coincide."""
+    """Draw each series' ideal in its colour, or one grey line where they all coincide."""
     ideals = [(i, line.key.colour) for line in lines if (i := _ideal(line.points, quantity))]
     merged = dict(sorted(place for ideal, _ in ideals for place in ideal.items()))
     same = (math.isclose(y, merged[x]) for ideal, _ in ideals for x, y in ideal.items())

@@ -1,4 +1,4 @@
-"""Rival methods as bars, side by side at each size."""
+"""Chart the all-reduce methods as bars, side by side at each size."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,25 +21,25 @@ from tfdist.util.wording import counted
 
 
 def all_reduce_chart(summary: Summary) -> Chart:
-    """Throughput per device, so that small sizes are as easy to compare as large ones."""
+    """Chart throughput per device, so that small sizes are as easy to compare as large ones."""
     measured = [p for p in summary.points if p.images_per_second and not p.outside]
-    contests = {
+    comparisons = {
         title: points
         for title, points in grouped(measured, scope).items()
         if len({point.method for point in points}) > 1
     }
-    points = [point for rivals in contests.values() for point in rivals]
-    # Over all that was measured, so that a method has the marker that it has in the other figures.
+    points = [point for compared in comparisons.values() for point in compared]
+    # Keys cover all that was measured, so that a method has the same marker in every figure.
     by_method = grouped(measured, lambda point: point.method).values()
     keys = {
         alike[0].method: Key(_name(alike), style.colour(alike[0].strategy), marker)
         for alike, marker in zip(by_method, cycle(style.MARKERS))
     }
     panels = []
-    for title, rivals in contests.items():
-        legend = list(dict.fromkeys(keys[point.method] for point in rivals))
-        legend += [SHARED_CORES] * any(point.shared_cores for point in rivals)
-        panels.append(Panel(title, partial(_draw, rivals, keys), legend))
+    for title, compared in comparisons.items():
+        legend = list(dict.fromkeys(keys[point.method] for point in compared))
+        legend += [SHARED_CORES] * any(point.shared_cores for point in compared)
+        panels.append(Panel(title, partial(_draw, compared, keys), legend))
     notes = list(reading_notes(points, _per_device))
     return Chart("All-reduce methods", panels, notes, caveats(summary))
 
@@ -62,10 +62,10 @@ def _draw(points: Sequence[Point], keys: Mapping[str, Key], axes: Axes) -> None:
     octaves = min((math.log2(b / a) for a, b in pairwise(counts)), default=1)
     room = 0.8 * min(octaves, 1)
     width = room / max(map(len, groups.values()))
-    for devices, rivals in groups.items():
-        fewest_nodes = min(point.nodes for point in rivals)
-        for index, point in enumerate(rivals):
-            middle = devices * 2 ** (width * (index - (len(rivals) - 1) / 2))
+    for devices, compared in groups.items():
+        fewest_nodes = min(point.nodes for point in compared)
+        for index, point in enumerate(compared):
+            middle = devices * 2 ** (width * (index - (len(compared) - 1) / 2))
             left, right = middle * 2 ** (-width / 2), middle * 2 ** (width / 2)
             key, speed = keys[point.method], _per_device(point)
             axes.bar(left, speed.value, right - left, align="edge", color=key.colour, alpha=0.6)

@@ -1,4 +1,4 @@
-"""The figure of `predict`. Filled markers were run, and hollow ones predicted."""
+"""Chart the result of `predict`. Filled markers were run, and hollow ones are predicted."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,11 +27,11 @@ def prediction_chart(outlook: Outlook) -> Chart:
     panels = [
         Panel(
             evidence.last.series,
-            partial(_draw_outlook, evidence, own, keys),
+            partial(_draw_series, evidence, predictions, keys),
             [_MEASURED, *keys.values(), IDEAL],
         )
         for evidence in outlook.evidence
-        if (own := by_series.get(evidence.last.series))
+        if (predictions := by_series.get(evidence.last.series))
     ]
     caveats = dict.fromkeys(note for one in outlook.predictions for note in one.notes)
     return Chart("Predicted throughput", panels, ["Whiskers are 80% intervals."], list(caveats))
@@ -41,16 +41,16 @@ def _predicted_at(gigabits: float | None) -> str:
     return f"predicted at {gigabits:g} Gbit/s" if gigabits else "predicted"
 
 
-def _draw_outlook(
-    evidence: Evidence, own: Sequence[Prediction], keys: dict[float | None, Key], axes: Axes
+def _draw_series(
+    evidence: Evidence, predictions: Sequence[Prediction], keys: dict[float | None, Key], axes: Axes
 ) -> None:
     ran = [(p.devices, p.images_per_second.value) for p in evidence.points if p.images_per_second]
     axes.plot(*zip(*ran, strict=True), **_MEASURED.properties())
-    guesses = [prediction for prediction in own if not prediction.measured]
-    points = [*evidence.points, *(one.as_point() for one in guesses)]
+    predicted = [prediction for prediction in predictions if not prediction.measured]
+    points = [*evidence.points, *(one.as_point() for one in predicted)]
     counts = sorted({point.devices for point in points})
     shifts = dict(zip(keys, side_by_side(len(keys), counts), strict=True))
-    for speed, group in grouped(guesses, lambda prediction: prediction.link_gbps).items():
+    for speed, group in grouped(predicted, lambda prediction: prediction.link_gbps).items():
         marks = [(one.devices * shifts[speed], one.images_per_second) for one in group]
         path = [ran[-1], *((x, y.value) for x, y in marks if x > ran[-1][0])]
         axes.plot(*zip(*path, strict=True), **replace(keys[speed], marker="").properties())

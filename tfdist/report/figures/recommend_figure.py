@@ -1,4 +1,4 @@
-"""The figure of `recommend`: the time and cost of every set-up."""
+"""Chart the result of `recommend`: the time and cost of every set-up."""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""What the workers used over time: cores, memory and GPUs."""
+"""Chart the cores, memory and GPUs that the workers used over time."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +12,7 @@ from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
 
-# By the record's column: the panel's title, its axis, and a factor for that axis's unit.
+# Each column of a record has a panel's title, an axis label, and a factor for that unit.
 _RESOURCES = {
     "cpu_cores": ("CPU", "Cores in use", 1),
     "memory_mib": ("Memory", "Resident (GiB)", 2**-10),
@@ -31,8 +31,10 @@ def resources_chart(summary: Summary) -> Chart:
     ]
     panels = []
     for column, (title, _, _) in _RESOURCES.items():
-        if own := [(key, point) for key, point in lines if _paths(point, column)]:
-            panels.append(Panel(title, partial(_draw_usage, own, column), [key for key, _ in own]))
+        if shown := [(key, point) for key, point in lines if _paths(point, column)]:
+            panels.append(
+                Panel(title, partial(_draw_usage, shown, column), [key for key, _ in shown])
+            )
     notes = ["A line for each worker of one repeat, from its launch: start-up is included."]
     if len(sampled) > len(largest):
         notes.append(f"Only the {len(largest)} largest of {len(sampled)} points are drawn.")
@@ -40,7 +42,7 @@ def resources_chart(summary: Summary) -> Chart:
 
 
 def _paths(point: Point, column: str) -> list[tuple[float, list[float]]]:
-    """The interval and the values of each worker that has any."""
+    """Return the sampling interval and the values of each worker that has any."""
     workers = point.usage.workers if point.usage else []
     return [(w.interval_seconds, values) for w in workers if (values := getattr(w, column))]
 
@@ -49,7 +51,7 @@ def _draw_usage(lines: Sequence[tuple[Key, Point]], column: str, axes: Axes) -> 
     paths = [(key, *path) for key, point in lines for path in _paths(point, column)]
     unit, length = numbers.time_unit(max(each * len(values) for _, each, values in paths))
     _, label, factor = _RESOURCES[column]
-    for key, each, values in reversed(paths):  # so that the largest runs lie on top
+    for key, each, values in reversed(paths):  # The largest runs lie on top.
         middles = (np.arange(len(values)) + 0.5) * each / length
         axes.plot(middles, np.multiply(values, factor), **key.properties(linewidth=1.2))
     highest = 100 if column == "gpu_percent" else max(max(v) for _, _, v in paths) * factor

@@ -1,4 +1,4 @@
-"""Speed, time and cost against the device count."""
+"""Chart speed, time and cost against the device count."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.figures.chart import Chart
 from tfdist.report.figures.lines import Metric, Quantity, line_chart
-from tfdist.report.notes import owners_of
+from tfdist.report.notes import points_by_note
 from tfdist.util.wording import capitalised
 
 _REACHED = "Only set-ups in which every repeat reached the target are drawn."
@@ -37,14 +37,14 @@ def efficiency_chart(summary: Summary) -> Chart:
 
 
 def training_time_chart(summary: Summary) -> Chart:
-    """Time for equal work: the epochs that ran, or those that a benchmark is projected to."""
+    """Chart the time for equal work: the epochs that ran, or a benchmark's projected ones."""
     return _time_chart(
         summary, "Training time", equal_work.time, equal_work.length, _projection(summary)
     )
 
 
 def cost_chart(summary: Summary) -> Chart:
-    """Cost for equal work, or GPU-hours where there is no price."""
+    """Chart the cost for equal work, or the GPU-hours where there is no price."""
     notes = _projection(summary)
     if summary.pricing:
         return _cost_chart(summary, "Cost", equal_work.cost, equal_work.length, notes)
@@ -89,7 +89,7 @@ def _cost_chart(
 
 
 def _projection(summary: Summary) -> list[str]:
-    return [note.text for note in owners_of(summary.points) if note.kind == "projected"]
+    return [note.text for note in points_by_note(summary.points) if note.kind == "projected"]
 
 
 def _target(point: Point) -> str:

@@ -1,4 +1,4 @@
-"""The look that every figure shares."""
+"""Define the colours, markers and fonts that every figure shares."""
 
 import warnings
 import zlib
@@ -10,7 +10,7 @@ import matplotlib
 import seaborn
 from matplotlib import font_manager
 
-# Mostly from the colour-blind-safe palettes of Okabe and Ito and of Paul Tol. Twelve colours cannot
+# Most are from the colour-blind-safe palettes of Okabe and Ito and of Paul Tol. Twelve cannot
 # all be far apart for every reader, so each method in a figure also has its own marker.
 STRATEGY_COLOURS = {
     "auto": "#117733",
@@ -27,7 +27,7 @@ STRATEGY_COLOURS = {
     "horovod:nccl": "#333333",
 }
 MARKERS = "osD^vPX<>ph*"
-# For lines that are not strategies, such as recipes: seaborn's, with the far-apart ones first.
+# Lines that are not strategies, such as recipes, get seaborn's colours, far-apart ones first.
 OTHER_COLOURS: list[str] = [
     seaborn.color_palette("colorblind").as_hex()[index] for index in (0, 1, 2, 3, 4, 9, 5, 7)
 ]
@@ -38,7 +38,7 @@ DPI = 150
 
 _DASHES = {"weak": (3.7, 1.6)}
 _FONT = "DejaVu Sans"
-# Scripts that matplotlib's own font lacks, on Linux, macOS and Windows.
+# These fonts have scripts that matplotlib's font lacks, on Linux, macOS and Windows.
 _FALLBACK_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
     *("Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS", "Hiragino Sans"),
@@ -47,7 +47,7 @@ _FALLBACK_FONTS = (
 
 
 def colour(strategy: str) -> str:
-    """The same for a strategy in every figure of every report."""
+    """Return a strategy's colour, which is the same in every figure of every report."""
     colours = list(STRATEGY_COLOURS.values())
     return STRATEGY_COLOURS.get(strategy) or colours[zlib.crc32(strategy.encode()) % len(colours)]
 
@@ -57,7 +57,7 @@ def dashes(mode: str) -> tuple[float, ...]:
 
 
 def can_draw(text: str) -> bool:
-    """Whether the installed fonts have every character of `text`."""
+    """Return whether the installed fonts have every character of `text`."""
     missing = {ord(character) for character in text if not character.isascii()}
     for name in _fonts():
         if missing:
@@ -73,7 +73,7 @@ def _fonts() -> list[str]:
 
 @contextmanager
 def theme() -> Iterator[None]:
-    """Seaborn's look for the figures made inside, leaving the caller's own settings alone."""
+    """Give seaborn's look to the figures made inside, and leave the caller's settings alone."""
     settings = {
         **seaborn.axes_style("whitegrid", {"grid.color": "#E6E6E6"}),
         **seaborn.plotting_context("notebook", font_scale=0.85),

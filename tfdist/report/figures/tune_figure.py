@@ -1,4 +1,4 @@
-"""The figure of `tune`: throughput against each thing that the search varied."""
+"""Chart the result of `tune`: throughput against each thing that the search varied."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ _NEARLY_BEST = Key(f"within {1 - NEARLY_BEST:.0%} of the best batch", dashes=sty
 _NO_SPEED = Key("did not run", marker="x")
 
 Lines = Mapping[int, Key]
-"""By the number of inter-op threads, which the later stages keep from the first."""
+"""Lines are keyed by the number of inter-op threads, which later stages keep from the first."""
 
 
 def tune_figure(result: TuneResult) -> Figure:
@@ -84,9 +84,9 @@ def _draw(
     placed = list(zip(places, trials, strict=True))
     ran = [(x, trial) for x, trial in placed if trial.speed.value]
     paths: list[draw.Line] = []
-    for count, own in grouped(ran, lambda pair: _inter_op(pair[1])).items():
-        paths.append((lines[count], [(x, trial.speed.value) for x, trial in own]))
-        for x, trial in own:
+    for count, alike in grouped(ran, lambda pair: _inter_op(pair[1])).items():
+        paths.append((lines[count], [(x, trial.speed.value) for x, trial in alike]))
+        for x, trial in alike:
             key = replace(lines[count], hollow=bool(trial.point.shared_cores))
             draw.draw_marks(axes, key, [(x, trial.speed)])
     draw.draw_lines(axes, paths)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.report import numbers
-from tfdist.report.series_names import own_context, shared_context
+from tfdist.report.series_names import distinct_context, shared_context
 from tfdist.util.wording import capitalised, counted, joined
 
 
 def setup(point: Point, rivals: Sequence[Point] = ()) -> str:
     """As in "mirrored on 4 devices (weak scaling, fp16)", less what all `rivals` share."""
-    context = own_context(point, shared_context(rivals))
+    context = distinct_context(point, shared_context(rivals))
     if context and len({(p.method, p.mode, p.devices, p.nodes) for p in rivals}) == 1 < len(rivals):
         return f"the set-up with {context}"
     nodes = f" across {point.nodes} nodes" if point.nodes > 1 else ""

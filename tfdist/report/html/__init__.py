@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs nothing else."""
+"""This package writes the report as one HTML file that needs nothing else."""
 
 from tfdist.report.html.page import render_html, write_html
 

@@ -1,4 +1,4 @@
-"""The parts that a section is made of. Every string given here is shown as text, never as HTML."""
+"""Render the parts of a section. Every string given here is shown as text, never as HTML."""
 
 import base64
 import io
@@ -14,12 +14,12 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D
 
 from tfdist.report.document import Table
-from tfdist.report.figures.canvas import export, panel_figure
+from tfdist.report.figures.canvas import panel_figure, write_image
 from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.report.tables import Column, Interval, Row
 from tfdist.util.wording import joined, printable
 
-Block = Markup
+Html = Markup
 PANELS_UNFOLDED = 6
 _PANEL_INCHES = (4.7, 3.3)
 _SMALL_PANEL_INCHES = (4.0, 3.0)
@@ -27,12 +27,12 @@ _LONG_NAME = 60
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _HtmlCell:
     text: str
     value: float | None = None
-    """What a numeric column is sorted by."""
+    """A numeric column is sorted by this."""
     detail: str = ""
-    """Smaller, on a line below."""
+    """This is shown in smaller type, on a line below the text."""
     notes: Sequence[int] = ()
 
 
@@ -51,58 +51,58 @@ class _Picture:
     keys: Sequence[Key]
 
 
-def paragraph(text: str) -> Block:
+def paragraph(text: str) -> Html:
     return _macro("paragraph", text)
 
 
-def heading(text: str) -> Block:
+def heading(text: str) -> Html:
     return _macro("heading", text)
 
 
-def folded(label: str, blocks: Sequence[Block]) -> Block:
-    """Closed until the reader opens it, and open on paper."""
+def folded(label: str, blocks: Sequence[Html]) -> Html:
+    """Fold blocks away until the reader opens them. On paper they are open."""
     return _macro("folded", label, blocks)
 
 
-def statements(topics: Mapping[str, Sequence[str]]) -> Block:
+def statements(topics: Mapping[str, Sequence[str]]) -> Html:
     return _macro("statements", topics)
 
 
-def facts(pairs: Iterable[tuple[str, str]]) -> Block:
+def facts(pairs: Iterable[tuple[str, str]]) -> Html:
     return _macro("facts", [(name, value) for name, value in pairs if value])
 
 
-def command(text: str) -> Block:
+def command(text: str) -> Html:
     return _macro("command", text)
 
 
-def notes(items: Sequence[NumberedNote]) -> Block:
+def notes(items: Sequence[NumberedNote]) -> Html:
     return _macro("notes", items)
 
 
-def table(table: Table) -> Block:
-    """Sortable by every column. A value has its interval below it, and footnotes are links."""
+def table(table: Table) -> Html:
+    """Render a table that sorts by any column, with intervals under values and linked notes."""
     columns = table.shown_with_series
     rows = [[_cell(column, row) for column in columns] for row in table.rows]
     long_names = any(len(row[0].text) > _LONG_NAME for row in rows)
     return _macro("table", table.title, columns, rows, long_names)
 
 
-def _cell(column: Column, row: Row) -> _Cell:
+def _cell(column: Column, row: Row) -> _HtmlCell:
     if column.key == "footnotes":
-        return _Cell("", notes=column.value(row) or ())
+        return _HtmlCell("", notes=column.value(row) or ())
     if not column.numeric:
-        return _Cell(column.cell(row))
+        return _HtmlCell(column.cell(row))
     interval = Interval(column.key, "", column.show)
     detail = interval.cell(row) if interval.value(row) else ""
-    return _Cell(column.cell(row), column.value(row), detail)
+    return _HtmlCell(column.cell(row), column.value(row), detail)
 
 
-def figure(chart: Chart) -> Block:
-    """Each panel as its own picture, so that they can stand side by side or one below another."""
+def figure(chart: Chart) -> Html:
+    """Render each panel as a separate picture, so that they can be arranged to fit the screen."""
     shared = chart.shared_keys
     inches = _PANEL_INCHES if len(chart.shown) <= 2 else _SMALL_PANEL_INCHES
-    pictures = [_picture(chart, panel, inches, own_keys=shared is None) for panel in chart.shown]
+    pictures = [_picture(chart, panel, inches, with_legend=shared is None) for panel in chart.shown]
     title = chart.title
     if len(pictures) == 1:
         title = ": ".join(filter(None, (title, chart.panels[0].title.replace("\n", ", "))))
@@ -112,11 +112,11 @@ def figure(chart: Chart) -> Block:
 
 
 def _picture(
-    chart: Chart, panel: Panel, inches: tuple[float, float], *, own_keys: bool
+    chart: Chart, panel: Panel, inches: tuple[float, float], *, with_legend: bool
 ) -> _Picture:
     drawing = panel_figure(panel, *inches)
     file = io.BytesIO()
-    export(drawing, file, "svg")
+    write_image(drawing, file, "svg")
     svg = file.getvalue()
     svg = re.sub(rb"\n\s*", b" ", svg[svg.index(b"<svg") :])
     axes = drawing.axes[0]
@@ -124,12 +124,12 @@ def _picture(
     description = f"{what}: {axes.get_ylabel()} against {axes.get_xlabel()}."
     title = Markup("\n").join(map(printable, panel.title.split("\n")))
     image = base64.b64encode(svg).decode()
-    return _Picture(title, image, description, panel.keys if own_keys else ())
+    return _Picture(title, image, description, panel.keys if with_legend else ())
 
 
 @cache
 def _outline(marker: str) -> str:
-    """A matplotlib marker as an SVG path, eight units wide."""
+    """Return a matplotlib marker as an SVG path, eight units wide."""
     look = MarkerStyle(marker)
     path = look.get_path().transformed(look.get_transform() + Affine2D().scale(8, -8))
     shapes = map(numpy.asarray, path.to_polygons(closed_only=False))
@@ -157,5 +157,5 @@ def templates() -> Environment:
     return environment
 
 
-def _macro(name: str, *arguments: object) -> Block:
+def _macro(name: str, *arguments: object) -> Html:
     return Markup(getattr(templates().get_template("blocks.html").module, name)(*arguments))

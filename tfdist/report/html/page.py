@@ -10,23 +10,23 @@ from pathlib import Path
 from markupsafe import Markup
 
 from tfdist.analysis.summary import Summary
-from tfdist.report.html import diagnosis_sections, result_tables, sections
-from tfdist.report.html.blocks import Block, templates
+from tfdist.report.html import result_tables, sections
+from tfdist.report.html.blocks import Html, templates
 from tfdist.spec.version import __version__
 from tfdist.util.errors import InputError
 from tfdist.util.files import atomic_write
 from tfdist.util.wording import counted
 
-SECTIONS: dict[str, Callable[[Summary], Sequence[Block]]] = {
+SECTIONS: dict[str, Callable[[Summary], Sequence[Html]]] = {
     "Findings": sections.findings_section,
     "Figures": sections.figures_section,
-    "Diagnosis": diagnosis_sections.diagnosis_section,
-    "All-reduce": diagnosis_sections.allreduce_section,
+    "Diagnosis": sections.diagnosis_section,
+    "All-reduce": sections.allreduce_section,
     "Results": result_tables.results_section,
     "Warnings": sections.warnings_section,
     "How to repeat it": sections.repeat_section,
 }
-"""By heading, in order. A section with no blocks is left out."""
+"""The page has these sections, in order. One with no blocks is left out."""
 
 
 def render_html(summary: Summary) -> str:

@@ -1,4 +1,4 @@
-"""The sortable tables: speed, time and cost, and accuracy."""
+"""Build the page's sortable tables of speed, of time and cost, and of accuracy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,44 +7,44 @@ from tfdist.analysis import equal_work
 from tfdist.analysis.equal_work import trained
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
-from tfdist.report import columns, numbers
+from tfdist.report import numbers, tables
 from tfdist.report.document import Table
 from tfdist.report.html import blocks
-from tfdist.report.html.blocks import Block
-from tfdist.report.html.note_numbers import numbered_notes
+from tfdist.report.html.blocks import Html
+from tfdist.report.html.sections import numbered_notes
 from tfdist.report.tables import Column, number
 from tfdist.util.wording import capitalised, counted
 
 # These notes hold for whole columns, which say so themselves.
-_OF_COLUMNS = ("projected", "price", "cpu_hours")
+_COLUMN_NOTES = ("projected", "price", "cpu_hours")
 
 # The result comes first in each table, since a phone shows only its first columns.
 _SPEED = [
-    *columns.SIZE,
+    *tables.SIZE,
     number("images_per_second", "Images/s", numbers.significant),
     Column("footnotes", "Warnings"),
     Column("standing", "Status"),
-    columns.GLOBAL_BATCH,
+    tables.GLOBAL_BATCH,
 ]
 _AUGMENTED = number("augmented_images_per_second", "Augmented images/s", numbers.significant)
 _SCALING = [
-    columns.STEP_TIME,
+    tables.STEP_TIME,
     number("speedup", "Speed-up", numbers.significant),
     number("efficiency", "Efficiency", numbers.percent),
     Column("baseline_devices", "Baseline devices", numeric=True, usual=1),
-    columns.COLLECTIVE,
+    tables.COLLECTIVE,
     number("repeats", "Repeats"),
 ]
 
 
-def results_section(summary: Summary) -> list[Block]:
+def results_section(summary: Summary) -> list[Html]:
     return list(_results(summary)) if summary.points else []
 
 
-def _results(summary: Summary) -> Iterator[Block]:
+def _results(summary: Summary) -> Iterator[Html]:
     points, numbered = summary.points, numbered_notes(summary)
 
-    def table(title: str, shown: Sequence[Point], columns: Sequence[Column]) -> Block:
+    def table(title: str, shown: Sequence[Point], columns: Sequence[Column]) -> Html:
         return blocks.table(Table(title, [_row(point, numbered) for point in shown], columns))
 
     if any(point.repeats > 1 for point in points):
@@ -64,7 +64,7 @@ def _time_columns(summary: Summary) -> list[Column]:
     key, name, show = equal_work.spending(summary)
     projected = f"projected to {counted(summary.project_epochs, 'epoch')}"
     return [
-        *columns.SIZE,
+        *tables.SIZE,
         number("projected_train_seconds", f"Time, {projected}", numbers.duration),
         number(f"projected_{key}", f"{capitalised(name)}, {projected}", show),
         number("train_seconds", "Training time", numbers.duration),
@@ -88,12 +88,12 @@ def _time_notes(summary: Summary) -> list[str]:
 
 def _accuracy_columns(summary: Summary) -> list[Column]:
     return [
-        *columns.SIZE,
+        *tables.SIZE,
         number("val_accuracy", "Final top-1", numbers.accuracy),
         number("val_top5_accuracy", "Final top-5", numbers.accuracy),
         number("best_val_accuracy", "Best top-1", numbers.accuracy),
         Column("outcome", "Outcome"),
-        columns.GLOBAL_BATCH,
+        tables.GLOBAL_BATCH,
         number("epochs_run", "Epochs run"),
         number("epochs_to_target", "Epochs to target"),
         number("wall_seconds_to_target", "Wall time to target", numbers.duration),
@@ -102,10 +102,10 @@ def _accuracy_columns(summary: Summary) -> list[Column]:
 
 
 def _row(point: Point, numbered: Mapping[Note, int]) -> dict[str, Any]:
-    own = sorted(numbered[note] for note in point.notes if note.kind not in _OF_COLUMNS)
+    footnotes = sorted(numbered[note] for note in point.notes if note.kind not in _COLUMN_NOTES)
     return point.row() | {
         "standing": _status(point),
-        "footnotes": own or None,
+        "footnotes": footnotes or None,
         "baseline_devices": point.baseline_devices if point.speedup else None,
         "repeats": point.repeats if point.run_ids else None,
         "length": _length(point),

@@ -1,18 +1,21 @@
-"""The findings, the figures, the warnings, and what it takes to repeat the runs."""
+"""Build the page's sections, from the findings to what it takes to repeat the runs."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from tfdist.analysis.diagnosis import diagnose
+from tfdist.analysis.equal_work import needs_saying
 from tfdist.analysis.grouping import grouped
-from tfdist.analysis.point import Point
+from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
+from tfdist.report.document import Table
+from tfdist.report.documents import allreduce_document, diagnosis_document
 from tfdist.report.figures.figure_registry import supported_charts
 from tfdist.report.findings import findings
 from tfdist.report.html import blocks
-from tfdist.report.html.blocks import Block, NumberedNote
-from tfdist.report.html.note_numbers import heading_of, numbered_notes
-from tfdist.report.notes import owners_of
+from tfdist.report.html.blocks import Html, NumberedNote
+from tfdist.report.notes import points_by_note
 from tfdist.report.series_names import places
 from tfdist.results.record import Environment
 from tfdist.util.wording import counted
@@ -23,7 +26,7 @@ ITEMS_UNFOLDED = 8
 Item = TypeVar("Item")
 
 
-def findings_section(summary: Summary) -> list[Block]:
+def findings_section(summary: Summary) -> list[Html]:
     topics = findings(summary)
     if not topics:
         return []
@@ -43,7 +46,7 @@ def findings_section(summary: Summary) -> list[Block]:
     return [*parts, blocks.paragraph(" ".join(small))] if small else parts
 
 
-def figures_section(summary: Summary) -> list[Block]:
+def figures_section(summary: Summary) -> list[Html]:
     charts = supported_charts(summary)
     names = list(charts)
     if "efficiency" not in charts and "error-by-epoch" in charts:
@@ -53,20 +56,20 @@ def figures_section(summary: Summary) -> list[Block]:
     return [blocks.figure(charts[name]) for name in names]
 
 
-def warnings_section(summary: Summary) -> list[Block]:
-    owners, numbered = owners_of(summary.points), numbered_notes(summary)
+def warnings_section(summary: Summary) -> list[Html]:
+    by_note, numbered = points_by_note(summary.points), numbered_notes(summary)
     measured = sum(point.status == "ok" and not point.outside for point in summary.points)
     parts = []
-    for heading, notes in grouped(numbered, heading_of).items():
+    for heading, notes in grouped(numbered, _note_heading).items():
         items = [
-            NumberedNote(numbered[note], note.text, _about(owners[note], measured))
+            NumberedNote(numbered[note], note.text, _about(by_note[note], measured))
             for note in notes
         ]
         parts += [blocks.heading(heading), *_first_few(items, lambda some: [blocks.notes(some)])]
     return parts
 
 
-def repeat_section(summary: Summary) -> list[Block]:
+def repeat_section(summary: Summary) -> list[Html]:
     parts = []
     if summary.commands:
         parts.append(blocks.heading("Commands" if summary.commands[1:] else "Command"))
@@ -86,7 +89,7 @@ def repeat_section(summary: Summary) -> list[Block]:
     return parts
 
 
-def _first_few(items: Sequence[Item], show: Callable[[Sequence[Item]], list[Block]]) -> list[Block]:
+def _first_few(items: Sequence[Item], show: Callable[[Sequence[Item]], list[Html]]) -> list[Html]:
     if len(items) <= ITEMS_UNFOLDED + 1:
         return show(items)
     rest = items[ITEMS_UNFOLDED:]
@@ -99,7 +102,7 @@ def _about(points: Sequence[Point], measured: int) -> str:
     return places(points)
 
 
-def _environment(machine: Environment) -> Block:
+def _environment(machine: Environment) -> Html:
     versions = {"tfdist": machine.tfdist_version} | machine.versions
     gpus = f"{machine.gpu_count} on the host" if machine.gpu_count else ""
     memory = f"{machine.memory_bytes / 2**30:,.0f} GiB of memory"
@@ -113,3 +116,52 @@ def _environment(machine: Environment) -> Block:
             ("Variables", " ".join(f"{name}={text}" for name, text in machine.variables.items())),
         ]
     )
+
+
+NOTE_HEADINGS = {
+    "Failed": ("failed", "diverged"),
+    "Skipped": ("skipped",),
+    "Reliability": ("shared_cores", "noisy", "superlinear", "one_repeat", "baseline", "threads"),
+    "What ran": ("fallback", "warning", "resumed", "target"),
+    "Cost and projection": ("price_mismatch", "projected", "cpu_hours", "price"),
+    "Outside tables": ("outside",),
+}
+_KINDS = [kind for kinds in NOTE_HEADINGS.values() for kind in kinds]
+
+
+def _note_heading(note: Note) -> str:
+    return next(
+        (heading for heading, kinds in NOTE_HEADINGS.items() if note.kind in kinds), "Other"
+    )
+
+
+def numbered_notes(summary: Summary) -> dict[Note, int]:
+    """Number the points' notes, gravest first, so that the tables can refer to them."""
+    notes = [note for note in points_by_note(summary.points) if needs_saying(note, summary)]
+    notes.sort(key=lambda note: _KINDS.index(note.kind) if note.kind in _KINDS else len(_KINDS))
+    return {note: number for number, note in enumerate(notes, start=1)}
+
+
+def diagnosis_section(summary: Summary) -> list[Html]:
+    diagnoses = diagnose(summary.points)
+    if not diagnoses:
+        return []
+    by_series = grouped(diagnoses, lambda found: found.point.series)
+    rows = list(map(diagnosis_document.flat_row, diagnoses))
+    return [
+        blocks.statements(
+            {name: [one.finding for one in ones] for name, ones in by_series.items()}
+        ),
+        blocks.table(Table("Shares of a step", rows, diagnosis_document.SHARE_COLUMNS)),
+        *map(blocks.paragraph, diagnosis_document.note_lines(diagnoses)),
+    ]
+
+
+def allreduce_section(summary: Summary) -> list[Html]:
+    if not summary.benchmarks:
+        return []
+    rows = list(map(allreduce_document.fit_row, summary.benchmarks))
+    return [
+        blocks.table(Table("Fitted latency and bandwidth", rows, allreduce_document.FIT_COLUMNS)),
+        *map(blocks.paragraph, allreduce_document.note_lines(summary.benchmarks)),
+    ]
