@@ -4,13 +4,13 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import find_series
 from tfdist.results.record import RunRecord
 from tfdist.spec.families.topology import Topology
 from tfdist.spec.strategies import resolve_strategy
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined, size_name
 
 LATENCY_SIZES = 3

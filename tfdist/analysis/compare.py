@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tfdist.analysis.equal_work import requested_settings, work
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import CONFIDENCE, Estimate
 from tfdist.util.errors import InputError
+from tfdist.util.grouping import grouped
 
 Verdict = Literal["faster", "slower", "no clear change", "no interval", "broke", "not compared"]
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfdist.analysis.breakdown import Breakdown
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.strategies import STRATEGIES, resolve_strategy
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted
 
 NOTABLE_SHARE = 0.15

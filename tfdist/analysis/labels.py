@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.series import METHOD_TRAITS, Series
 from tfdist.spec.run_spec import OPTIONS
 from tfdist.spec.strategies import STRATEGY_OPTIONS
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted
 
 Facets = dict[str, str]

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Sample
 from tfdist.results.outside_tables import OutsideRow
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined
 
 Rows = list[OutsideRow]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import listed
 
 

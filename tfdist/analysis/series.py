@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from tfdist.analysis.grouping import grouped
 from tfdist.results.record import Effective, RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
+from tfdist.util.grouping import grouped
 
 Trait = Callable[[RunRecord], str | None]
 """A Trait describes one thing that ran, in words for a label, or gives None if it is unknown."""

@@ -14,7 +14,7 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def machines(addresses: Sequence[str]) -> list[str]:
-    """The machine of each address. All loopback names are one machine."""
+    """Return the machine of each address. All loopback names are one machine."""
     return [_machine(split_address(address)[0]) for address in addresses]
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from statistics import fmean, linear_regression, median
 
 from tfdist.analysis.allreduce import Link
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
 from tfdist.analysis.prediction.forecast import (
@@ -16,6 +15,7 @@ from tfdist.analysis.prediction.forecast import (
     predict_size,
     refusal_reason,
 )
+from tfdist.util.grouping import grouped
 
 METHODS = {
     "model": "tfdist predict",

@@ -7,12 +7,12 @@ from functools import cached_property
 
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.equal_work import scaling_key
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.inference import Observation, Posterior
 from tfdist.analysis.prediction.model import Overlap, SeriesFacts, Size
 from tfdist.spec.families.topology import ring_traffic
 from tfdist.spec.strategies import options_obeyed, resolve_strategy
+from tfdist.util.grouping import grouped
 
 ASSUMED_DEVICES_PER_NODE = 8
 MAX_OBSERVATIONS = 12

@@ -1,4 +1,4 @@
-"""The figure of `recommend`: the time and cost of every set-up."""
+"""Chart the result of `recommend`: the time and cost of every set-up."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.recommend.choice import Recommendation
 from tfdist.analysis.recommend.setups import SetUp
 from tfdist.analysis.statistics import Estimate
@@ -15,6 +14,7 @@ from tfdist.report.documents.recommend_document import goal_words, length_words
 from tfdist.report.figures import style
 from tfdist.report.figures.axes import LOG_SPAN, log_ticks, value_axis
 from tfdist.report.figures.chart import Chart, Key, Panel
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined
 
 MAX_SERIES = 12

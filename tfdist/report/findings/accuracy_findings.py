@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from tfdist.analysis import equal_work
 from tfdist.analysis.equal_work import trained
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings.phrases import Criterion, sentence, setup_name
 from tfdist.report.findings.setup_findings import price_mismatch_caveat
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined, listed
 
 _BEST = Criterion(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import Summary
 from tfdist.report.findings.phrases import sentence
 from tfdist.report.series_names import scope, sizes
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
 
 MIN_EFFICIENCY = 0.8

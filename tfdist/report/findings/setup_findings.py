@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from tfdist.analysis import equal_work
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings.phrases import Criterion, sentence
 from tfdist.report.spending import hours_name
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined
 
 

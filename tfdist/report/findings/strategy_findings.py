@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tfdist.analysis.grouping import grouped
 from tfdist.analysis.point import Point
 from tfdist.analysis.ranking import lead_percent, variables_caveat, why_undecided
 from tfdist.analysis.summary import Summary
 from tfdist.report.findings.phrases import sentence
 from tfdist.report.series_names import scope, sizes
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import listed
 
 Rivals = Sequence[Point]
