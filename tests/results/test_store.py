@@ -26,6 +26,16 @@ def test_a_record_comes_back_as_it_went(tmp_path):
     assert stored(tmp_path, record).load(record.id) == record
 
 
+def test_a_record_of_the_release_has_the_built_in_loops_settings(tmp_path):
+    written = json.loads(make_record().model_dump_json())
+    del written["effective"]["loop"]
+    written["effective"] |= {"xla": True, "kernels": "stock", "onednn": False, "later": 1}
+    (tmp_path / "record.json").write_text(json.dumps(written))
+    (record,) = read_results([tmp_path], pytest.fail)
+    assert record.effective.loop == "builtin"
+    assert record.effective.loop_settings == {"xla": True, "kernels": "stock", "onednn": False}
+
+
 def test_a_format_1_folder_still_opens_whole():
     found = read_results([FORMAT_1], pytest.fail)
     assert sorted(record.status for record in found) == ["failed", "ok", "ok", "skipped"]
@@ -44,6 +54,9 @@ def test_a_format_1_folder_still_opens_whole():
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
         (lambda text: text.replace('"ok"', '"fine"'), "status"),
         (lambda text: text.replace('"mirrored"', '"future"'), "no strategy named"),
+        (lambda text: text.replace('"builtin"', '"future"'), "the loop 'future'"),
+        (lambda text: re.sub(r'"xla": (true|false)', '"xla": "perhaps"', text), "xla"),
+        (lambda text: text.replace('"kernels": "tuned",\n  "onednn"', '"onednn"'), "kernels"),
         (lambda text: text.replace('"node0"', r'"\ud800"'), "its text"),
         (lambda text: text.replace('n_seconds": 1.0', 'n_seconds": 1e200'), "evaluation_seconds"),
         (lambda text: text.replace('"trace": 3.0', '"trace": 1e200'), "startup_seconds"),
