@@ -22,7 +22,7 @@ def row_of(*records, **options):
 
 def test_the_target_is_reached_at_the_first_epoch_that_equals_it():
     record = make_record(curve=[0.5, 0.94, 0.96, 0.93], target_accuracy=0.94, **RUN)
-    row = row_of(record, price_per_gpu_hour=3600)
+    row = row_of(record, pricing=Pricing(per_gpu_hour=3600))
     assert (row["target_reached"], row["epochs_to_target"]) == (True, 2)
     assert (row["train_seconds_to_target"], row["wall_seconds_to_target"]) == approx((20, 29))
     assert row["cost_usd_to_target"] == approx(20)
@@ -60,7 +60,10 @@ def test_a_diverged_repeat_is_one_that_missed_the_target():
 
 
 def test_a_run_that_stopped_at_its_target_is_costed_by_the_epochs_that_ran():
-    row = row_of(make_record(curve=[0.5, 0.9], target_accuracy=0.9, **RUN), price_per_gpu_hour=3600)
+    row = row_of(
+        make_record(curve=[0.5, 0.9], target_accuracy=0.9, **RUN),
+        pricing=Pricing(per_gpu_hour=3600),
+    )
     assert (row["epochs"], row["epochs_run"], row["steps"]) == (4, 2, 200)
     assert row["cost_usd_per_epoch"] == approx(10)
     assert "stopped at its target" in row["notes"]
@@ -86,7 +89,7 @@ def test_time_to_target_counts_only_the_steps_lost_before_it(resumed_at, seconds
 
 def test_augmented_copies_do_not_inflate_throughput_or_cheapen_images():
     record = make_record(0.1, batch_size=100, augment="crop-flip", augment_copies=4)
-    row = row_of(record, price_per_gpu_hour=3.6)
+    row = row_of(record, pricing=Pricing(per_gpu_hour=3.6))
     assert (row["images_per_second"], row["augmented_images_per_second"]) == approx((1000, 4000))
     assert row["cost_usd_per_million_images"] == approx(1)
 

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from tests.records import make_record, make_repeats
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
 from tfdist.util.errors import InputError
 
@@ -47,7 +48,7 @@ def test_wild_repeats_give_a_positive_finite_interval():
 
 
 def test_one_repeat_gives_no_interval():
-    for row in rows([make_record(), make_record(devices=2)], price_per_gpu_hour=1):
+    for row in rows([make_record(), make_record(devices=2)], pricing=Pricing(per_gpu_hour=1)):
         assert {value for key, value in row.items() if key.endswith(("_low", "_high"))} == {None}
         assert "One repeat" in notes(row)
 
@@ -125,7 +126,7 @@ def test_failed_repeats_are_left_out_and_named():
 
 def test_a_benchmark_is_costed_as_timed_and_as_projected():
     record = make_record(0.5, devices=8, batch_size=256, steps=18, data={"train_size": 50_000})
-    (row,) = rows([record], price_per_gpu_hour=3.0, project_epochs=80)
+    (row,) = rows([record], pricing=Pricing(per_gpu_hour=3.0), project_epochs=80)
     assert (row["train_seconds"], row["gpu_hours"], row["cost_usd"]) == approx((9, 0.02, 0.06))
     assert (row["projected_epochs"], row["projected_steps"]) == (80, 1953)
     assert row["projected_train_seconds"] == approx(976.5)
@@ -184,9 +185,7 @@ def test_gpu_points_get_no_cpu_caveats():
     assert "CPU" not in notes(two)
 
 
-@pytest.mark.parametrize(
-    "options", [{"price_per_gpu_hour": math.nan}, {"price_per_gpu_hour": -1}, {"project_epochs": 0}]
-)
-def test_bad_terms_are_refused(options):
+@pytest.mark.parametrize(("price", "epochs"), [(math.nan, 10), (-1, 10), (None, 0)])
+def test_bad_terms_are_refused(price, epochs):
     with pytest.raises(InputError):
-        summarise([make_record()], **options)
+        summarise([make_record()], pricing=Pricing(per_gpu_hour=price), project_epochs=epochs)

@@ -2,6 +2,7 @@ import pytest
 
 from tests.records import make_record
 from tests.report.learning import make_run
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
 from tfdist.report.figures.figure_registry import figure_names, get_figure
 
@@ -68,7 +69,7 @@ def test_many_runs_get_a_panel_for_each_recipe():
 
 
 def test_a_run_that_stopped_at_its_target_is_timed_only_to_the_target():
-    summary = summarise([make_run([0.5, 0.9], **OPTIONS)], price_per_gpu_hour=3)
+    summary = summarise([make_run([0.5, 0.9], **OPTIONS)], pricing=Pricing(per_gpu_hour=3))
     assert not {"training-time", "cost"} & set(figure_names(summary))
     (axes,) = get_figure(summary, "time-to-target").axes
     assert places(axes)[0][0] == pytest.approx([1, 30])

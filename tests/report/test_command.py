@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.records import make_matrix, make_record, save_records
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
 from tfdist.cli.prices_command import prices
 from tfdist.cli.report_command import report
@@ -88,7 +89,7 @@ def test_the_manual_lists_every_key():
 
 def test_a_typical_study_is_about_100_columns_wide_and_says_who_won():
     records = make_matrix(["mirrored:hierarchical", "auto", "horovod"], devices=(1, 2, 4))
-    text = export(report_document(summarise(records, price_per_gpu_hour=3.06)), "table")
+    text = export(report_document(summarise(records, pricing=Pricing(per_gpu_hour=3.06))), "table")
     assert max(map(len, text.splitlines())) <= 110
     words = " ".join(text.split())
     assert "At 2 and 4 devices, mirrored:hierarchical is the fastest, about 6.8% to 20%" in words
@@ -101,7 +102,7 @@ def test_on_cpus_hours_are_of_devices_and_only_a_gpu_price_is_explained():
     assert "Device-hours" in text
     assert "GPU-hours" not in text
     assert "count CPU devices" in export(
-        report_document(summarise(records, price_per_gpu_hour=1)), "table"
+        report_document(summarise(records, pricing=Pricing(per_gpu_hour=1))), "table"
     )
 
 

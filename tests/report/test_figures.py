@@ -46,7 +46,7 @@ def test_efficiency_is_in_percent():
 
 
 def test_time_and_cost_of_benchmarks_are_projected_to_equal_work():
-    summary = summarise(WEAK, price_per_gpu_hour=3.6, project_epochs=6)
+    summary = summarise(WEAK, pricing=Pricing(per_gpu_hour=3.6), project_epochs=6)
     (time,) = draw("training-time", summary).axes
     (cost,) = draw("cost", summary).axes
     assert curves(time)[0] == [pytest.approx([6, 1.875])]  # 3,600 and 900 steps

@@ -81,7 +81,7 @@ def test_shared_cores_are_not_judged_as_scaling():
 def test_the_fastest_and_the_cheapest_are_for_equal_work():
     # Six epochs are 3,600 steps of 0.1 s on one device, and 900 of 0.125 s on four.
     records = runs(0.1) + runs(0.125, devices=4)
-    options = {"price_per_gpu_hour": 3.6, "project_epochs": 6}
+    options = {"pricing": Pricing(per_gpu_hour=3.6), "project_epochs": 6}
     (fastest,) = said("Fastest set-up", records, **options)
     (cheapest,) = said("Cheapest set-up", records, **options)
     assert fastest.startswith("Projected to 6 epochs: mirrored on 4 devices (weak scaling) takes")

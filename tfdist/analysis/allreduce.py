@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from tfdist.analysis.caveats import shared_cores
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import find_series
@@ -113,7 +114,7 @@ def links_for(
         name = f"the all-reduce of {one.series} on {size_name(layout.devices, layout.nodes)}"
         if any((m.hardware, m.switches) != (machine.hardware, machine.switches) for m in machines):
             warn(f"{name} is not used: some runs had other hardware or variables. Try --series.")
-        elif _shared_cores(one.record) and not any(point.shared_cores for point in points):
+        elif shared_cores([one.record]) and not any(point.shared_cores for point in points):
             warn(f"{name} is not used: its devices shared cores, and those of the runs did not.")
         elif one.record.spec.compression != "none":
             warn(f"{name} is not used: measure the link without --compression.")
@@ -124,10 +125,6 @@ def links_for(
 
 def _topology(strategy: str) -> Topology:
     return resolve_strategy(strategy, clustered=True).topology
-
-
-def _shared_cores(record: RunRecord) -> bool:
-    return bool(record.effective and record.effective.shared_cores)
 
 
 def fit(times: Sequence[tuple[int, float]]) -> tuple[float, float | None]:

@@ -82,7 +82,8 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
     # One device loses nothing to scaling, even in a series of one point.
     efficiency = point.efficiency or (Estimate(1.0) if point.devices == 1 else None)
     speed = point.images_per_second
-    prices = bill.vm.prices if bill.vm else ()
+    vm = pricing.vm(point.devices, point.nodes)
+    prices = vm.prices if vm else ()
     return replace(
         point,
         usd_per_hour=bill.usd_per_hour,
@@ -102,12 +103,12 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
         projected_cost_usd=_times(projected, per_second),
         projected_cost_usd_per_epoch=_times(steps_only, per_second / (point.projected_epochs or 1)),
         spent_usd=point.spent_seconds and point.spent_seconds * per_second,
-        instance=bill.vm.name if bill.vm else None,
-        spot=pricing.spot if bill.vm else None,
+        instance=vm.name if vm else None,
+        spot=pricing.spot if vm else None,
         price_source=_joined(price.source for price in prices),
         price_region=_joined(price.region for price in prices),
         price_date=_joined(price.date for price in prices),
-        notes=(*point.notes, *_price_notes(point, bill.vm, pricing)),
+        notes=(*point.notes, *_price_notes(point, vm, pricing)),
     )
 
 

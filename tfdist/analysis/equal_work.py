@@ -160,14 +160,8 @@ def work_name(point: Point, others: Sequence[Point]) -> str:
 def _words(point: Point) -> list[str | None]:
     model, dataset, examples, options, data, code = work(point)
     size = counted(examples, "example") if examples else None
-    return [
-        model,
-        dataset,
-        size,
-        *options,
-        data and f"data {data[:8]}",
-        code and f"code {code[:8]}",
-    ]
+    digests = data and f"data {data[:8]}", code and f"code {code[:8]}"
+    return [model, dataset, size, *options, *digests]
 
 
 def length(point: Point) -> str:

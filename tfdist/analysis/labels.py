@@ -14,16 +14,8 @@ from tfdist.util.wording import counted
 Facets = dict[str, str]
 """Facets describe a series in words, by topic. A topic that does not apply is left out."""
 
-_WORDED_APART = {
-    "strategy",
-    "model",
-    "dataset",
-    "steps",
-    "epochs",
-    "batch_size",
-    "global_batch_size",
-}
 _MODE_OF_BATCH = {"global_batch_size": "strong", "batch_size": "weak"}
+_WORDED_APART = {"strategy", "model", "dataset", "steps", "epochs", *_MODE_OF_BATCH}
 _VERSION = "version:"
 _TRAIT = "trait:"
 _DATA = "fingerprint"
@@ -105,8 +97,7 @@ def _facets(series: Series, options: Iterable[str]) -> Facets:
     else:
         facets["batch_size"] = f"batch {spec.batch_size} per device"
 
-    idle = spec.idle_options()
-    idle = idle.difference(spec.settings())
+    idle = spec.idle_options().difference(spec.settings())
     for name in options:
         if name not in idle:
             facets[name] = f"{name.replace('_', '-')} {_word(getattr(spec, name), name)}"

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Sample
@@ -25,14 +26,8 @@ _BATCH_VARIES = Note(
     "outside", "The batch changes with the size, so this is not pure strong or weak scaling."
 )
 
-# Rows that differ in these are never one series.
-_NAMING_COLUMNS: tuple[ColumnReader, ...] = (
-    lambda row: row.series,
-    lambda row: row.framework,
-    lambda row: row.strategy,
-    lambda row: row.model,
-    lambda row: row.mode,
-)
+# Rows that differ in their file, their series or these are never one series.
+_NAMING_COLUMNS = [attrgetter(name) for name in ("framework", "strategy", "model", "mode")]
 # These may follow the size, as "4xV100" does, so they split a series only where two rows of one
 # size differ in them.
 _SPLITTING_COLUMNS: tuple[ColumnReader, ...] = (
@@ -49,7 +44,7 @@ def outside_series(rows: Sequence[OutsideRow], taken: Collection[str]) -> list[l
     named: list[tuple[str, Rows]] = []
     for same_name in grouped(rows, lambda row: (row.path, row.series)).values():
         first = same_name[0]
-        varying = [column for column in _NAMING_COLUMNS[1:] if len(set(map(column, same_name))) > 1]
+        varying = [column for column in _NAMING_COLUMNS if len(set(map(column, same_name))) > 1]
         by_names = grouped(same_name, lambda row: tuple(column(row) for column in _NAMING_COLUMNS))
         for group in by_names.values():
             words = [column(group[0]) for column in varying]

@@ -16,14 +16,10 @@ from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 
 
-def pool_series(series: Series, label: Label, libraries: Collection[str]) -> list[Point]:
-    """Return a point for each size. `libraries` are those whose versions every strategy records."""
-    return [_pool(series, label, repeats, libraries) for repeats in series.by_size()]
-
-
-def _pool(
+def pool(
     series: Series, label: Label, repeats: Sequence[RunRecord], libraries: Collection[str]
 ) -> Point:
+    """Pool one size's `repeats`. `libraries` are those whose versions every strategy records."""
     ok = [record for record in repeats if record.status == "ok"]
     shown = ok or repeats
     record = next((record for record in shown if record.effective), shown[0])

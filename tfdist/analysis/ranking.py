@@ -20,7 +20,7 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
         rivals.sort(key=lambda index: -speeds[index].value)
         leader = speeds[rivals[0]]
         beaten = {index for index in rivals if leader.surely_above(speeds[index])}
-        contenders = [(points[i].method, speeds[i]) for i in sorted(rivals) if i not in beaten]
+        contenders = [index for index in sorted(rivals) if index not in beaten]
         won = len(contenders) == 1
         if won:
             lead = leader.value / speeds[rivals[1]].value - 1
@@ -31,7 +31,9 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
             if any(points[index].shared_cores for index in rivals):
                 verdict += " Cores were shared, so this ranks overhead only."
         else:
-            verdict = _undecided(contenders)
+            why = why_undecided(speeds[index] for index in contenders)
+            *others, last = (points[index].method for index in contenders)
+            verdict = f"{', '.join(others)} and {last} cannot be told apart, since {why}."
         verdict += variables_caveat([points[index] for index in rivals])
         for index in rivals:
             fastest = False if index in beaten else (won or None)
@@ -55,12 +57,6 @@ def why_undecided(estimates: Iterable[Estimate | None]) -> str:
     if any(estimate and estimate.low is None for estimate in estimates):
         return "one repeat gives no interval"
     return "their intervals overlap"
-
-
-def _undecided(contenders: Sequence[tuple[str, Estimate]]) -> str:
-    why = why_undecided(speed for _, speed in contenders)
-    *others, last = (method for method, _ in contenders)
-    return f"{', '.join(others)} and {last} cannot be told apart, since {why}."
 
 
 def lead_percent(fraction: float) -> str:

@@ -20,20 +20,13 @@ _SUPERLINEAR = Note(
 )
 
 
-def baseline_of(series: Sequence[Point]) -> Point | None:
-    """Return the measured point with the fewest devices, and of those the fewest nodes."""
-    measured = [point for point in series if point.step_sample]
-    return min(measured, key=lambda point: (point.devices, point.nodes), default=None)
-
-
 def with_scaling(series: Sequence[Point]) -> list[Point]:
-    baseline = baseline_of(series)
-    if baseline is None:
+    measured = [point for point in series if point.step_sample]
+    if not measured:
         return list(series)
+    baseline = min(measured, key=lambda point: (point.devices, point.nodes))
     points = [replace(point, baseline_devices=baseline.devices) for point in series]
-    if sum(point.step_sample is not None for point in series) < 2:
-        return points
-    return [_compared(point, baseline) for point in points]
+    return [_compared(point, baseline) for point in points] if len(measured) > 1 else points
 
 
 def _compared(point: Point, baseline: Point) -> Point:

@@ -13,10 +13,7 @@ Trait = Callable[[RunRecord], str | None]
 
 @dataclass
 class Series:
-    """A Series holds records that may be compared across sizes.
-
-    The first stands for their settings.
-    """
+    """A Series holds records that compare across sizes. The first stands for their settings."""
 
     records: list[RunRecord]
     split: dict[str, str] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from tfdist.analysis.accuracy import check_target, with_accuracy
@@ -17,7 +17,7 @@ from tfdist.analysis.cost import (
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.outside_points import outside_series
 from tfdist.analysis.point import Point
-from tfdist.analysis.pooling import pool_series
+from tfdist.analysis.pooling import pool
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
@@ -25,7 +25,6 @@ from tfdist.analysis.series import find_series
 from tfdist.results.outside_tables import OutsideRow
 from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord
-from tfdist.util.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,13 @@ class Summary:
     """These settings are in no label, since each holds for every series that it applies to."""
     common_versions: list[str]
     project_epochs: int
-    pricing: Pricing = field(default_factory=Pricing)
+    pricing: Pricing
     """This is false if there is no price."""
-    environments: list[Environment] = field(default_factory=list)
+    environments: list[Environment]
     """These are the distinct machines and software that ran anything, ignoring host names."""
-    commands: list[str] = field(default_factory=list)
+    commands: list[str]
     """These are the distinct commands that made the runs, oldest first, quoted for a shell."""
-    benchmarks: list[Benchmark] = field(default_factory=list)
+    benchmarks: list[Benchmark]
     """These are the runs of `tfdist allreduce`, which train nothing and so are not points."""
 
     @property
@@ -87,18 +86,14 @@ def summarise(
     records: Iterable[RunRecord | OutsideRow],
     *,
     pricing: Pricing | None = None,
-    price_per_gpu_hour: float | None = None,
     project_epochs: int = DEFAULT_PROJECT_EPOCHS,
     target_accuracy: float | None = None,
 ) -> Summary:
     """Pool the repeats in `records`, and derive scaling, accuracy, cost and ranking.
 
-    `price_per_gpu_hour` is short for `pricing=Pricing(per_gpu_hour=...)`. `target_accuracy`
-    replaces any that the runs were given.
+    `target_accuracy` replaces any that the runs were given.
     """
-    if pricing and price_per_gpu_hour is not None:
-        raise InputError("pricing and price_per_gpu_hour each set the price.", "Give one of them.")
-    pricing = pricing or Pricing(per_gpu_hour=price_per_gpu_hour)
+    pricing = pricing or Pricing()
     check_project_epochs(project_epochs)
     check_target(target_accuracy)
     results = list(records)
@@ -110,19 +105,16 @@ def summarise(
     ]
     libraries = set.intersection(*recorded) if recorded else set()
     pooled = [
-        pool_series(series, label, libraries)
+        [pool(series, label, repeats, libraries) for repeats in series.by_size()]
         for series, label in zip(all_series, naming.labels, strict=True)
     ]
     pooled.sort(key=lambda series: _reading_order(series[0]))
     rows = [result for result in results if isinstance(result, OutsideRow)]
     pooled += outside_series(rows, taken=[label.text for label in naming.labels])
-    points = [
-        with_cost(
-            with_projection(with_accuracy(point, target_accuracy), project_epochs, pricing), pricing
-        )
-        for series in pooled
-        for point in with_scaling(series)
-    ]
+    points = [point for series in pooled for point in with_scaling(series)]
+    points = [with_accuracy(point, target_accuracy) for point in points]
+    points = [with_projection(point, project_epochs, pricing) for point in points]
+    points = [with_cost(point, pricing) for point in points]
     ran = sorted((run for run in runs if run.attempts), key=lambda r: (r.attempts[0].started, r.id))
     return Summary(
         points=with_ranking(points),

@@ -25,7 +25,7 @@ from tfdist.cli.spec_flags import (
     spec_options,
     take_site,
 )
-from tfdist.cli.streams import note, show, warn, write_chart
+from tfdist.cli.streams import note_beside, show, warn, write_chart
 from tfdist.report.console import activity
 from tfdist.spec.run_spec import OPTIONS
 from tfdist.util.errors import InputError
@@ -110,8 +110,7 @@ def _show(records: Sequence["RunRecord"], output_format: str, figure: Path | Non
             "Measure one with tfdist allreduce --out DIR.",
         )
     show(benchmarks_document(summary.benchmarks), output_format)
-    for line in note_lines(summary.benchmarks) if output_format in ("json", "csv") else ():
-        note(line)
+    note_beside(note_lines(summary.benchmarks), output_format)
     if figure and any(one.timings for one in summary.benchmarks):
         from tfdist.report.figures.allreduce_figures import collectives_chart
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from tfdist.cli import completion
 from tfdist.cli.command_classes import Group, option
+from tfdist.cli.completion import offer
 from tfdist.cli.shared_flags import PathType, figure_option, format_option
-from tfdist.cli.spec_flags import single_values, spec_option
+from tfdist.cli.spec_flags import DATASET_NAMES, single_values, spec_option
 from tfdist.cli.streams import show
 from tfdist.report.console import activity
 from tfdist.report.document import rows_document
-from tfdist.report.tables import Column
+from tfdist.report.tables import Column, number
 from tfdist.spec.code_names import is_function
 from tfdist.spec.datasets import DATASETS, TFDS_PREFIX, dataset_info
 from tfdist.spec.run_spec import make_spec
@@ -20,9 +20,9 @@ from tfdist.util.errors import InputError
 
 _COLUMNS = [
     Column("name", "Dataset"),
-    Column("train_size", "Training", "{:,}".format, numeric=True),
-    Column("test_size", "Test", "{:,}".format, numeric=True),
-    Column("classes", "Classes", "{:,}".format, numeric=True),
+    number("train_size", "Training"),
+    number("test_size", "Test"),
+    number("classes", "Classes"),
     Column("shape", "Images", lambda shape: "×".join(map(str, shape))),
     Column("origin", "From"),
     Column("folder", "Prepared in"),
@@ -46,11 +46,7 @@ def data() -> None:
     epilog=f"Datasets: {', '.join(DATASETS)}, {TFDS_PREFIX}NAME.",
 )
 @click.argument(
-    "datasets",
-    metavar="DATASET...",
-    nargs=-1,
-    required=True,
-    shell_complete=completion.REAL_DATASETS,
+    "datasets", metavar="DATASET...", nargs=-1, required=True, shell_complete=offer(DATASETS)
 )
 @spec_option("data_dir")
 @option("--download", is_flag=True, help="Download into --data-dir what it does not hold.")
@@ -79,7 +75,7 @@ def prepare(
     short_help="Draw training images before and after augmentation.",
     examples=["tfdist data preview cifar10 --augment crop-flip --cutout 16 --figure cutout.png"],
 )
-@click.argument("name", metavar="[DATASET]", required=False, shell_complete=completion.DATASETS)
+@click.argument("name", metavar="[DATASET]", required=False, shell_complete=DATASET_NAMES)
 @spec_option("dataset")
 @spec_option("data_dir")
 @spec_option("image_size")

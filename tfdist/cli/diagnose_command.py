@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfdist.cli.command_classes import command
 from tfdist.cli.shared_flags import figure_option, format_option, results_argument
-from tfdist.cli.streams import note, show, warn, write_chart
+from tfdist.cli.streams import note, note_beside, show, warn, write_chart
 from tfdist.util.errors import InputError
 
 
@@ -55,11 +55,9 @@ def _diagnose_runs(paths: Sequence[Path], figure: Path | None, output_format: st
             "add --rerun all.",
         )
     show(diagnoses_document(diagnoses, timelines), output_format)
-    notes = list(note_lines(diagnoses)) if output_format in ("json", "csv") else []
+    note_beside(note_lines(diagnoses), output_format)
     if left := sum(point.status != "skipped" for point in summary.points) - len(diagnoses):
-        notes.append(f"Points left out, since they failed or ran without --diagnose: {left}.")
-    for line in notes:
-        note(line)
+        note(f"Points left out, since they failed or ran without --diagnose: {left}.")
     if figure:
         from tfdist.report.figures.diagnosis_figures import step_breakdown_chart
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from tfdist.cli import completion
 from tfdist.cli.command_classes import command, option
+from tfdist.cli.completion import offer
 from tfdist.cli.shared_flags import format_option
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import note, show
@@ -21,7 +21,7 @@ from tfdist.spec.run_spec import make_spec
     "tfdist inspect saved.keras",
     epilog=f"Models: {', '.join(MODELS)}.\n\nBlocks: {', '.join(BLOCKS)}.",
 )
-@click.argument("model", shell_complete=completion.MODELS_AND_BLOCKS)
+@click.argument("model", shell_complete=offer([*MODELS, *BLOCKS], or_path=True))
 @spec_option("input_shape", "Shape of one example. Default: the model's usual one.")
 @spec_option("classes", "Classes to tell apart. Default: the model's usual number.")
 @spec_option(

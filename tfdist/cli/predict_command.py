@@ -1,8 +1,8 @@
 """`tfdist predict` estimates throughput, time and cost at sizes that were not run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 import click
 
@@ -10,12 +10,9 @@ from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, MAX_PROJECT_EPOCHS
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.price_flags import price_options, pricing_from
 from tfdist.cli.shared_flags import devices_option, number_list, prediction_options
-from tfdist.cli.streams import note, show, warn, write_chart
+from tfdist.cli.streams import note_beside, show, warn, write_chart
 from tfdist.util.errors import InputError
 from tfdist.util.wording import printable
-
-if TYPE_CHECKING:
-    from tfdist.analysis.prediction.forecast import Refusal
 
 
 @command(
@@ -81,34 +78,26 @@ def predict(
     pricing = pricing_from(options, warn)
     points, links = read_chosen(paths, warn, series=options["series"], model=options["model"])
     known = {name: options[name] for name in ("devices_per_node", "parameters")}
-    notes: list[str] = []
     if backtest:
         result = run_backtest(points, links=links, **known)
         if not result.held_out:
-            _refuse("tested", result.refusals)
+            raise _nothing_can_be("tested", refusal_lines(result.refusals))
         show(backtest_document(result), output_format)
-        refusals = result.refusals
+        note_beside(refusal_lines(result.refusals), output_format)
     else:
         outlook = forecast.predict(points, devices, links=links, link_gbps=link_gbps, **known)
         if not outlook.predictions:
-            _refuse("predicted", outlook.refusals)
+            raise _nothing_can_be("predicted", refusal_lines(outlook.refusals))
         if link_gbps and all(one.nodes == 1 for one in outlook.predictions):
             warn("--link-gbps changes nothing within one node. Try --devices-per-node.")
         length = {"epochs": options["epochs"], "examples": options["dataset_size"]}
         show(outlook_document(outlook, pricing=pricing, **length), output_format)
-        refusals = outlook.refusals
-        notes += dict.fromkeys(note for one in outlook.predictions for note in one.notes)
         if figure:
             from tfdist.report.figures.predict_figure import prediction_chart
 
             write_chart(prediction_chart(outlook), figure)
-    if output_format in ("json", "csv"):
-        for line in (*notes, *refusal_lines(refusals)):
-            note(line)
+        note_beside([*outlook.notes, *refusal_lines(outlook.refusals)], output_format)
 
 
-def _refuse(verb: str, refusals: Sequence["Refusal"]) -> NoReturn:
-    from tfdist.report.documents.predict_document import refusal_lines
-
-    lines = list(map(printable, refusal_lines(refusals)))
-    raise InputError(f"nothing can be {verb}.", "\n".join(lines[:10]))
+def _nothing_can_be(verb: str, refusals: Iterable[str]) -> InputError:
+    return InputError(f"nothing can be {verb}.", "\n".join(list(map(printable, refusals))[:10]))

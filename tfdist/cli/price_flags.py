@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from tfdist.analysis.prices.catalog import shipped_prices
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS, Pricing
-from tfdist.cli import completion
 from tfdist.cli.command_classes import Decorator, option, together
+from tfdist.cli.completion import offer
 from tfdist.cli.shared_flags import PathType
 from tfdist.util.errors import InputError
 
@@ -45,7 +46,7 @@ def price_options(*, several: bool = False) -> Decorator:
             "--instance",
             metavar="NAME",
             callback=_instances if several else _one_instance,
-            shell_complete=completion.INSTANCES,
+            shell_complete=offer(lambda: [price.name for price in shipped_prices()]),
             help="Bill whole VMs, such as aws:p3.16xlarge or gcp:4xV100. See tfdist prices."
             + " May be repeated, or a comma list." * several,
             **shared,
@@ -59,7 +60,6 @@ def pricing_from(
     options: Mapping[str, Any], warn: Callable[[str], None] = lambda message: None
 ) -> Pricing:
     """Return the pricing that the price flags in `options` give. Other keys are ignored."""
-
     given = {name: options[name] for name in PRICE_OPTIONS if name in options}
     return Pricing.of(**given, warn=warn)
 

@@ -6,11 +6,13 @@ from typing import Any
 import click
 
 from tfdist.cli.command_classes import command, option
-from tfdist.cli.completion import offer_these
+from tfdist.cli.completion import offer
 from tfdist.cli.reporting import report_options, show_report
 from tfdist.cli.shared_flags import FIGURE_FORMATS, PathType, results_argument, target_option
 from tfdist.cli.streams import show, warn
+from tfdist.report.document import Document, Paragraphs
 from tfdist.util.errors import InputError, suggest
+from tfdist.util.files import check_writable
 
 
 @command(
@@ -25,7 +27,7 @@ from tfdist.util.errors import InputError, suggest
 @option(
     "--figure-format",
     metavar=",".join(FIGURE_FORMATS),
-    shell_complete=offer_these(*FIGURE_FORMATS),
+    shell_complete=offer(FIGURE_FORMATS),
     help="The formats of --figures. Default: png.",
 )
 def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -> None:
@@ -34,9 +36,7 @@ def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -
     Each DIR is a folder that train, scale or run wrote with --out. Each TABLE is a CSV or TSV file
     of results from elsewhere, with the columns devices and images_per_second. All are merged.
     """
-    from tfdist.report.document import Document, Paragraphs
     from tfdist.results.reading import paused_gc, read_inputs
-    from tfdist.util.files import check_writable
 
     formats = _figure_formats(figure_format, options["figures"])
     if options["figures"]:

@@ -12,10 +12,10 @@ from tfdist.analysis.prices.pricing import PRICE_OPTIONS
 from tfdist.cli.command_classes import option, together
 from tfdist.cli.price_flags import COST, price_options, pricing_from
 from tfdist.cli.shared_flags import RESULTS, PathType, format_option
-from tfdist.cli.streams import note, show, warn
+from tfdist.cli.streams import note_beside, show, warn
+from tfdist.util.files import check_writable
 
 if TYPE_CHECKING:
-    from tfdist.analysis.summary import Summary
     from tfdist.results.reading import Result
 
 REPORT_OPTIONS = ("output_format", *PRICE_OPTIONS, "project_epochs", "html")
@@ -47,8 +47,6 @@ def report_options(command: Callable[..., None]) -> Any:
     # They are checked first, so that a typing slip is not found after hours of training.
     @functools.wraps(command)
     def checked(**options: Any) -> None:
-        from tfdist.util.files import check_writable
-
         pricing_from(options, warn)
         check_project_epochs(options["project_epochs"])
         if options["html"]:
@@ -82,22 +80,16 @@ def show_report(
         target_accuracy=target_accuracy,
     )
     show(epochs_document(summary) if per_epoch else report_document(summary), output_format)
-    if output_format in ("json", "csv"):
-        for line in note_lines(summary.points):
-            note(line)
+    note_beside(note_lines(summary.points), output_format)
     if figures is not None:
-        _write_figures(summary, figures, figure_formats)
+        from tfdist.report.figures.figure_registry import write_figures
+
+        if write_figures(summary, figures, formats=figure_formats):
+            click.echo(f"Figures: {figures}", err=True)
+        else:
+            click.echo("There are no figures, since no run was measured.", err=True)
     if html is not None:
         from tfdist.report.html import write_html
 
         write_html(summary, html)
         click.echo(f"Page: {html}", err=True)
-
-
-def _write_figures(summary: "Summary", folder: Path, formats: Sequence[str]) -> None:
-    from tfdist.report.figures.figure_registry import write_figures
-
-    if write_figures(summary, folder, formats=formats):
-        click.echo(f"Figures: {folder}", err=True)
-    else:
-        click.echo("There are no figures, since no run was measured.", err=True)

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import click
 
-from tfdist.cli import completion
 from tfdist.cli.command_classes import Decorator, option, together
+from tfdist.cli.completion import offer
 from tfdist.report.export import FORMATS
+from tfdist.spec.models import MODELS
 from tfdist.util.errors import InputError
-from tfdist.util.files import expand_home
+from tfdist.util.files import check_writable, expand_home
 
 RESULTS = "Results"
 FIGURE_FORMATS = ("png", "svg", "pdf")
@@ -86,8 +87,6 @@ def figure_option(
 
 
 def _checked_figure(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
-    from tfdist.util.files import check_writable
-
     if path and path.suffix[1:].lower() not in FIGURE_FORMATS:
         raise InputError(f"--figure cannot be {path}.", "Name a .png, .svg or .pdf file.")
     if path:
@@ -107,7 +106,6 @@ def target_option(text: str) -> Decorator:
 
 
 def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
-    """Parse a target accuracy, which is spelled as it is for a run."""
     if text is None:
         return None
     from tfdist.spec.run_spec import parse_accuracy
@@ -123,7 +121,7 @@ prediction_options = together(
     option(
         "--model",
         metavar="NAME",
-        shell_complete=completion.MODELS,
+        shell_complete=offer(MODELS, or_path=True),
         help="Use only the results of this model.",
     ),
     option(

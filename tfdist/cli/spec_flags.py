@@ -4,18 +4,22 @@ import sys
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from tfdist.cli import completion
 from tfdist.cli.command_classes import Decorator, option, together
+from tfdist.cli.completion import offer
+from tfdist.spec.datasets import DATASETS
+from tfdist.spec.models import MODELS
 from tfdist.spec.options.declare import Options, UserPath, options_of, validated
 from tfdist.spec.options.site import Site
-from tfdist.spec.run_spec import OPTIONS, RunSpec, flag
+from tfdist.spec.run_spec import OPTIONS, SYNTHETIC, RunSpec, flag
+from tfdist.spec.strategies import STRATEGY_NAMES
 from tfdist.study.study import split_values
 from tfdist.util.errors import InputError
 
+DATASET_NAMES = offer([SYNTHETIC, *DATASETS])
 _NAMED_VALUES = {
-    "model": completion.MODELS,
-    "dataset": completion.DATASETS,
-    "strategy": completion.STRATEGIES,
+    "model": offer(MODELS, or_path=True),
+    "dataset": DATASET_NAMES,
+    "strategy": offer(STRATEGY_NAMES),
 }
 
 
@@ -49,13 +53,12 @@ def _flag_of(model: type[Options], name: str, text: str | None = None) -> Decora
         return option(f"{flag(name)}/--no-{flag(name)[2:]}", name, default=None, **shared)
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     is_path = field.annotation == UserPath | None
-    usual = completion.PATHS if is_path else completion.offer_these(*choices)
     return option(
         flag(name),
         name,
         metavar=declared.metavar or "|".join(choices),
         multiple=field.default == (),
-        shell_complete=_NAMED_VALUES.get(name, usual),
+        shell_complete=_NAMED_VALUES.get(name, offer(choices, or_path=is_path)),
         **shared,
     )
 

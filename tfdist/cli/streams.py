@@ -3,23 +3,23 @@
 import io
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from tfdist.report.console import printable_lines
+from tfdist.report.document import Document
+from tfdist.report.export import export
 from tfdist.util.wording import printable
 
 if TYPE_CHECKING:
-    from tfdist.report.document import Document
     from tfdist.report.figures.chart import Chart
 
 
-def show(document: "Document", output_format: str) -> None:
+def show(document: Document, output_format: str) -> None:
     """Print a result. On a terminal, a table is fitted to its width."""
-    from tfdist.report.export import export
-
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     click.echo(export(document, output_format, width))
 
@@ -38,8 +38,14 @@ def warn(message: str) -> None:
 
 
 def note(message: str) -> None:
-    """Print a note on standard error, since JSON and CSV have no room for it."""
     click.echo(f"Note: {printable(message)}", err=True)
+
+
+def note_beside(lines: Iterable[str], output_format: str) -> None:
+    """Print a result's notes on standard error if its format, JSON or CSV, has no room for them."""
+    if output_format in ("json", "csv"):
+        for line in lines:
+            note(line)
 
 
 class _Pipe(io.FileIO):

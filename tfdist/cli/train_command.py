@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfdist.cli import completion
 from tfdist.cli.command_classes import command, option, together
+from tfdist.cli.completion import offer
 from tfdist.cli.price_flags import COST, pricing_from
 from tfdist.cli.reporting import REPORT_OPTIONS, report_options, show_report
 from tfdist.cli.shared_flags import out_option, repeats_option, rerun_option
@@ -20,6 +20,7 @@ from tfdist.cli.spec_flags import (
 from tfdist.cli.streams import show, warn
 from tfdist.report.console import activity
 from tfdist.study.study import MODES, Study
+from tfdist.study.study_files import load_study, ready_made
 
 if TYPE_CHECKING:
     from tfdist.study.dispatch import StudyResult
@@ -56,7 +57,7 @@ _matrix_options = together(
     option(
         "--mode",
         metavar=",".join(MODES),
-        shell_complete=completion.offer_these(*MODES),
+        shell_complete=offer(MODES),
         help="strong fixes the global batch, and weak the batch per device. "
         "Default: as the batch flags imply.",
     ),
@@ -110,7 +111,7 @@ def scale(**options: Any) -> None:
     "tfdist run mine.toml --dry-run",
     common=_COMMON_OF_A_MATRIX,
 )
-@click.argument("study", metavar="STUDY.toml|NAME", shell_complete=completion.STUDIES)
+@click.argument("study", metavar="STUDY.toml|NAME", shell_complete=offer(ready_made, or_path=True))
 @_matrix_options
 @_run_options
 def run(study: str, **options: Any) -> None:
@@ -119,8 +120,6 @@ def run(study: str, **options: Any) -> None:
     Flags override the study's values, and take comma lists as they do for scale. The defaults
     below apply only where the study says nothing. The same command again does only what is missing.
     """
-    from tfdist.study.study_files import load_study
-
     _run_matrix(load_study(study), **options)
 
 

@@ -68,6 +68,6 @@ def epoch_size(points: Sequence[Point], examples: int | None) -> Iterator[str]:
 def billing(point: Point, pricing: Pricing, *, predicted: bool) -> Iterator[str]:
     """Say where a point's price comes from, and whether its VMs could be fuller."""
     yield from pricing.sources(point.devices, point.nodes)
-    bill = pricing.bill(point.devices, point.nodes)
-    if predicted and bill and bill.vm and (room := spare_room(point, bill.vm)):
+    vm = pricing.vm(point.devices, point.nodes)
+    if predicted and vm and (room := spare_room(point, vm)):
         yield room

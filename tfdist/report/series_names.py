@@ -56,8 +56,8 @@ def by_recipe(points: Sequence[Point]) -> dict[str, list[Point]]:
 def _recipe_names(points: Sequence[Point]) -> list[str]:
     """Name what tells each point from the others, batch and size aside. It may be nothing."""
     parts = [
-        [point.method, point.mode, *(w for w in point.context.split(", ") if not _is_batch(w))]
-        for point in points
+        [p.method, p.mode, *(w for w in p.context.split(", ") if not w.startswith(_BATCH_WORDS))]
+        for p in points
     ]
     common = set.intersection(*map(set, parts)) | {""}
     return [", ".join(word for word in words if word not in common) for words in parts]
@@ -76,7 +76,3 @@ def point_names(points: Sequence[Point]) -> list[str]:
     return [
         name if name and count[name] == 1 else p.name for name, p in zip(names, points, strict=True)
     ]
-
-
-def _is_batch(words: str) -> bool:
-    return words.startswith(_BATCH_WORDS)

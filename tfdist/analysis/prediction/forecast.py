@@ -3,14 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence, gather_evidence
 from tfdist.analysis.prediction.model import Size
-from tfdist.analysis.prices.hardware import hardware_mismatch
-from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate
 from tfdist.results.record import FAILURES_THAT_ARE_RESULTS
 from tfdist.spec.strategies import families_across_nodes, resolve_strategy
@@ -56,11 +53,6 @@ class Prediction:
         batch = self.global_batch_size
         return self.images_per_second.into(batch) if batch else None
 
-    def price_mismatch(self, pricing: Pricing) -> str | None:
-        """Describe how the priced instance differs from the measured hardware, if it does."""
-        bill = pricing.bill(self.devices, self.nodes)
-        return hardware_mismatch(self.as_point(), bill.vm) if bill and bill.vm else None
-
     def as_point(self) -> Point:
         """Return `basis` with the predicted size, batch and speed, and nothing else changed."""
         basis = self.basis
@@ -84,9 +76,6 @@ class Refusal:
     cause: str
     fix: str
 
-    def row(self) -> dict[str, Any]:
-        return vars(self) | {"devices": list(self.devices)}
-
 
 @dataclass(frozen=True)
 class Outlook:
@@ -95,6 +84,10 @@ class Outlook:
     predictions: list[Prediction]
     refusals: list[Refusal]
     evidence: list[Evidence]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for one in self.predictions for note in one.notes))
 
 
 def predict(

@@ -38,9 +38,8 @@ class Vm:
         return (self.host, self.attached) if self.attached else (self.host,)
 
     def usd_per_hour(self, spot: bool) -> float:
-        return rate(self.host, spot) + (
-            self.gpus * rate(self.attached, spot) if self.attached else 0
-        )
+        host = rate(self.host, spot)
+        return host + self.gpus * rate(self.attached, spot) if self.attached else host
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ class Bill:
     """This counts the GPUs paid for, used or not. It is None if no GPU is priced."""
     machines: int | None = None
     """This counts whole VMs or nodes. It is None if GPUs are paid for singly."""
-    vm: Vm | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,16 +99,18 @@ class Pricing:
             return Bill(devices * self.per_gpu_hour, gpus=devices)
         if self.per_node_hour is not None:
             return Bill(nodes * self.per_node_hour, machines=nodes)
-        if self.instance is None:
+        if not (vm := self.vm(devices, nodes)):
             return None
-        vm = self.instance.vm(math.ceil(devices / nodes))
         count = max(nodes, math.ceil(devices / vm.gpus)) if vm.gpus else nodes
-        return Bill(count * vm.usd_per_hour(self.spot), count * vm.gpus or None, count, vm)
+        return Bill(count * vm.usd_per_hour(self.spot), count * vm.gpus or None, count)
+
+    def vm(self, devices: int, nodes: int) -> Vm | None:
+        return self.instance.vm(math.ceil(devices / nodes)) if self.instance else None
 
     def sources(self, devices: int, nodes: int) -> list[str]:
         """Return a sentence, with its credit, for each list price that this size is billed at."""
-        bill, lines = self.bill(devices, nodes), []
-        for price in bill.vm.prices if bill and bill.vm else ():
+        vm, lines = self.vm(devices, nodes), []
+        for price in vm.prices if vm else ():
             unit = "VM-hour" if price.includes_host else "GPU-hour, without its host"
             amount = exact_dollars(rate(price, self.spot)) + (" spot" if self.spot else "")
             lines.append(f"{price.name} is {amount} per {unit} ({price.credit}).")

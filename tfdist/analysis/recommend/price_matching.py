@@ -20,14 +20,14 @@ class Offer:
 
     def mismatch(self, point: Point) -> str | None:
         """Return why this price is not for the hardware that `point` ran on, or None if it is."""
-        bill = self.pricing.bill(point.devices, point.nodes)
-        if not (self.hardware or (bill and bill.vm)):
+        vm = self.pricing.vm(point.devices, point.nodes)
+        if not (self.hardware or vm):
             return None
         if not point.device_model:
             return "its table names no hardware, so only a price without a name applies"
-        if bill and bill.vm:
-            mismatch = hardware_mismatch(point, bill.vm)
-            return mismatch and f"{bill.vm.name} does not fit: {mismatch}"
+        if vm:
+            mismatch = hardware_mismatch(point, vm)
+            return mismatch and f"{vm.name} does not fit: {mismatch}"
         if self.hardware and not is_gpu_model(self.hardware, point.device_model):
             return f"no price is given for {point.device_model}"
         return None

@@ -6,6 +6,7 @@ from typing import Any
 
 from tfdist.analysis.compare import Comparison, Pair
 from tfdist.analysis.point import Point
+from tfdist.analysis.statistics import estimate_keys
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.notes import about, points_by_note
@@ -94,11 +95,8 @@ def _row(a: Point | None, b: Point | None, pair: Pair | None) -> dict[str, Any]:
         row[f"{name}_status"] = side and side.status
         row[f"{name}_repeats"] = side and side.repeats
         row[f"{name}_images_per_second"] = speed and speed.value
-    ratio = pair.ratio if pair else None
     return row | {
-        "ratio": ratio and ratio.value,
-        "ratio_low": ratio and ratio.low,
-        "ratio_high": ratio and ratio.high,
+        **estimate_keys("ratio", pair.ratio if pair else None),
         "verdict": pair.verdict if pair else f"only in {'A' if a else 'B'}",
         "fails": pair and pair.fails,
         "differences": {d.name: {"a": d.a, "b": d.b} for d in pair.differences} if pair else {},

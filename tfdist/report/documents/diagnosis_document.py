@@ -1,6 +1,7 @@
 """Build what `tfdist diagnose` prints for a results folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tfdist.analysis.breakdown import PARTS
@@ -14,13 +15,8 @@ from tfdist.report.notes import about
 from tfdist.report.tables import Column, number
 from tfdist.util.grouping import grouped
 
-
-def _share(key: str, header: str) -> Column:
-    return number(key, header, numbers.share)
-
-
-def _time(key: str, header: str) -> Column:
-    return number(key, header, numbers.milliseconds)
+_share = partial(number, show=numbers.share)
+_time = partial(number, show=numbers.milliseconds)
 
 
 SHARE_COLUMNS = [
@@ -61,8 +57,7 @@ def note_lines(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
 
 
 def diagnoses_document(
-    diagnoses: Sequence[Diagnosis],
-    timelines: Sequence[tuple[Point, TimelineSummary]] = (),
+    diagnoses: Sequence[Diagnosis], timelines: Sequence[tuple[Point, TimelineSummary]]
 ) -> Document:
     """Build the document of diagnoses and timelines. Its CSV leaves the timelines out."""
     whole = {

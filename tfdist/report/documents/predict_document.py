@@ -7,6 +7,7 @@ from typing import Any
 from tfdist.analysis.prediction.backtest import METHODS, Backtest, HeldOutPoint
 from tfdist.analysis.prediction.forecast import Outlook, Prediction, Refusal
 from tfdist.analysis.prediction.totals import totals
+from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import estimate_keys
 from tfdist.report import numbers, tables
@@ -57,8 +58,8 @@ _SCORES = [
 ]
 
 
-def prediction_row(
-    prediction: Prediction, pricing: Pricing, epochs: int, examples: int | None = None
+def _prediction_row(
+    prediction: Prediction, pricing: Pricing, epochs: int, examples: int | None
 ) -> dict[str, Any]:
     """Return plain values, with the time and cost of `epochs` if the size of an epoch is known."""
     basis, speed = prediction.basis, prediction.images_per_second
@@ -67,7 +68,7 @@ def prediction_row(
     times = totals(basis, speed, prediction.global_batch_size, epochs, examples)
     hourly = pricing.usd_per_hour(*size)
     notes = list(prediction.notes)
-    if mismatch := prediction.price_mismatch(pricing):
+    if (vm := pricing.vm(*size)) and (mismatch := hardware_mismatch(prediction.as_point(), vm)):
         notes.append(f"The priced instance does not match the hardware measured: {mismatch}.")
     return {
         "series": prediction.series,
@@ -102,8 +103,8 @@ def prediction_row(
 def outlook_document(
     outlook: Outlook, *, pricing: Pricing, epochs: int, examples: int | None = None
 ) -> Document:
-    rows = [prediction_row(one, pricing, epochs, examples) for one in outlook.predictions]
-    whole = {"predictions": rows, "refused": [refusal.row() for refusal in outlook.refusals]}
+    rows = [_prediction_row(one, pricing, epochs, examples) for one in outlook.predictions]
+    whole = {"predictions": rows, "refused": list(map(asdict, outlook.refusals))}
     assumed = list(dict.fromkeys(_assumptions(outlook.predictions, pricing, examples)))
     blocks = _outlook_blocks(rows, outlook.refusals, assumed, pricing, epochs)
     return Document(blocks=blocks, json=whole, csv=rows)
@@ -167,7 +168,7 @@ def backtest_document(result: Backtest) -> Document:
     whole = {
         "predictions": rows,
         "scores": {score.method: asdict(score) for score in result.scores},
-        "refused": [refusal.row() for refusal in result.refusals],
+        "refused": list(map(asdict, result.refusals)),
     }
     scores = [
         asdict(score) | {"name": METHODS[score.method], "count": score.series}

@@ -7,16 +7,16 @@ from typing import Any
 from tfdist.analysis.prices.catalog import Price
 from tfdist.report import numbers
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
-from tfdist.report.tables import Column
+from tfdist.report.tables import Column, number
 
 _COLUMNS = [
     Column("name", "Instance"),
     Column("gpu", "GPU"),
     Column("gpus", "GPUs", numeric=True),
     Column("vcpus", "vCPUs", numeric=True),
-    Column("usd_per_hour", "Per\nhour", numbers.dollars, True),
-    Column("spot_usd_per_hour", "Spot per\nhour", numbers.dollars, True),
-    Column("usd_per_gpu_hour", "Per GPU-\nhour", numbers.dollars, True),
+    number("usd_per_hour", "Per\nhour", numbers.dollars),
+    number("spot_usd_per_hour", "Spot per\nhour", numbers.dollars),
+    number("usd_per_gpu_hour", "Per GPU-\nhour", numbers.dollars),
     Column("region", "Region"),
     Column("date", "Date"),
     Column("footnote", "Source", numeric=True),

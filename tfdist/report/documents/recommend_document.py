@@ -37,14 +37,8 @@ def length_words(length: TrainingLength) -> str:
 
 def goal_words(goal: Goal) -> str:
     """Return the limits in words, such as " within 2.00 h and $50.00", or "" if there are none."""
-    limits = [
-        show(limit)
-        for show, limit in (
-            (numbers.duration, goal.deadline_seconds),
-            (numbers.dollars, goal.budget_usd),
-        )
-        if limit
-    ]
+    limits = [numbers.duration(goal.deadline_seconds)] if goal.deadline_seconds else []
+    limits += [numbers.dollars(goal.budget_usd)] if goal.budget_usd else []
     return f" within {' and '.join(limits)}" if limits else ""
 
 

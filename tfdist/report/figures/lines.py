@@ -137,13 +137,8 @@ def _arrange(
             return point.method
         task = equal_work.work(point)
         what = equal_work.work_name(point, tasks) if shared[task] else ""
-        parts = (
-            point.method,
-            point.mode * modes[task],
-            what,
-            distinct_context(point, shared[task]),
-        )
-        return joined(*parts)
+        context = distinct_context(point, shared[task])
+        return joined(point.method, point.mode * modes[task], what, context)
 
     most = len(style.MARKERS) if by_scope else 8 if one_size else SERIES_IN_ONE_PANEL + 1
     panels = _by_series(grouped(measured, title), most)

@@ -33,8 +33,7 @@ def prediction_chart(outlook: Outlook) -> Chart:
         for evidence in outlook.evidence
         if (predictions := by_series.get(evidence.last.series))
     ]
-    caveats = dict.fromkeys(note for one in outlook.predictions for note in one.notes)
-    return Chart("Predicted throughput", panels, ["Whiskers are 80% intervals."], list(caveats))
+    return Chart("Predicted throughput", panels, ["Whiskers are 80% intervals."], outlook.notes)
 
 
 def _predicted_at(gigabits: float | None) -> str:

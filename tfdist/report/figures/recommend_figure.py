@@ -41,9 +41,8 @@ def frontier_chart(advice: Recommendation) -> Chart:
     limits = goal_words(advice.goal)
     predicted = any(setup.basis == "predicted" for setup in advice.setups)
     keys = [*lines, *[_PREDICTED] * predicted, _FRONTIER]
-    keys += [_DEADLINE] * bool(advice.goal.deadline_seconds) + [_BUDGET] * bool(
-        advice.goal.budget_usd
-    )
+    keys += [_DEADLINE] * bool(advice.goal.deadline_seconds)
+    keys += [_BUDGET] * bool(advice.goal.budget_usd)
     notes = [
         "Numbers on the frontier are device counts. Filled markers have a measured speed. "
         "The line through a marker is its interval: 80% if predicted, and else 95% over repeats.",

@@ -49,8 +49,7 @@ def cost_chart(summary: Summary) -> Chart:
     notes = _projection(summary)
     if summary.pricing:
         return _cost_chart(summary, "Cost", equal_work.cost, equal_work.length, notes)
-    name = hours_name(summary.points)
-    title = capitalised(name)
+    title = capitalised(hours_name(summary.points))
     return line_chart(
         summary, Quantity(title, title, equal_work.gpu_hours, amount=equal_work.length, notes=notes)
     )

@@ -25,7 +25,6 @@ DASH_DOT = (5.0, 1.5, 1.0, 1.5)
 GREY = "#555555"
 DPI = 150
 
-_DASHES = {"weak": (3.7, 1.6)}
 _FONT = "DejaVu Sans"
 # These fonts have scripts that matplotlib's font lacks, on Linux, macOS and Windows.
 _FALLBACK_FONTS = (
@@ -42,7 +41,7 @@ def colour(strategy: str) -> str:
 
 
 def dashes(mode: str) -> tuple[float, ...]:
-    return _DASHES.get(mode, ())
+    return (3.7, 1.6) if mode == "weak" else ()
 
 
 def can_draw(text: str) -> bool:

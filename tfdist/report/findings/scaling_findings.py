@@ -1,7 +1,7 @@
 """Report where scaling efficiency falls under 80%."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
@@ -56,7 +56,7 @@ def outside(summary: Summary) -> Iterator[str]:
     all_series = grouped(points, lambda point: point.series)
     scaled = [[point for point in series if point.efficiency] for series in all_series.values()]
     scaled = [series for series in scaled if series]
-    under = [next(filter(_given_under, series), None) for series in scaled]
+    under = [next((p for p in series if _under(p, "value")), None) for series in scaled]
     fallen = sorted(filter(None, under), key=lambda p: (p.devices, _efficiency(p).value))
     subject = counted(len(all_series), "series comes", "series come")
     text = (
@@ -77,10 +77,10 @@ def _outcome(series: Sequence[Point]) -> _Outcome | None:
     judged = [point for point in larger if not point.shared_cores]
     if baseline.shared_cores or not judged:
         return None
-    doubtful = next((point for point in judged if _may_be_under(point)), None)
+    doubtful = next((point for point in judged if _under(point, "low")), None)
     if doubtful is None:
         return _Outcome("stays at 80% or more", f"up to {sizes(judged[-1:])}", judged[-1])
-    under = next(filter(_under, judged), None)
+    under = next((point for point in judged if _under(point, "high")), None)
     if under is None:
         return _Outcome("cannot be told from 80%", f"at {sizes([doubtful])}", doubtful)
     earlier = "" if under is doubtful else f" (perhaps at {doubtful.devices:,})"
@@ -99,18 +99,10 @@ def _efficiency(point: Point) -> Estimate:
     return point.efficiency
 
 
-def _under(point: Point) -> bool:
+def _under(point: Point, end: Literal["low", "value", "high"]) -> bool:
+    """Return whether this end of the efficiency, or its value if it has none, is under 80%."""
     estimate = _efficiency(point)
-    return (estimate.high or estimate.value) < MIN_EFFICIENCY - _ROUNDING
-
-
-def _given_under(point: Point) -> bool:
-    return _efficiency(point).value < MIN_EFFICIENCY - _ROUNDING
-
-
-def _may_be_under(point: Point) -> bool:
-    estimate = _efficiency(point)
-    return (estimate.low or estimate.value) < MIN_EFFICIENCY - _ROUNDING
+    return (getattr(estimate, end) or estimate.value) < MIN_EFFICIENCY - _ROUNDING
 
 
 def _amount(point: Point) -> str:
@@ -121,6 +113,4 @@ def _amount(point: Point) -> str:
 def _percent(point: Point) -> str:
     value = _efficiency(point).value
     # 79.8% must not read "under 80% (80%)".
-    return (
-        f"{min(value, 0.799):.1%}" if 0.79 < value < MIN_EFFICIENCY - _ROUNDING else f"{value:.0%}"
-    )
+    return f"{min(value, 0.799):.1%}" if value > 0.79 and _under(point, "value") else f"{value:.0%}"

@@ -3,9 +3,10 @@
 import base64
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -37,13 +38,6 @@ class _HtmlCell:
 
 
 @dataclass(frozen=True)
-class NumberedNote:
-    number: int
-    text: str
-    about: str
-
-
-@dataclass(frozen=True)
 class _Picture:
     title: str
     image: str
@@ -51,41 +45,12 @@ class _Picture:
     keys: Sequence[Key]
 
 
-def paragraph(text: str) -> Html:
-    return _macro("paragraph", text)
-
-
-def heading(text: str) -> Html:
-    return _macro("heading", text)
-
-
-def folded(label: str, blocks: Sequence[Html]) -> Html:
-    """Fold blocks away until the reader opens them. On paper they are open."""
-    return _macro("folded", label, blocks)
-
-
-def statements(topics: Mapping[str, Sequence[str]]) -> Html:
-    return _macro("statements", topics)
-
-
-def facts(pairs: Iterable[tuple[str, str]]) -> Html:
-    return _macro("facts", [(name, value) for name, value in pairs if value])
-
-
-def command(text: str) -> Html:
-    return _macro("command", text)
-
-
-def notes(items: Sequence[NumberedNote]) -> Html:
-    return _macro("notes", items)
-
-
 def table(table: Table) -> Html:
     """Render a table that sorts by any column, with intervals under values and linked notes."""
     columns = table.shown_with_series
     rows = [[_cell(column, row) for column in columns] for row in table.rows]
     long_names = any(len(row[0].text) > _LONG_NAME for row in rows)
-    return _macro("table", table.title, columns, rows, long_names)
+    return Markup(macros.table(table.title, columns, rows, long_names))
 
 
 def _cell(column: Column, row: Row) -> _HtmlCell:
@@ -108,7 +73,7 @@ def figure(chart: Chart) -> Html:
         title = ": ".join(filter(None, (title, chart.panels[0].title.replace("\n", ", "))))
         pictures = [replace(pictures[0], title="")]
     cut = PANELS_UNFOLDED if len(pictures) > PANELS_UNFOLDED + 1 else len(pictures)
-    return _macro("figure", title, shared, pictures[:cut], pictures[cut:], chart.caption)
+    return Markup(macros.figure(title, shared, pictures[:cut], pictures[cut:], chart.caption))
 
 
 def _picture(
@@ -141,21 +106,15 @@ def _as_text(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-@cache
-def templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        finalize=_as_text,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters["outline"] = _outline
-    environment.filters["anchor"] = lambda heading: heading.lower().replace(" ", "-")
-    return environment
-
-
-def _macro(name: str, *arguments: object) -> Html:
-    return Markup(getattr(templates().get_template("blocks.html").module, name)(*arguments))
+templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["outline"] = _outline
+templates.filters["anchor"] = lambda heading: heading.lower().replace(" ", "-")
+macros: Any = templates.get_template("blocks.html").module
+"""Each macro of blocks.html is a function here, which returns Html."""

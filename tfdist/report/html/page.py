@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from tfdist.util.errors import InputError
 from tfdist.util.files import atomic_write
 from tfdist.util.wording import counted
 
-SECTIONS: dict[str, Callable[[Summary], Sequence[Html]]] = {
+SECTIONS: dict[str, Callable[[Summary], Iterable[Html]]] = {
     "Findings": sections.findings_section,
     "Figures": sections.figures_section,
     "Diagnosis": sections.diagnosis_section,
@@ -35,11 +35,11 @@ def render_html(summary: Summary) -> str:
     policy = (
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}"
     )
-    template = templates().get_template("page.html")
-    return template.render(
+    made = {title: list(make(summary)) for title, make in SECTIONS.items()}
+    return templates.get_template("page.html").render(
         title=_title(summary),
         introduction=list(filter(None, (_settings(summary), _counts(summary)))),
-        sections={title: blocks for title, make in SECTIONS.items() if (blocks := make(summary))},
+        sections={title: blocks for title, blocks in made.items() if blocks},
         style=style,
         script=script,
         policy=policy,

@@ -9,7 +9,7 @@ from tfdist.analysis.summary import Summary
 from tfdist.report import numbers, tables
 from tfdist.report.document import Table
 from tfdist.report.html import blocks
-from tfdist.report.html.blocks import Html
+from tfdist.report.html.blocks import Html, macros
 from tfdist.report.html.sections import numbered_notes
 from tfdist.report.spending import spending
 from tfdist.report.tables import Column, number
@@ -37,25 +37,26 @@ _SCALING = [
 ]
 
 
-def results_section(summary: Summary) -> list[Html]:
-    return list(_results(summary)) if summary.points else []
-
-
-def _results(summary: Summary) -> Iterator[Html]:
+def results_section(summary: Summary) -> Iterator[Html]:
+    if not summary.points:
+        return
     points, numbered = summary.points, numbered_notes(summary)
 
     def table(title: str, shown: Sequence[Point], columns: Sequence[Column]) -> Html:
         return blocks.table(Table(title, [_row(point, numbered) for point in shown], columns))
 
     if any(point.repeats > 1 for point in points):
-        yield blocks.paragraph("A range under a value is its 95% interval over repeats.")
+        yield macros.paragraph("A range under a value is its 95% interval over repeats.")
     copies = any((point.augment_copies or 1) > 1 for point in points)
     yield table("Speed", points, [*_SPEED, *[_AUGMENTED] * copies, *_SCALING])
     if timed := [p for p in points if p.train_seconds or p.cost_usd_per_million_images]:
         title = f"Time and cost {summary.pricing.title}" if summary.pricing else "Time"
         yield table(title, timed, _time_columns(summary))
-        if notes := _time_notes(summary):
-            yield blocks.paragraph(" ".join(notes))
+        notes = summary.price_lines
+        if any(point.projected_train_seconds for point in points):
+            notes.append("Equal steps need not be equal work, so compare the projected columns.")
+        if notes:
+            yield macros.paragraph(" ".join(notes))
     if learned := trained(points):
         yield table("Accuracy", learned, _accuracy_columns(summary))
 
@@ -77,13 +78,6 @@ def _time_columns(summary: Summary) -> list[Column]:
         number("price_usd_per_useful_gpu_hour", "Per useful GPU-hour", numbers.dollars),
         number("idle_gpu_share", "Paid for idle GPUs", numbers.percent),
     ]
-
-
-def _time_notes(summary: Summary) -> list[str]:
-    notes = list(summary.price_lines)
-    if any(point.projected_train_seconds for point in summary.points):
-        notes.append("Equal steps need not be equal work, so compare the projected columns.")
-    return notes
 
 
 def _accuracy_columns(summary: Summary) -> list[Column]:

@@ -1,6 +1,6 @@
 """Build the page's sections, from the findings to what it takes to repeat the runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from tfdist.analysis.diagnosis import diagnose
@@ -12,7 +12,7 @@ from tfdist.report.documents import allreduce_document, diagnosis_document
 from tfdist.report.figures.figure_registry import supported_charts
 from tfdist.report.findings import findings
 from tfdist.report.html import blocks
-from tfdist.report.html.blocks import Html, NumberedNote
+from tfdist.report.html.blocks import Html, macros
 from tfdist.report.notes import points_by_note
 from tfdist.report.series_names import places
 from tfdist.report.spending import needs_saying
@@ -26,15 +26,15 @@ ITEMS_UNFOLDED = 8
 Item = TypeVar("Item")
 
 
-def findings_section(summary: Summary) -> list[Html]:
+def findings_section(summary: Summary) -> Iterator[Html]:
     topics = findings(summary)
     if not topics:
-        return []
-    parts = [blocks.statements({t: said[:SENTENCES_PER_TOPIC] for t, said in topics.items()})]
+        return
+    yield macros.statements({topic: said[:SENTENCES_PER_TOPIC] for topic, said in topics.items()})
     rest = {topic: more for topic, said in topics.items() if (more := said[SENTENCES_PER_TOPIC:])}
     if rest:
         label = counted(sum(map(len, rest.values())), "more finding")
-        parts.append(blocks.folded(label, [blocks.statements(rest)]))
+        yield macros.folded(label, [macros.statements(rest)])
     small = list(summary.price_lines)
     if any(point.projected_train_seconds for point in summary.points):
         small.append("Projected values are not measured: they scale up the time of a few steps.")
@@ -43,7 +43,8 @@ def findings_section(summary: Summary) -> list[Html]:
     timed = [point for point in summary.points if point.train_seconds]
     if "Fastest set-up" in topics and len({point.global_batch_size for point in timed}) > 1:
         small.append("Equal epochs at another global batch need not give equal accuracy.")
-    return [*parts, blocks.paragraph(" ".join(small))] if small else parts
+    if small:
+        yield macros.paragraph(" ".join(small))
 
 
 def figures_section(summary: Summary) -> list[Html]:
@@ -56,44 +57,38 @@ def figures_section(summary: Summary) -> list[Html]:
     return [blocks.figure(charts[name]) for name in names]
 
 
-def warnings_section(summary: Summary) -> list[Html]:
+def warnings_section(summary: Summary) -> Iterator[Html]:
     by_note, numbered = points_by_note(summary.points), numbered_notes(summary)
     measured = sum(point.status == "ok" and not point.outside for point in summary.points)
-    parts = []
     for heading, notes in grouped(numbered, _note_heading).items():
-        items = [
-            NumberedNote(numbered[note], note.text, _about(by_note[note], measured))
-            for note in notes
-        ]
-        parts += [blocks.heading(heading), *_first_few(items, lambda some: [blocks.notes(some)])]
-    return parts
+        items = [(numbered[note], note.text, _about(by_note[note], measured)) for note in notes]
+        yield macros.heading(heading)
+        yield from _first_few(items, lambda some: [macros.notes(some)])
 
 
-def repeat_section(summary: Summary) -> list[Html]:
-    parts = []
+def repeat_section(summary: Summary) -> Iterator[Html]:
     if summary.commands:
-        parts.append(blocks.heading("Commands" if summary.commands[1:] else "Command"))
-        parts += _first_few(summary.commands, lambda some: list(map(blocks.command, some)))
+        yield macros.heading("Commands" if summary.commands[1:] else "Command")
+        yield from _first_few(summary.commands, lambda some: list(map(macros.command, some)))
     if summary.spent_usd is not None:
         spent = f"{numbers.dollars(summary.spent_usd)} {summary.pricing.title}"
-        parts.append(blocks.paragraph(f"From launch to exit, all these runs come to {spent}."))
+        yield macros.paragraph(f"From launch to exit, all these runs come to {spent}.")
     if summary.environments:
-        parts.append(blocks.heading("Environments" if summary.environments[1:] else "Environment"))
-        parts += _first_few(summary.environments, lambda some: list(map(_environment, some)))
+        yield macros.heading("Environments" if summary.environments[1:] else "Environment")
+        yield from _first_few(summary.environments, lambda some: list(map(_environment, some)))
     outside = grouped((p for p in summary.points if p.outside), lambda p: p.source or "unnamed")
     if outside:
-        parts.append(blocks.heading("Sources of outside figures"))
+        yield macros.heading("Sources of outside figures")
         counts = {source: len({p.series for p in points}) for source, points in outside.items()}
         sources = [(f"{count:,} series", source) for source, count in counts.items()]
-        parts += _first_few(sources, lambda some: [blocks.facts(some)])
-    return parts
+        yield from _first_few(sources, lambda some: [macros.facts(some)])
 
 
 def _first_few(items: Sequence[Item], show: Callable[[Sequence[Item]], list[Html]]) -> list[Html]:
     if len(items) <= ITEMS_UNFOLDED + 1:
         return show(items)
     rest = items[ITEMS_UNFOLDED:]
-    return [*show(items[:ITEMS_UNFOLDED]), blocks.folded(f"{len(rest):,} more", show(rest))]
+    return [*show(items[:ITEMS_UNFOLDED]), macros.folded(f"{len(rest):,} more", show(rest))]
 
 
 def _about(points: Sequence[Point], measured: int) -> str:
@@ -104,18 +99,16 @@ def _about(points: Sequence[Point], measured: int) -> str:
 
 def _environment(machine: Environment) -> Html:
     versions = {"tfdist": machine.tfdist_version} | machine.versions
-    gpus = f"{machine.gpu_count} on the host" if machine.gpu_count else ""
     memory = f"{machine.memory_bytes / 2**30:,.0f} GiB of memory"
-    return blocks.facts(
-        [
-            ("Device", machine.device_model),
-            ("GPUs", gpus),
-            ("Host", f"{machine.cpu_model}, {counted(machine.cpu_count, 'CPU')}, {memory}"),
-            ("System", machine.platform),
-            ("Software", ", ".join(f"{name} {version}" for name, version in versions.items())),
-            ("Variables", " ".join(f"{name}={text}" for name, text in machine.variables.items())),
-        ]
-    )
+    facts = {
+        "Device": machine.device_model,
+        "GPUs": f"{machine.gpu_count} on the host" if machine.gpu_count else "",
+        "Host": f"{machine.cpu_model}, {counted(machine.cpu_count, 'CPU')}, {memory}",
+        "System": machine.platform,
+        "Software": ", ".join(f"{name} {version}" for name, version in versions.items()),
+        "Variables": " ".join(f"{name}={text}" for name, text in machine.variables.items()),
+    }
+    return Html(macros.facts(facts.items()))
 
 
 NOTE_HEADINGS = {
@@ -142,26 +135,17 @@ def numbered_notes(summary: Summary) -> dict[Note, int]:
     return {note: number for number, note in enumerate(notes, start=1)}
 
 
-def diagnosis_section(summary: Summary) -> list[Html]:
-    diagnoses = diagnose(summary.points)
-    if not diagnoses:
-        return []
-    by_series = grouped(diagnoses, lambda found: found.point.series)
-    rows = list(map(diagnosis_document.flat_row, diagnoses))
-    return [
-        blocks.statements(
-            {name: [one.finding for one in ones] for name, ones in by_series.items()}
-        ),
-        blocks.table(Table("Shares of a step", rows, diagnosis_document.SHARE_COLUMNS)),
-        *map(blocks.paragraph, diagnosis_document.note_lines(diagnoses)),
-    ]
+def diagnosis_section(summary: Summary) -> Iterator[Html]:
+    if diagnoses := diagnose(summary.points):
+        by_series = grouped(diagnoses, lambda found: found.point.series).items()
+        yield macros.statements({name: [one.finding for one in ones] for name, ones in by_series})
+        rows = list(map(diagnosis_document.flat_row, diagnoses))
+        yield blocks.table(Table("Shares of a step", rows, diagnosis_document.SHARE_COLUMNS))
+        yield from map(macros.paragraph, diagnosis_document.note_lines(diagnoses))
 
 
-def allreduce_section(summary: Summary) -> list[Html]:
-    if not summary.benchmarks:
-        return []
-    rows = list(map(allreduce_document.fit_row, summary.benchmarks))
-    return [
-        blocks.table(Table("Fitted latency and bandwidth", rows, allreduce_document.FIT_COLUMNS)),
-        *map(blocks.paragraph, allreduce_document.note_lines(summary.benchmarks)),
-    ]
+def allreduce_section(summary: Summary) -> Iterator[Html]:
+    if rows := list(map(allreduce_document.fit_row, summary.benchmarks)):
+        title = "Fitted latency and bandwidth"
+        yield blocks.table(Table(title, rows, allreduce_document.FIT_COLUMNS))
+        yield from map(macros.paragraph, allreduce_document.note_lines(summary.benchmarks))
