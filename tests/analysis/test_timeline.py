@@ -9,7 +9,7 @@ import pytest
 
 from tfdist.analysis import timeline, timeline_events
 from tfdist.analysis.timeline import summarise_timeline
-from tfdist.report.documents.timeline_document import timeline_document
+from tfdist.report.documents.diagnosis_document import timeline_document
 from tfdist.report.export import export
 from tfdist.util.errors import InputError
 

@@ -56,39 +56,8 @@ class Diagnosis:
         return f"{text}; try {_advice(part, point, self.breakdown)}."
 
     @property
-    def notes(self) -> Iterator[str]:
-        point, breakdown = self.point, self.breakdown
-        if breakdown.unexplained >= NOTABLE_SHARE:
-            yield (
-                "The timed steps were slower than the controls explain. The warm-up may have been "
-                "too short (--warmup-steps), a disk's cache cold, or the machine busy."
-            )
-        elif breakdown.unexplained <= -NOTABLE_SHARE:
-            yield (
-                "The controls were slower than the timed steps. The machine's speed changed, or "
-                "the run was so short that input read ahead fed it (--steps)."
-            )
-        compute = breakdown.worker_compute
-        if (
-            breakdown.bottleneck == "communication"
-            and max(compute) >= FAR_SLOWER * min(compute) > 0
-        ):
-            yield (
-                f"Worker {breakdown.slowest_worker} computes for "
-                f"{max(compute) / min(compute):.1f} times as long as the fastest. A slow worker "
-                "also slows its part of the all-reduce, so look at it before the network."
-            )
-        is_baseline = point.devices == 1 or (
-            point.speedup and point.devices == point.baseline_devices
-        )
-        if point.shared_cores:
-            yield "The devices shared cores, so compute includes their waiting for one another."
-        elif point.mode == "strong" and self.small_batch_seconds is None and not is_baseline:
-            yield (
-                "To see the loss from the smaller batch, diagnose fewer --devices at the same "
-                "global batch and --threads."
-            )
-        yield from (note.text for note in point.notes if note.kind in ("noisy", "warning"))
+    def notes(self) -> list[str]:
+        return list(_notes(self))
 
     def row(self) -> dict[str, Any]:
         """Return the JSON output for this point. None of its keys may be renamed."""
@@ -106,7 +75,7 @@ class Diagnosis:
             "control_seconds": parts.controls,
             "worker_compute_seconds": parts.worker_compute,
             "finding": self.finding,
-            "notes": list(self.notes),
+            "notes": self.notes,
         }
 
 
@@ -134,6 +103,41 @@ def _small_batch_seconds(point: Point, baseline: Point) -> float | None:
 
 def _share(share: float) -> str:
     return "nearly all" if share > 0.97 else f"{share:.0%}"
+
+
+def _notes(diagnosis: Diagnosis) -> Iterator[str]:
+    point, breakdown = diagnosis.point, diagnosis.breakdown
+    if breakdown.unexplained >= NOTABLE_SHARE:
+        yield (
+            "The timed steps were slower than the controls explain. The warm-up may have been too "
+            "short (--warmup-steps), a disk's cache cold, or the machine busy."
+        )
+    elif breakdown.unexplained <= -NOTABLE_SHARE:
+        yield (
+            "The controls were slower than the timed steps. The machine's speed changed, or the "
+            "run was so short that input read ahead fed it (--steps)."
+        )
+    compute = breakdown.worker_compute
+    if breakdown.bottleneck == "communication" and max(compute) >= FAR_SLOWER * min(compute) > 0:
+        yield (
+            f"Worker {breakdown.slowest_worker} computes for "
+            f"{max(compute) / min(compute):.1f} times as long as the fastest. A slow worker also "
+            "slows its part of the all-reduce, so look at it before the network."
+        )
+    if point.shared_cores:
+        yield "The devices shared cores, so compute includes their waiting for one another."
+    elif (
+        point.mode == "strong" and diagnosis.small_batch_seconds is None and not _is_baseline(point)
+    ):
+        yield (
+            "To see the loss from the smaller batch, diagnose fewer --devices at the same global "
+            "batch and --threads."
+        )
+    yield from (note.text for note in point.notes if note.kind in ("noisy", "warning"))
+
+
+def _is_baseline(point: Point) -> bool:
+    return point.devices == 1 or bool(point.speedup and point.devices == point.baseline_devices)
 
 
 def _advice(part: str, point: Point, breakdown: Breakdown) -> str:

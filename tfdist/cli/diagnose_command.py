@@ -20,7 +20,7 @@ def diagnose(paths: tuple[Path, ...], figure: Path | None, output_format: str) -
     as a Horovod timeline, which may be your own program's, and may be cut short or gzipped.
     """
     from tfdist.analysis.timeline import summarise_timeline
-    from tfdist.report.documents.timeline_document import timeline_document
+    from tfdist.report.documents.diagnosis_document import timeline_document
     from tfdist.results.reading import RECORD_NAME
 
     for path in paths:

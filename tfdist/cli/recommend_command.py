@@ -50,7 +50,6 @@ def recommend(
     length = TrainingLength(
         epochs=options["epochs"], target_accuracy=target, examples=options["dataset_size"]
     )
-    analysis.check_length(length)
     seconds = None if deadline is None else parse_duration(deadline, "--deadline")
     goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)

@@ -79,8 +79,6 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Outlook:
-    """An Outlook holds all that `predict` found."""
-
     predictions: list[Prediction]
     refusals: list[Refusal]
     evidence: list[Evidence]

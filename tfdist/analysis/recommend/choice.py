@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from tfdist.analysis.allreduce import Link
-from tfdist.analysis.cost import MAX_PROJECT_EPOCHS
 from tfdist.analysis.equal_work import epoch_key, model_name
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
@@ -79,22 +78,6 @@ class Recommendation:
         return front
 
 
-def check_length(length: TrainingLength) -> None:
-    if (length.epochs is None) == (length.target_accuracy is None):
-        raise InputError(
-            "the training needs one length.", "Give either --epochs N or --target-accuracy X."
-        )
-    if length.epochs is not None and not 1 <= length.epochs <= MAX_PROJECT_EPOCHS:
-        raise InputError(
-            f"--epochs cannot be {length.epochs}.", f"Give 1 to {MAX_PROJECT_EPOCHS:,}."
-        )
-    if length.target_accuracy and length.examples:
-        raise InputError(
-            "epochs to a target accuracy hold only for the dataset that was trained on.",
-            "Leave out --dataset-size, or give --epochs.",
-        )
-
-
 def recommend(
     points: Sequence[Point],
     length: TrainingLength,
@@ -109,7 +92,6 @@ def recommend(
 
     `devices` are the sizes to predict besides those measured. By default they are nearby ones.
     """
-    check_length(length)
     check_request(devices or (), links, ())
     ran = [point for point in points if point.images_per_second]
     check_offers(offers, ran)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from tfdist.analysis.cost import MAX_PROJECT_EPOCHS
 from tfdist.analysis.equal_work import LEARNING_OPTIONS
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence
@@ -19,6 +20,7 @@ from tfdist.analysis.recommend.accuracy_evidence import (
 from tfdist.analysis.recommend.price_matching import Offer
 from tfdist.analysis.statistics import Estimate
 from tfdist.spec.run_spec import flag
+from tfdist.util.errors import InputError
 
 Basis = Literal["measured", "projected", "predicted"]
 """A set-up is measured if this very training was run.
@@ -47,6 +49,21 @@ class TrainingLength:
     target_accuracy: float | None = None
     examples: int | None = None
     """This is the size of an epoch, if it replaces the one that the runs recorded."""
+
+    def __post_init__(self) -> None:
+        if (self.epochs is None) == (self.target_accuracy is None):
+            raise InputError(
+                "the training needs one length.", "Give either --epochs N or --target-accuracy X."
+            )
+        if self.epochs is not None and not 1 <= self.epochs <= MAX_PROJECT_EPOCHS:
+            raise InputError(
+                f"--epochs cannot be {self.epochs}.", f"Give 1 to {MAX_PROJECT_EPOCHS:,}."
+            )
+        if self.target_accuracy and self.examples:
+            raise InputError(
+                "epochs to a target accuracy hold only for the dataset that was trained on.",
+                "Leave out --dataset-size, or give --epochs.",
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

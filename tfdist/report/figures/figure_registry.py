@@ -11,7 +11,6 @@ from tfdist.report.figures import (
     allreduce_figures,
     diagnosis_figures,
     methods,
-    resource_figures,
     scaling_figures,
 )
 from tfdist.report.figures.canvas import chart_figure, write_image
@@ -33,7 +32,7 @@ FIGURES: dict[str, Callable[[Summary], Chart]] = {
     "cost-to-target": scaling_figures.cost_to_target_chart,
     "step-breakdown": diagnosis_figures.step_breakdown_chart,
     "collectives": allreduce_figures.collectives_chart,
-    "resources": resource_figures.resources_chart,
+    "resources": diagnosis_figures.resources_chart,
 }
 """An entry here puts a figure in the files, the HTML page and the Python API."""
 FORMATS = ("png", "svg", "pdf")

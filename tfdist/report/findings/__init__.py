@@ -3,13 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from tfdist.analysis.summary import Summary
-from tfdist.report.findings import (
-    accuracy_findings,
-    coverage,
-    scaling_findings,
-    setup_findings,
-    strategy_findings,
-)
+from tfdist.report.findings import coverage, scaling_findings, setup_findings, strategy_findings
 
 TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
     "Fastest strategy": strategy_findings.fastest_strategy,
@@ -17,8 +11,8 @@ TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
     "Throughput": coverage.lone_throughput,
     "Fastest set-up": setup_findings.fastest,
     "Cheapest set-up": setup_findings.cheapest,
-    "Accuracy": accuracy_findings.best,
-    "Target accuracy": accuracy_findings.to_target,
+    "Accuracy": setup_findings.best_accuracy,
+    "Target accuracy": setup_findings.to_target,
     "Outside tables": scaling_findings.outside,
     "Not measured": coverage.not_measured,
     "Reliability": coverage.reliability,
