@@ -48,7 +48,7 @@ def in_workers(function, strategy, devices, **options):
 
 def _main(function, scratch):
     with lean_imports():
-        from tfdist.training.startup import start_tensorflow
+        from tfdist.distribute.factory import start_tensorflow
 
     folder = Path(scratch)
     job = Job.model_validate_json((folder / "job.json").read_bytes())

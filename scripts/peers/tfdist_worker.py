@@ -32,7 +32,7 @@ def main() -> None:
         member = detect_member(os.environ, jobs[0].topology)
         take_core(flags.core + (member.local_rank if member else 0))
 
-    from tfdist.training.startup import start_tensorflow
+    from tfdist.distribute.factory import start_tensorflow
     from tfdist.training.trainer import Trainer
     from tfdist.worker.pausing import Checkpoints
     from tfdist.worker.timing import TimedSteps

@@ -5,8 +5,8 @@ manifest per source points at that folder. It is written last, so a crash leaves
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from tfdist.data.pixel_statistics import channel_statistics
 from tfdist.spec.datasets import DatasetInfo
 from tfdist.spec.prepared_data import SPLITS, Examples, PreparedData, Split, array_paths
-from tfdist.util.cache import cache_dir
+from tfdist.util.cache import cache_dir, locked_cache
 from tfdist.util.errors import InputError
 from tfdist.util.files import atomic_write
 
@@ -35,6 +35,10 @@ class ArrayManifest(BaseModel):
 
 def dataset_folder(info: DatasetInfo) -> Path:
     return cache_dir() / "data" / info.name.replace(":", "-").replace("/", "-")
+
+
+def locked(info: DatasetInfo, say: Callable[[str], None]) -> AbstractContextManager[None]:
+    return locked_cache(dataset_folder(info) / "lock", f"preparing {info.name}", say)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Define feeds, which turn a batch of example indices into model input on a device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -28,6 +29,7 @@ class Feed(ABC):
     def __init__(self, spec: RunSpec, summary: DataSummary) -> None:
         self.spec = spec
         self.summary = summary
+        self._used_splits = SPLITS if spec.epochs else SPLITS[:1]  # Only epochs are validated.
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -78,6 +80,11 @@ class Feed(ABC):
     def _augments_on_device(self) -> bool:
         return bool(self.spec.cutout) or self.spec.augment == "resized-crop"
 
+    def _on_host(self, load: Callable[[Split], Iterable[Any]]) -> dict[Split, list[tf.Tensor]]:
+        # Eager tensors are captured by reference, where arrays would be copied into the graph.
+        with tf.device("/device:CPU:0"):
+            return {split: list(map(tf.constant, load(split))) for split in self._used_splits}
+
     def _copied(self, values: tf.Tensor, draws: tf.Tensor | None) -> tf.Tensor:
         """Repeat the rows of `values`, so that there is one for each row of `draws`."""
         copies = self.spec.augment_copies
@@ -126,12 +133,7 @@ class ArrayFeed(ByteFeed):
 
     def __init__(self, spec: RunSpec, summary: DataSummary, prepared: PreparedData) -> None:
         super().__init__(spec, summary, prepared)
-        splits = SPLITS if spec.epochs else SPLITS[:1]
-        # Eager tensors are captured by reference, where arrays would be copied into the graph.
-        with tf.device("/device:CPU:0"):
-            self._splits = {
-                split: [tf.constant(array) for array in prepared.load(split)] for split in splits
-            }
+        self._splits = self._on_host(prepared.load)
 
     def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
         indices = self._copied(indices, draws)

@@ -110,24 +110,17 @@ class Indexer:
                         self.faults.append(fault)
                     continue
                 if item.path != last_path:
-                    last_path, path_place = (
-                        item.path,
-                        (paths.tell(), paths.write(os.fsencode(item.path))),
-                    )
+                    last_path = item.path
+                    path_place = (paths.tell(), paths.write(os.fsencode(item.path)))
                 place = (*path_place, item.offset)
                 if image.converted:
                     place = (0, 0, converted.tell())
                     converted.write(image.converted)
                 label = self._labels.setdefault(item.label, len(self._labels))
-                hold_out_key = int.from_bytes(
-                    hashlib.sha256(HOLD_OUT_SEED + image.digest).digest()[:8]
-                )
+                hold_out_key = hashlib.sha256(HOLD_OUT_SEED + image.digest).digest()[:8]
                 row = (*place, image.length, image.size, label)
-                rows.write(
-                    np.array(
-                        (row, item.split == "test", image.digest, hold_out_key), _SCANNED
-                    ).tobytes()
-                )
+                scanned = (row, item.split == "test", image.digest, int.from_bytes(hold_out_key))
+                rows.write(np.array(scanned, _SCANNED).tobytes())
                 self._count(item, image)
 
     def _checked(self) -> Iterator[tuple[Item, Checked | str]]:

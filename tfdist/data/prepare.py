@@ -2,39 +2,25 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
 
 from pydantic import BaseModel
 
 from tfdist.data import dataset_cache
 from tfdist.data.sources import tfds_source
-from tfdist.data.sources.originals import find_originals, reader_for
+from tfdist.data.sources.originals import Source, find_originals, reader_for
 from tfdist.data.streamed import find_streamed, prepare_streamed
 from tfdist.spec import entry_points
 from tfdist.spec.code_names import is_function
 from tfdist.spec.datasets import DatasetInfo, dataset_info
-from tfdist.spec.prepared_data import Examples, PreparedData, Split
+from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.user_facts import CodeFiles
 from tfdist.usercode.locate import locate
-from tfdist.util.cache import locked_cache
 from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
 from tfdist.util.subprocess_call import call_in_subprocess
 
 # This is the cache entry without --data-dir. Others take their source's name.
 DEFAULT_SLOT = "default"
-
-
-class Source(Protocol):
-    """A Source is a dataset on disk that has been found and not yet read into arrays."""
-
-    @property
-    def location(self) -> Path: ...
-    @property
-    def files(self) -> tuple[Path, ...]: ...
-    @property
-    def origin(self) -> str: ...
-    def read(self) -> dict[Split, Examples]: ...
 
 
 class DatasetCall(BaseModel):
@@ -95,9 +81,15 @@ def _prepare_arrays(
     # Looking before locking lets a read-only cache serve what it already has.
     if data := _cached(info, data_dir, _find_source(info, data_dir, download)):
         return data
-    with locked_cache(dataset_cache.dataset_folder(info) / "lock", f"preparing {info.name}", say):
+    with dataset_cache.locked(info, say):
         source = _find_source(info, data_dir, download)
-        return _cached(info, data_dir, source) or _prepare(info, data_dir, source, say)
+        if data := _cached(info, data_dir, source):
+            return data
+        source = source or tfds_source.download(info, data_dir or tfds_source.download_dir(), say)
+        say(f"Preparing {info.name} from {source.origin}")
+        # The files are stamped before they are read, so that a change meanwhile is noticed.
+        slot, stamps = _slot(data_dir, source), dataset_cache.stamp(source.files)
+        return dataset_cache.store(info, slot, stamps, source.origin, source.read())
 
 
 def _find_source(info: DatasetInfo, data_dir: Path | None, download: bool) -> Source | None:
@@ -130,17 +122,6 @@ def _cached(info: DatasetInfo, data_dir: Path | None, source: Source | None) -> 
         )
     # Clearing out the TFDS folder is no reason to download the published set again.
     return None if data_dir else dataset_cache.look_up(info, DEFAULT_SLOT, None)
-
-
-def _prepare(
-    info: DatasetInfo, data_dir: Path | None, source: Source | None, say: Callable[[str], None]
-) -> PreparedData:
-    if source is None:
-        source = tfds_source.download(info, data_dir or tfds_source.download_dir(), say)
-    say(f"Preparing {info.name} from {source.origin}")
-    # The files are stamped before they are read, so that a change meanwhile is noticed.
-    stamps = dataset_cache.stamp(source.files)
-    return dataset_cache.store(info, _slot(data_dir, source), stamps, source.origin, source.read())
 
 
 def _slot(data_dir: Path | None, source: Source) -> str:

@@ -19,7 +19,7 @@ from tfdist.data.listing import Listing
 from tfdist.data.sources import tfds_source
 from tfdist.spec.datasets import DatasetInfo
 from tfdist.spec.prepared_data import PreparedData
-from tfdist.util.cache import locked_cache
+from tfdist.util.digests import file_digest
 from tfdist.util.errors import InputError
 from tfdist.util.files import atomic_write
 from tfdist.util.wording import counted
@@ -46,17 +46,16 @@ class IndexManifest(BaseModel):
 def prepare_streamed(
     info: DatasetInfo, data_dir: Path | None, say: Say, download: bool
 ) -> PreparedData:
-    lock = dataset_cache.dataset_folder(info) / "lock"
     listing = _find(info, data_dir, download)
     if listing is None:
-        with locked_cache(lock, f"preparing {info.name}", say):
+        with dataset_cache.locked(info, say):
             if not _find(info, data_dir, download):
                 tfds_source.download(info, data_dir or tfds_source.download_dir(), say)
         return prepare_streamed(info, data_dir or tfds_source.download_dir(), say, False)
     folder = _index_folder(info, listing)
     manifest = _look_up(folder)
     if manifest is None:
-        with locked_cache(lock, f"preparing {info.name}", say):
+        with dataset_cache.locked(info, say):
             manifest = _look_up(folder) or _write_index(info, listing, folder, say)
     for note in manifest.notes:
         say(f"Note: {note}")
@@ -102,7 +101,7 @@ def _look_up(folder: Path) -> IndexManifest | None:
         for name, (size, time, digest) in manifest.files.items():
             status = (folder / name).stat()
             touched = (status.st_size, status.st_mtime_ns) != (size, time)
-            if touched and _hash(folder / name) != digest:
+            if touched and file_digest(folder / name) != digest:
                 return None
     except (OSError, ValueError):
         return None
@@ -125,7 +124,7 @@ def _write_index(info: DatasetInfo, listing: Listing, folder: Path, say: Say) ->
             notes=[printable_name(note) for note in dict.fromkeys(listing.notes)],
             faults=indexer.faults,
             files={
-                path.name: (path.stat().st_size, path.stat().st_mtime_ns, _hash(path))
+                path.name: (path.stat().st_size, path.stat().st_mtime_ns, file_digest(path))
                 for path in partial.iterdir()
             },
         )
@@ -136,8 +135,3 @@ def _write_index(info: DatasetInfo, listing: Listing, folder: Path, say: Say) ->
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     return manifest
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -44,11 +44,9 @@ class SyntheticFeed(Feed):
     def __init__(self, spec: RunSpec, summary: DataSummary) -> None:
         super().__init__(spec, summary)
         fits = max(2, POOL_BYTES // (4 * math.prod(summary.shape)))
-        sizes: dict[Split, int] = {"train": summary.train_size}
-        if spec.epochs:
-            sizes["test"] = summary.test_size
         self._pools = {}
-        for split, size in sizes.items():
+        for split in self._used_splits:
+            size = summary.train_size if split == "train" else summary.test_size
             arrays = generate(summary.shape, summary.classes, min(size, fits, POOL_EXAMPLES), split)
             self._pools[split] = [tf.Variable(array, trainable=False) for array in arrays]
 

@@ -1,6 +1,6 @@
 """Feed arrays in any structure: the user's, or ones generated to fit the user's model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tfdist.data.augment import crop_and_flip
 from tfdist.data.feed import Feed, Payload
 from tfdist.data.synthetic import POOL_BYTES, POOL_EXAMPLES
-from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
+from tfdist.spec.prepared_data import DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.user_facts import Example, Field
 
@@ -50,11 +50,7 @@ class UserFeed(Feed):
         super().__init__(spec, summary)
         self._prepared = prepared
         self._example = example
-        with tf.device("/device:CPU:0"):
-            self._splits = {
-                split: [tf.constant(array) for array in prepared.load_user_arrays(split)]
-                for split in (SPLITS if spec.epochs else SPLITS[:1])
-            }
+        self._splits = self._on_host(prepared.load_user_arrays)
 
     def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
         indices = self._copied(indices, draws)
@@ -85,12 +81,12 @@ class GeneratedFeed(Feed):
         self._example = example
         each = sum(array.nbytes for array in generate_like(example, 1, "train"))
         self._size = min(POOL_EXAMPLES, max(2, POOL_BYTES // each))
-        self._pools: Mapping[Split, list[tf.Variable]] = {
+        self._pools = {
             split: [
                 tf.Variable(array, trainable=False)
                 for array in generate_like(example, self._size, split)
             ]
-            for split in (SPLITS if spec.epochs else SPLITS[:1])
+            for split in self._used_splits
         }
 
     def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:

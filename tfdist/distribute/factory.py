@@ -1,11 +1,13 @@
-"""Build a strategy by name, on this worker's share of the machine's devices."""
+"""Set TensorFlow up, and build a strategy on this worker's share of the machine's devices."""
 
 from pkgutil import resolve_name
 
 import tensorflow as tf
 
 from tfdist.distribute.strategy import Strategy, StrategySetup
+from tfdist.spec.job import Job
 from tfdist.spec.layout import DeviceType
+from tfdist.spec.loops.builtin_loop import can_overlap
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import STRATEGIES
 from tfdist.util.errors import InfeasibleError
@@ -21,7 +23,7 @@ def create_strategy(
     overlap: bool = False,
     supervised: bool = False,
 ) -> Strategy:
-    """Call this once per process, before any other use of TensorFlow, which fixes its devices."""
+    """Build a strategy, once per process and before any use of TensorFlow fixes its devices."""
     info = STRATEGIES[name]
     devices = _claim_devices(device_type, local_replicas, first_gpu)
     setup = StrategySetup(
@@ -34,14 +36,14 @@ def create_strategy(
 def _claim_devices(device_type: DeviceType, count: int, first_gpu: int) -> tuple[str, ...]:
     if device_type == "gpu":
         gpus = tf.config.list_physical_devices("GPU")
-        own = gpus[first_gpu : first_gpu + count]
-        if len(own) < count:
+        claimed = gpus[first_gpu : first_gpu + count]
+        if len(claimed) < count:
             raise InfeasibleError(
                 f"this worker needs {first_gpu + count} GPUs, and TensorFlow sees {len(gpus)}.",
                 "Check CUDA_VISIBLE_DEVICES, or use fewer --devices.",
             )
-        tf.config.set_visible_devices(own, "GPU")
-        for gpu in own:
+        tf.config.set_visible_devices(claimed, "GPU")
+        for gpu in claimed:
             tf.config.experimental.set_memory_growth(gpu, True)
     else:
         tf.config.set_visible_devices([], "GPU")
@@ -50,3 +52,23 @@ def _claim_devices(device_type: DeviceType, count: int, first_gpu: int) -> tuple
             virtual = [tf.config.LogicalDeviceConfiguration() for _ in range(count)]
             tf.config.set_logical_device_configuration(cpu, virtual)
     return tuple(f"/device:{device_type.upper()}:{index}" for index in range(count))
+
+
+def start_tensorflow(job: Job, first_gpu: int = 0) -> Strategy:
+    """Set this process's threads and devices, and wait for the other workers."""
+    tf.config.threading.set_intra_op_parallelism_threads(job.layout.threads)
+    tf.config.threading.set_inter_op_parallelism_threads(job.inter_op_threads)
+    if job.spec.deterministic:
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        tf.config.experimental.enable_op_determinism()
+    strategy = create_strategy(
+        job.strategy,
+        job.spec,
+        device_type=job.layout.device_type,
+        local_replicas=job.local_replicas,
+        first_gpu=first_gpu,
+        overlap=can_overlap(job),
+        supervised=True,
+    )
+    strategy.barrier()
+    return strategy

@@ -1,6 +1,8 @@
 """Train through Horovod, with one process per replica."""
 
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -11,10 +13,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfdist.distribute.horovod_rendezvous import join_rendezvous
+from tfdist.distribute.horovod_internals import rendezvous_server_factory
 from tfdist.distribute.spinning_thread import idle_spinning_thread, thread_ids
 from tfdist.distribute.strategy import HOST, PerReplica, Strategy, StrategySetup
 from tfdist.results.record import Collective
+from tfdist.spec.families.horovod_topology import SERVE_RENDEZVOUS
+from tfdist.util.network import LOOPBACK, reach
 
 _FUSION_THRESHOLD = "HOROVOD_FUSION_THRESHOLD"
 _CYCLE_TIME = "HOROVOD_CYCLE_TIME"
@@ -137,3 +141,20 @@ class Horovod(Strategy):
                 name=f"gradient_{index}_{'x'.join(map(str, gradient.shape))}",
             )
             return compression.decompress(total, original_dtype)
+
+
+def join_rendezvous() -> None:
+    """Serve the Gloo rendezvous from rank 0 where no horovodrun does, and wait until it is up."""
+    if not os.environ.pop(SERVE_RENDEZVOUS, None):  # Horovod starts once in a process.
+        return
+    # Every rank checks Horovod, so that none waits for a rank 0 that has failed.
+    bind = rendezvous_server_factory()
+    host = os.environ["HOROVOD_GLOO_RENDEZVOUS_ADDR"]
+    port = int(os.environ["HOROVOD_GLOO_RENDEZVOUS_PORT"])
+    if os.environ["HOROVOD_RANK"] == "0":
+        server = bind((host if host == LOOPBACK.address else "", port))
+        threading.Thread(target=server.serve_forever, args=(60,), daemon=True).start()
+        return
+    # Horovod itself would give up on the rendezvous within seconds.
+    while reach([(host, port)])[0]:  # The supervisor ends this wait at --startup-timeout.
+        time.sleep(0.1)

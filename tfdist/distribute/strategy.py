@@ -21,7 +21,7 @@ PerReplica = Any
 
 @dataclass(frozen=True, kw_only=True)
 class StrategySetup:
-    """A strategy is built from this."""
+    """A StrategySetup holds what a strategy is built from."""
 
     variant: str
     spec: RunSpec

@@ -1,6 +1,7 @@
 """Count what each layer of a real Keras model holds and does."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -10,6 +11,16 @@ from keras import layers
 from tfdist.models.build import build_model
 from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.spec.models import BLOCKS
+
+_RECURRENT = (layers.SimpleRNN, layers.LSTM, layers.GRU)
+_TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
+_DIRECT = (
+    *(layers.Dense, layers.Conv1D, layers.Conv2D, layers.Conv3D),
+    *(layers.DepthwiseConv1D, layers.DepthwiseConv2D),
+    *(layers.SeparableConv1D, layers.SeparableConv2D),
+)
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -57,23 +68,49 @@ def layer_facts(model: keras.Model) -> list[LayerFacts]:
             max(axis, key=lambda one: one.field).through(*window)
             for axis, window in zip(zip(*branches, strict=True), _windows(layer), strict=True)
         ]
-        shape = layer.output.shape[1:]
-        kernel = getattr(layer, "kernel", None)
-        facts.append(
-            LayerFacts(
-                name=layer.name,
-                type=type(layer).__name__,
-                output_shape=shape,
-                activations=0 if isinstance(layer, layers.Flatten) else math.prod(shape),
-                parameters=_count(layer.weights),
-                trainable_parameters=_count(layer.trainable_weights),
-                parameters_without_biases=_count([w for w in layer.weights if w.name != "bias"]),
-                # Each weight of a kernel is used once at every position of the output.
-                macs=0 if kernel is None else _count([kernel]) * math.prod(shape[:-1]),
-                receptive_field=max(one.field for one in reach),
-            )
-        )
+        inputs = [(1, *tensor.shape[1:]) for tensor in keras.tree.flatten(layer.input)]
+        outputs, field = [(1, *layer.output.shape[1:])], max(one.field for one in reach)
+        facts.append(count_call(layer, layer.weights, inputs, outputs, receptive_field=field))
     return facts
+
+
+def count_call(
+    layer: layers.Layer,
+    weights: Sequence[keras.Variable],
+    inputs: Sequence[Shape],
+    outputs: Sequence[Shape],
+    receptive_field: int | None = None,
+) -> LayerFacts:
+    """Count one call of a layer. The shapes are those of a batch of one example."""
+    return LayerFacts(
+        name=layer.name,
+        type=type(layer).__name__,
+        output_shape=outputs[0][1:] if outputs else (),
+        activations=0 if isinstance(layer, layers.Flatten) else sum(map(math.prod, outputs)),
+        parameters=_count(weights),
+        trainable_parameters=_count(weight for weight in weights if weight.trainable),
+        parameters_without_biases=_count(weight for weight in weights if weight.name != "bias"),
+        macs=_macs(layer, inputs[0], outputs[0]) if inputs and outputs else 0,
+        receptive_field=receptive_field,
+    )
+
+
+def _macs(layer: layers.Layer, taken: Shape, given: Shape) -> int:
+    """Count multiply-adds: the weights of the layer's kernels, times the positions of their use."""
+    layer = layer.layer if isinstance(layer, layers.TimeDistributed) else layer
+    channels = 1 if getattr(layer, "data_format", None) == "channels_first" else -1
+    if isinstance(layer, _DIRECT):
+        positions = math.prod(given) // given[channels]
+    elif isinstance(layer, _TRANSPOSED + _RECURRENT):
+        positions = math.prod(taken) // taken[channels]
+    elif isinstance(layer, layers.EinsumDense):
+        kernel_axes, _, output_axes = layer.equation.partition(",")[2].partition("->")
+        sides = zip(kernel_axes, layer.kernel.shape, strict=True)
+        units = math.prod(side for axis, side in sides if axis in output_axes)
+        positions = math.prod(given) // units
+    else:
+        return 0
+    return positions * _count(weight for weight in layer.weights if weight.name.endswith("kernel"))
 
 
 def answer(request: str) -> str:
@@ -85,7 +122,7 @@ def _only_casts(layer: layers.Layer) -> bool:
     return isinstance(layer, layers.Activation) and layer.name == "logits"
 
 
-def _count(weights: list[keras.Variable]) -> int:
+def _count(weights: Iterable[keras.Variable]) -> int:
     return sum(math.prod(weight.shape) for weight in weights)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfdist.results.table_numbers import is_given, read_numbers
 from tfdist.results.tabular import CsvTable, Headings, TableRow, normalise_name, quoted, read_table
+from tfdist.util.wording import joined
 
 MAX_COUNT = 10**9
 RATES = (1e-6, 1e12)
@@ -114,7 +115,7 @@ def _named_by_title(
         if seen.setdefault(replace(row, number=0, images_per_second=0, unread=()), title) != title:
             warn(f"{row.path}, row {row.number} is in another table, so titles name the series.")
             return [
-                replace(row, series=", ".join(filter(None, (title, row.series))) or None)
+                replace(row, series=joined(title, row.series) or None)
                 for row, title in zip(rows, titles, strict=True)
             ]
     return rows

@@ -9,6 +9,7 @@ from pathlib import Path
 from tfdist.util.csv_file import INVISIBLE, CsvFile, CsvRow
 from tfdist.util.errors import InputError
 from tfdist.util.text_files import MIB
+from tfdist.util.wording import listed
 
 MAX_TABLE_BYTES = 16 * MIB
 MAX_TABLE_ROWS = 20_000
@@ -109,17 +110,13 @@ def _find_header(file: CsvFile, headings: Headings, required: Sequence[str]) -> 
     if not near_misses:
         # This raises if the first row is there but unreadable.
         next(file.rows(DELIMITERS[0]), None)
-        raise InputError(f"{file.path} is empty.", f"It needs the columns {_listed(required)}.")
+        raise InputError(f"{file.path} is empty.", f"It needs the columns {listed(required)}.")
     missing, cells, number = min(near_misses, key=lambda miss: (len(miss[0]), -len(miss[1])))
     seen = ", ".join(map(quoted, cells[:12])) + (", ..." if len(cells) > 12 else "")
     raise InputError(
         f"{file.path} has no column for {' or '.join(missing)}. Row {number} has {seen}.",
-        f"Give the columns the headings {_listed(required)}.",
+        f"Give the columns the headings {listed(required)}.",
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def _columns(path: Path, number: int, header: list[str], headings: Headings) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """A Job is a run with every choice made."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from tfdist.spec.families.topology import Topology
 from tfdist.spec.layout import Layout
@@ -15,10 +15,8 @@ from tfdist.util.digests import digest
 USER_MODEL_RATE = 0.01  # This is Keras's default for SGD.
 
 
-class Tuning(BaseModel):
+class Tuning(BaseModel, frozen=True):
     """A Tuning holds the choices that a loop made for a job."""
-
-    model_config = ConfigDict(frozen=True)
 
     settings: dict[str, bool | str] = {}
     """Only the loop knows what these mean. They go into the record as they are."""
@@ -26,10 +24,8 @@ class Tuning(BaseModel):
     """These variables must be set before a worker starts."""
 
 
-class Job(BaseModel):
+class Job(BaseModel, frozen=True):
     """A Job is one feasible run, as planning hands it to the workers."""
-
-    model_config = ConfigDict(frozen=True)
 
     spec: RunSpec
     repeat: int

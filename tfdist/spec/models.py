@@ -18,25 +18,12 @@ class ModelInfo:
 
     name: str
     builder: str
-    min_size: int
-    input_shape: tuple[int, int, int]
-    classes: int
-    learning_rate: float
+    min_size: int = 4
+    input_shape: tuple[int, int, int] = (224, 224, 3)
+    classes: int = 1000
+    learning_rate: float = 0.01
     max_pools: bool = True
     residual: bool = False
-
-
-def _cifar_resnet(name: str, learning_rate: float = 0.1) -> ModelInfo:
-    return ModelInfo(
-        name,
-        f"tfdist.models.cifar_resnet:{name}",
-        4,
-        (32, 32, 3),
-        10,
-        learning_rate,
-        max_pools=False,
-        residual=True,
-    )
 
 
 @dataclass(frozen=True)
@@ -79,6 +66,19 @@ BLOCKS = {
     ),
 }
 
+
+def _cifar_resnet(name: str, learning_rate: float = 0.1) -> ModelInfo:
+    return ModelInfo(
+        name,
+        f"tfdist.models.cifar_resnet:{name}",
+        input_shape=(32, 32, 3),
+        classes=10,
+        learning_rate=learning_rate,
+        max_pools=False,
+        residual=True,
+    )
+
+
 MODELS: dict[str, ModelInfo] = {
     info.name: info
     for info in (
@@ -91,21 +91,11 @@ MODELS: dict[str, ModelInfo] = {
         _cifar_resnet("resnet56"),
         # He et al. found 0.1 too large for this depth until training is under way.
         _cifar_resnet("resnet110", learning_rate=0.01),
-        ModelInfo(
-            "resnet50",
-            "tfdist.models.resnet50:resnet50",
-            4,
-            (224, 224, 3),
-            1000,
-            0.01,
-            residual=True,
-        ),
-        ModelInfo("vgg16", "tfdist.models.vgg:vgg16", 32, (224, 224, 3), 1000, 0.01),
-        ModelInfo("vgg19", "tfdist.models.vgg:vgg19", 32, (224, 224, 3), 1000, 0.01),
-        ModelInfo(
-            "inception_v3", "tfdist.models.inception:inception_v3", 75, (299, 299, 3), 1000, 0.01
-        ),
-        ModelInfo("alexnet", "tfdist.models.alexnet:alexnet", 63, (224, 224, 3), 1000, 0.01),
-        ModelInfo("googlenet", "tfdist.models.inception:googlenet", 4, (224, 224, 3), 1000, 0.01),
+        ModelInfo("resnet50", "tfdist.models.resnet50:resnet50", residual=True),
+        ModelInfo("vgg16", "tfdist.models.vgg:vgg16", min_size=32),
+        ModelInfo("vgg19", "tfdist.models.vgg:vgg19", min_size=32),
+        ModelInfo("inception_v3", "tfdist.models.inception:inception_v3", 75, (299, 299, 3)),
+        ModelInfo("alexnet", "tfdist.models.alexnet:alexnet", min_size=63),
+        ModelInfo("googlenet", "tfdist.models.inception:googlenet"),
     )
 }

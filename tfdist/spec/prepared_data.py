@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from tfdist.spec.stored import Stored
 from tfdist.spec.user_facts import Example
@@ -15,10 +15,8 @@ SPLITS: tuple[Split, ...] = ("train", "test")
 Examples = tuple[NDArray[np.uint8], NDArray[np.int32]]
 
 
-class PreparedData(BaseModel):
+class PreparedData(BaseModel, frozen=True):
     """A PreparedData says where a prepared dataset is on this host, and what it holds."""
-
-    model_config = ConfigDict(frozen=True)
 
     name: str
     folder: Path

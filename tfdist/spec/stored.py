@@ -1,4 +1,4 @@
-"""The base of everything that a record holds."""
+"""Define the base class of everything that a record holds."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -4,18 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from tfdist.util import digests
 
 MODEL_FILE = "model.keras"
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Field(_Frozen):
+class Field(BaseModel, frozen=True):
     """A Field describes one array of an example."""
 
     name: str = ""
@@ -25,7 +21,7 @@ class Field(_Frozen):
     """Generated data holds whole numbers below this, or fractions if it is 0."""
 
 
-class Structure(_Frozen):
+class Structure(BaseModel, frozen=True):
     """A Structure describes an example's inputs, or its labels."""
 
     kind: Literal["one", "list", "dict"] = "one"
@@ -54,12 +50,12 @@ class Structure(_Frozen):
         return ", ".join(f"{f.name} {f.dtype} {f.shape}".strip() for f in self.fields)
 
 
-class Example(_Frozen):
+class Example(BaseModel, frozen=True):
     inputs: Structure
     labels: Structure
 
 
-class Scoring(_Frozen):
+class Scoring(BaseModel, frozen=True):
     """A Scoring says how to read a classifier's output."""
 
     width: int
@@ -67,14 +63,14 @@ class Scoring(_Frozen):
     probabilities: bool
 
 
-class CodeFile(_Frozen):
+class CodeFile(BaseModel, frozen=True):
     path: Path
     digest: str
     imported: bool
     """This is False for the rest of a package, which comes along in case it is imported later."""
 
 
-class CodeFiles(_Frozen):
+class CodeFiles(BaseModel, frozen=True):
     """These are the user's local files that a run needs."""
 
     roots: tuple[Path, ...]
@@ -91,7 +87,7 @@ def digest_of(facts: Any) -> str:
     return digests.digest(facts, 12)
 
 
-class UserModel(_Frozen):
+class UserModel(BaseModel, frozen=True):
     """A UserModel holds what trying the user's model or loss on the data has shown."""
 
     code: CodeFiles

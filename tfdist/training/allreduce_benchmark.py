@@ -9,14 +9,15 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfdist.distribute.factory import start_tensorflow
 from tfdist.distribute.strategy import HOST, PerReplica, Strategy
 from tfdist.models.build import model_for
 from tfdist.results.diagnostics import Reduction
+from tfdist.spec.anatomy import FLOAT_BYTES
 from tfdist.spec.job import Job
 from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.spec.options.extra_measurements import SMALLEST_MESSAGE_BYTES
 from tfdist.training import what_ran
-from tfdist.training.startup import start_tensorflow
 from tfdist.worker.events import EventWriter, RunFailedError
 from tfdist.worker.loop import Task
 from tfdist.worker.resource_usage import Sampler
@@ -31,7 +32,6 @@ MAX_CALLS = 200
 SIZE_SECONDS = 3.0
 # This is a prime, so that a chunk that lands at the wrong offset shows.
 PERIOD = 251
-_FLOAT_BYTES = 4
 _EXACT_IN_FP16 = 2048
 
 
@@ -68,13 +68,10 @@ class AllReduceBenchmark(Task[Strategy]):
         with events.patience("timing all-reduces"):
             check_replica_count(strategy, job.layout.devices)
             if (table := strategy.gather([job.spec.allreduce_bytes])).min() != table.max():
-                cause, fix = (
-                    "workers differ in --max-size.",
-                    "Start the same command on every node.",
-                )
-                raise RunFailedError("workers_differ", cause, fix)
+                fix = "Start the same command on every node."
+                raise RunFailedError("workers_differ", "workers differ in --max-size.", fix)
             for size in message_sizes(job.spec.allreduce_bytes):
-                self._measure([(size // _FLOAT_BYTES,)], context, gradients=False)
+                self._measure([(size // FLOAT_BYTES,)], context, gradients=False)
             shapes = [tuple(weight.shape) for weight in self._model.trainable_variables]
             graph = self._measure(shapes, context, gradients=True)
             events.send(what_ran.effective(job, strategy, self._model, graph, rate=0.0))
@@ -85,7 +82,7 @@ class AllReduceBenchmark(Task[Strategy]):
         self, shapes: Sequence[tuple[int, ...]], context: RunContext, *, gradients: bool
     ) -> tf.Graph:
         strategy = self.peers
-        size = _FLOAT_BYTES * sum(map(math.prod, shapes))
+        size = FLOAT_BYTES * sum(map(math.prod, shapes))
 
         def reduce(tensors: Sequence[PerReplica]) -> list[tuple[tf.Tensor, ...]]:
             # An argument has no device, which tf.distribute needs to know. This copies nothing.
@@ -123,7 +120,7 @@ class AllReduceBenchmark(Task[Strategy]):
     def _fill(self, shapes: Sequence[tuple[int, ...]]) -> list[PerReplica]:
         def tiled() -> list[tf.Tensor]:
             counts = list(map(math.prod, shapes))
-            # From the variable each time, so that no two tensors share their memory.
+            # Each is tiled from the variable, so that no two tensors share their memory.
             return [
                 tf.reshape(tf.tile(self._pattern, [count // PERIOD + 1])[:count], shape)
                 for count, shape in zip(counts, shapes, strict=True)

@@ -4,8 +4,7 @@ It may be nested or subclassed, or call a layer twice, so there may be no graph 
 built with the arguments that a run would give it.
 """
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -13,6 +12,7 @@ import tensorflow as tf
 from keras import layers
 
 from tfdist.models import user_model
+from tfdist.models.dissect import Shape, count_call
 from tfdist.models.keras_internals import check_keras, child_layers
 from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.spec.code_names import is_function
@@ -23,16 +23,6 @@ from tfdist.training.probe_data import DEFAULT_SHAPE, model_arguments
 from tfdist.usercode.importer import UserCode
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InputError
-
-_RECURRENT = (layers.SimpleRNN, layers.LSTM, layers.GRU)
-_TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
-_DIRECT = (
-    *(layers.Dense, layers.Conv1D, layers.Conv2D, layers.Conv3D),
-    *(layers.DepthwiseConv1D, layers.DepthwiseConv2D),
-    *(layers.SeparableConv1D, layers.SeparableConv2D),
-)
-
-Shape = tuple[int, ...]
 
 
 def answer(request: str) -> str:
@@ -51,7 +41,7 @@ def dissect_user_model(subject: Subject) -> Anatomy:
         given = Structure.one(subject.input_shape, "float32")
     model = user_model.create(user, spec, given, classes, spec.seed)
     example = _example(model, subject, given)
-    shapes = [_shape_of(tensor) for tensor in keras.tree.flatten(example)]
+    shapes = [shape[1:] for shape in _shapes(example)]
     fix = "Give --input-shape, the shape of one example, or the --dataset that it trains on."
     with user.blamed(f"calling {name} on {', '.join(map(str, shapes))}", fix):
         facts = _watch(model, example)
@@ -91,7 +81,7 @@ def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
         def record(*arguments: Any, **named: Any) -> Any:
             outputs = call(*arguments, **named)
             weights = [uncounted.pop(id(w)) for w in layer.weights if id(w) in uncounted]
-            facts.append(_row(layer, weights, _tensors((arguments, named)), _tensors(outputs)))
+            facts.append(count_call(layer, weights, _shapes((arguments, named)), _shapes(outputs)))
             return outputs
 
         return record
@@ -100,7 +90,7 @@ def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
         layer.call = watched(layer, layer.call)
     model(example, training=False)
     if uncounted:  # A layer holds these beside its inner layers.
-        rest = _row(model, list(uncounted.values()), [], [])
+        rest = count_call(model, list(uncounted.values()), [], [])
         facts.insert(0, rest.model_copy(update={"name": "other weights"}))
     return facts
 
@@ -115,50 +105,5 @@ def _smallest_layers(layer: layers.Layer) -> Iterator[layers.Layer]:
         yield from _smallest_layers(one)
 
 
-def _row(
-    layer: layers.Layer,
-    weights: Sequence[keras.Variable],
-    inputs: Sequence[tf.Tensor],
-    outputs: Sequence[tf.Tensor],
-) -> LayerFacts:
-    shapes = list(map(_shape_of, outputs))
-    return LayerFacts(
-        name=layer.name,
-        type=type(layer).__name__,
-        output_shape=shapes[0] if shapes else (),
-        activations=0 if isinstance(layer, layers.Flatten) else sum(map(_size, outputs)),
-        parameters=sum(map(_size, weights)),
-        trainable_parameters=sum(_size(weight) for weight in weights if weight.trainable),
-        parameters_without_biases=sum(_size(weight) for weight in weights if weight.name != "bias"),
-        macs=_macs(layer, inputs[0], outputs[0]) if inputs and outputs else 0,
-        receptive_field=None,
-    )
-
-
-def _macs(layer: layers.Layer, taken: tf.Tensor, given: tf.Tensor) -> int:
-    """Count multiply-adds: the weights of the layer's kernels, times the positions of their use."""
-    layer = layer.layer if isinstance(layer, layers.TimeDistributed) else layer
-    channels = 1 if getattr(layer, "data_format", None) == "channels_first" else -1
-    if isinstance(layer, _DIRECT):
-        positions = _size(given) // given.shape[channels]
-    elif isinstance(layer, _TRANSPOSED + _RECURRENT):
-        positions = _size(taken) // taken.shape[channels]
-    elif isinstance(layer, layers.EinsumDense):
-        kernel_axes, _, output_axes = layer.equation.partition(",")[2].partition("->")
-        sides = zip(kernel_axes, layer.kernel.shape, strict=True)
-        positions = _size(given) // math.prod(side for axis, side in sides if axis in output_axes)
-    else:
-        return 0
-    return int(positions * sum(_size(w) for w in layer.weights if w.name.endswith("kernel")))
-
-
-def _tensors(values: Any) -> list[tf.Tensor]:
-    return [value for value in keras.tree.flatten(values) if tf.is_tensor(value)]
-
-
-def _shape_of(tensor: tf.Tensor) -> Shape:
-    return tuple(tensor.shape[1:])
-
-
-def _size(tensor: tf.Tensor | keras.Variable) -> int:
-    return int(math.prod(tensor.shape))
+def _shapes(values: Any) -> list[Shape]:
+    return [tuple(value.shape) for value in keras.tree.flatten(values) if tf.is_tensor(value)]

@@ -20,7 +20,7 @@ from tfdist.worker.timing import LOOK_SECONDS
 
 
 class Evaluator:
-    """This is the `Validator` of the built-in loop."""
+    """An Evaluator scores the model on the test split. It is the built-in loop's `Validator`."""
 
     def __init__(
         self,

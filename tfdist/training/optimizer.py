@@ -52,7 +52,7 @@ class Optimizer(ABC):
 
 
 class MomentumSGD(Optimizer):
-    """This computes velocity = momentum * velocity + gradient, then weight -= rate * velocity.
+    """SGD computes velocity = momentum * velocity + gradient, then weight -= rate * velocity.
 
     The rate stays outside the velocity, so a change of rate needs no momentum correction.
     """

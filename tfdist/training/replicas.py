@@ -24,8 +24,8 @@ def trainable_copies(strategy: Strategy, model: keras.Model) -> Iterator[WeightC
 
 
 def mean_statistics(strategy: Strategy, model: keras.Model) -> dict[str, NDArray[Any]]:
-    """Average batch norm's moving statistics, which each replica keeps from its own batches."""
-    # Frozen weights too, which are the same everywhere and may be most of a model.
+    """Average batch norm's moving statistics, which each replica keeps from its local batches."""
+    # Frozen weights are left out too: they are the same everywhere, and may be most of a model.
     weights = {id(w) for layer in all_layers(model) for w in direct_weights(layer)}
     statistics = {
         name: variable
@@ -58,7 +58,7 @@ def named_variables(model: keras.Model) -> dict[str, keras.Variable]:
 
 @dataclass(frozen=True)
 class ReplicatedState:
-    """This is the `State` of `variables`, which include the model's own."""
+    """A ReplicatedState is what a checkpoint holds: `variables`, which include the model's."""
 
     strategy: Strategy
     model: keras.Model

@@ -15,7 +15,7 @@ from tfdist.training.replicas import named_variables
 
 
 class TrainStep:
-    """This is one synchronous step on every replica. Build it in the strategy's scope.
+    """A TrainStep takes one synchronous step on every replica. Build it in the strategy's scope.
 
     Only the gradient stage may be compiled: inside XLA, MirroredStrategy ignores the chosen
     all-reduce and Horovod's ops fail. Unless `rate_varies`, the rate is a constant of the graph.
@@ -67,7 +67,7 @@ class TrainStep:
         return self._step.graph
 
     def without_all_reduce(self, batches: Any) -> Callable[[Any], None]:
-        """Return the step with each replica's own gradients, which takes the replicas apart."""
+        """Return the step with each replica's local gradients, so that the replicas diverge."""
         strategy = self._strategy
         if strategy.replicas == 1:
             return self

@@ -13,9 +13,9 @@ _PREFIX = "events.out.tfevents."
 
 
 class TensorBoardWriter:
-    """Give it every window and epoch from the run's start, since it replaces earlier attempts'.
+    """A TensorBoardWriter writes a run's windows and epochs, and must be given all of them.
 
-    Those may go on past the checkpoint, or lie on another host.
+    It replaces earlier attempts' files, which may go on past the checkpoint or lie on another host.
     """
 
     def __init__(self, folder: Path, events: EventWriter, global_batch_size: int) -> None:

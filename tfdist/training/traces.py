@@ -16,21 +16,7 @@ from tfdist.worker.events import EventWriter, Notice
 TRACED_STEPS = 10
 
 
-def record_timeline(
-    strategy: Strategy, step: TrainStep, batches: Any, events: EventWriter, path: Path
-) -> None:
-    with events.patience("recording the timeline"), strategy.timeline(path):
-        _take_steps(strategy, step, batches, events)
-
-
-def record_profile(
-    strategy: Strategy, step: TrainStep, batches: Any, events: EventWriter, folder: Path
-) -> None:
-    with events.patience("profiling"), _profiling(folder, events):
-        _take_steps(strategy, step, batches, events)
-
-
-def _take_steps(strategy: Strategy, step: TrainStep, batches: Any, events: EventWriter) -> None:
+def take_steps(strategy: Strategy, step: TrainStep, batches: Any, events: EventWriter) -> None:
     strategy.barrier()
     for number in range(TRACED_STEPS):
         with profiled_step(number):
@@ -40,7 +26,7 @@ def _take_steps(strategy: Strategy, step: TrainStep, batches: Any, events: Event
 
 
 @contextmanager
-def _profiling(folder: Path, events: EventWriter) -> Iterator[None]:
+def profiling(folder: Path, events: EventWriter) -> Iterator[None]:
     """Profile the block. A failure must not cost the run, nor leave the other workers waiting."""
     shutil.rmtree(folder, ignore_errors=True)
     started = False

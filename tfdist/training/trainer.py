@@ -1,4 +1,4 @@
-"""Train with tfdist's own step, which sees the Strategy protocol and not what is behind it."""
+"""Train with the built-in step, which sees the Strategy protocol and not what is behind it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfdist.data.choose_feed import make_feed
 from tfdist.data.file_feed import READS_PER_REPLICA
 from tfdist.data.stream import Shard
+from tfdist.distribute.factory import start_tensorflow
 from tfdist.distribute.strategy import Strategy
 from tfdist.models.build import last_gammas, model_for
 from tfdist.results.record import Closing, Effective
@@ -21,7 +22,6 @@ from tfdist.training.gradients import Gradients, training_batches
 from tfdist.training.objective import make_objective
 from tfdist.training.optimizer import OPTIMIZERS
 from tfdist.training.outputs import save_outputs
-from tfdist.training.startup import start_tensorflow
 from tfdist.training.step import TrainStep
 from tfdist.training.tensorboard_writer import TensorBoardWriter
 from tfdist.worker.controls import Controls
@@ -109,12 +109,14 @@ class Trainer(Loop[Strategy]):
         return [TensorBoardWriter(context.folder.tensorboard, self.events, batch).add]
 
     def investigate(self, context: RunContext, step_seconds: float) -> None:
-        spec, strategy, events = self.job.spec, self.peers, self.events
-        parts = (strategy, self.step, self._batches, events)
+        spec, strategy, events, folder = self.job.spec, self.peers, self.events, context.folder
         if spec.timeline:
-            traces.record_timeline(*parts, context.folder.timeline)
+            with events.patience("recording the timeline"), strategy.timeline(folder.timeline):
+                traces.take_steps(strategy, self.step, self._batches, events)
         if spec.profile:
-            traces.record_profile(*parts, context.folder.profile(strategy.rank))
+            profiling = traces.profiling(folder.profile(strategy.rank), events)
+            with events.patience("profiling"), profiling:
+                traces.take_steps(strategy, self.step, self._batches, events)
         if spec.diagnose:
             with events.patience("loading the data"):
                 one_step = self._stream(0).take(strategy.local_replicas)

@@ -3,13 +3,12 @@
 The copy is what travels to other hosts, and what runs if a file is edited during a study.
 """
 
-import hashlib
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 from tfdist.spec.user_facts import MODEL_FILE, CodeFiles, digest_of
 from tfdist.util.cache import cache_dir, locked_cache
+from tfdist.util.digests import file_digest
 from tfdist.util.files import atomic_write
 
 
@@ -41,10 +40,3 @@ def keep_copy(code: CodeFiles) -> list[str]:
                 with file.path.open("rb") as source, atomic_write(folder / name) as copy:
                     shutil.copyfileobj(source, copy)
     return missing()
-
-
-def file_digest(path: Path) -> str:
-    """Return a hash of the file's content, or an empty string if it cannot be read."""
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return ""

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tfdist.spec.user_facts import MODEL_FILE, CodeFiles
-from tfdist.usercode.cached_copy import copy_folder, file_digest, import_folders
+from tfdist.usercode.cached_copy import copy_folder, import_folders
+from tfdist.util.digests import file_digest
 from tfdist.util.errors import InputError, TfdistError, suggest
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from tfdist.spec.code_names import is_function, is_keras_file
 from tfdist.spec.user_facts import MODEL_FILE, CodeFile, CodeFiles
-from tfdist.usercode.cached_copy import file_digest, keep_copy
+from tfdist.usercode.cached_copy import keep_copy
+from tfdist.util.digests import file_digest
 from tfdist.util.errors import InputError
-from tfdist.util.files import expand_home
+from tfdist.util.files import find_file
 
 MAX_MODULES = 5000
 
@@ -26,7 +27,8 @@ def locate(names: Iterable[str | None], code_dir: Path | None) -> CodeFiles:
     imported = _closure([name.partition(":")[0] for name in given if is_function(name)], roots)
     paths = dict(_rest_of_packages(imported)) | imported
     for name in filter(is_keras_file, given):
-        paths[MODEL_FILE] = imported[MODEL_FILE] = _model_file(name, roots)
+        fix = "Give --model a file that Keras's model.save() wrote."
+        paths[MODEL_FILE] = imported[MODEL_FILE] = find_file(name, roots, fix)
     files = {
         name: CodeFile(path=path, digest=digest, imported=name in imported)
         for name, path in paths.items()
@@ -38,16 +40,6 @@ def locate(names: Iterable[str | None], code_dir: Path | None) -> CodeFiles:
     if missing := keep_copy(code):
         raise InputError(f"{paths[missing[0]]} changed while it was being read.", "Try again.")
     return code
-
-
-def _model_file(name: str, roots: Sequence[Path]) -> Path:
-    places = list(dict.fromkeys(root / expand_home(name) for root in roots))
-    if found := next(filter(Path.is_file, places), None):
-        return found
-    raise InputError(
-        f"there is no file {' or '.join(map(str, places))}.",
-        "Give --model a file that Keras's model.save() wrote.",
-    )
 
 
 def _closure(modules: list[str], roots: Sequence[Path]) -> dict[str, Path]:

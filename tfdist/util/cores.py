@@ -37,8 +37,8 @@ def cpu_quota(root: Path = CGROUP_ROOT, membership: Path = Path("/proc/self/cgro
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        own = Path(group.lstrip("/"))
-        for level in (own, *own.parents):
+        innermost = Path(group.lstrip("/"))
+        for level in (innermost, *innermost.parents):
             folder = root / controllers / level
             limit = _read(folder / "cpu.max").split() or [
                 _read(folder / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -109,9 +109,8 @@ class Cores:
         within_nodes = [group for node in self.numa_nodes for group in _groups(list(node), size)]
         for groups in (within_nodes, _groups(self.physical, size)):
             if len(groups) >= workers:
-                return [[cpu for core in group for cpu in core][:threads] for group in groups][
-                    :workers
-                ]
+                cpus = [[cpu for core in group for cpu in core] for group in groups[:workers]]
+                return [share[:threads] for share in cpus]
         return [self.cpus] * workers
 
     @property

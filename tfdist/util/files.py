@@ -3,7 +3,7 @@
 import itertools
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +14,14 @@ from tfdist.util.errors import InputError
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """Expand ~ in a path. As in a shell, ~name is left as it is if there is no such user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser would raise)
+
+
+def find_file(name: str, folders: Iterable[Path | None], fix: str) -> Path:
+    """Return the file `name` in the first of these folders that has it, or raise InputError."""
+    places = list(dict.fromkeys(folder / expand_home(name) for folder in folders if folder))
+    if found := next(filter(Path.is_file, places), None):
+        return found
+    raise InputError(f"there is no file {' or '.join(map(str, places))}.", fix)
 
 
 def check_writable(path: Path, flag: str, *, is_folder: bool = False) -> None:

@@ -37,28 +37,25 @@ LOOPBACK = Place("127.0.0.1", "lo")
 
 def locate(address: str | None = None, interface: str | None = None) -> Place:
     """Find this machine's place, from what the user said of it or else from how ssh came in."""
-    own = _local_addresses()
-    if interface and interface not in own.values():
+    local = _local_addresses()
+    if interface and interface not in local.values():
         raise InputError(
             f"there is no interface {interface!r} with an IPv4 address.",
-            f"Give --interface one of {', '.join(dict.fromkeys(own.values()))}.",
+            f"Give --interface one of {', '.join(dict.fromkeys(local.values()))}.",
         )
     # On GCP and AWS, ssh to the public address arrives at the private one.
     came_in = os.environ.get("SSH_CONNECTION", "").split()[2:3]
-    candidates = [
-        _resolve(address or ""),
-        *came_in,
-        *sorted(own, key=lambda ip: _is_bridge(own[ip])),
-    ]
+    bridges_last = sorted(local, key=lambda ip: local[ip].startswith(_BRIDGES))
+    candidates = [_resolve(address or ""), *came_in, *bridges_last]
     usable = [
         ip
         for ip in candidates
-        if ip in own and (own[ip] == interface if interface else not _is_loopback(ip))
+        if ip in local and (local[ip] == interface if interface else not _is_loopback(ip))
     ]
     found = usable[0] if usable else LOOPBACK.address
     if address and _is_loopback(address):
         return Place(address, LOOPBACK.interface)
-    return Place(address or found, own.get(found, LOOPBACK.interface))
+    return Place(address or found, local.get(found, LOOPBACK.interface))
 
 
 def interface_towards(host: str) -> str | None:
@@ -127,10 +124,6 @@ def _resolve(name: str) -> str:
         return socket.gethostbyname(name) if name else ""
     except (OSError, UnicodeError):
         return ""
-
-
-def _is_bridge(interface: str) -> bool:
-    return interface.startswith(_BRIDGES)
 
 
 def _is_loopback(address: str) -> bool:

@@ -53,10 +53,9 @@ def read(info: DatasetInfo, files: Mapping[str, RawFile]) -> dict[Split, Example
         images, labels = zip(*batches, strict=True)
         return np.concatenate(images), np.concatenate(labels)
 
-    published_files = FILES[info.name]
     return {
-        "train": read_split(published_files.train, info.train_size),
-        "test": read_split(published_files.test, info.test_size),
+        "train": read_split(FILES[info.name].train, info.train_size),
+        "test": read_split(FILES[info.name].test, info.test_size),
     }
 
 

@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol, cast
@@ -50,58 +50,60 @@ def reader_for(info: DatasetInfo) -> Reader:
 
 
 @dataclass(frozen=True)
-class Originals:
-    """An Originals is one archive, or a folder's files in the order of `Reader.file_names`."""
+class Source:
+    """A Source is a dataset on disk that has been found and not yet read into arrays."""
 
-    info: DatasetInfo
     location: Path
     files: tuple[Path, ...]
-
-    @property
-    def origin(self) -> str:
-        return f"original files in {self.location}"
-
-    def read(self) -> dict[Split, Examples]:
-        reader = reader_for(self.info)
-        names = reader.file_names(self.info)
-        examples = self.info.train_size + self.info.test_size
-        example_bytes = math.prod(self.info.shape) + SPARE_BYTES_PER_EXAMPLE
-        limit = examples * example_bytes + SPARE_BYTES_PER_FILE
-        if self.files == (self.location,):
-            return reader.read(self.info, self._read_archive(names, limit))
-        contents = [read_file(path, limit) for path in self.files]
-        return reader.read(self.info, dict(zip(names, contents, strict=True)))
-
-    def _read_archive(self, names: tuple[str, ...], max_bytes: int) -> dict[str, RawFile]:
-        wanted = {plain_name(name): name for name in names}
-        files: dict[str, RawFile] = {}
-        seen = set()
-        with open_archive(self.location) as members:
-            for member, stream in members:
-                base = PurePosixPath(member).name
-                seen.add(base)
-                # macOS adds a `._NAME` of metadata beside each file.
-                if base.startswith(".") or not (name := wanted.get(plain_name(base))):
-                    continue
-                file = read_stream(stream, f"{member} in {self.location}", max_bytes)
-                if files.setdefault(name, file).content != file.content:
-                    raise InputError(
-                        f"{files[name].where} and {member} have one name and different content.",
-                        "Unpack the archive and give --data-dir the folder that you mean.",
-                    )
-        if len(files) < len(names):
-            reader_for(self.info).refuse_other_formats(self.info, self.location, seen)
-            raise _incomplete(self.info, self.location, files)
-        return files
+    origin: str
+    read: Callable[[], dict[Split, Examples]]
 
 
-def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
+def _originals(info: DatasetInfo, location: Path, files: tuple[Path, ...]) -> Source:
+    """Describe one archive, or a folder's files in the order of `Reader.file_names`."""
+
+    def read() -> dict[Split, Examples]:
+        reader = reader_for(info)
+        example_bytes = math.prod(info.shape) + SPARE_BYTES_PER_EXAMPLE
+        limit = (info.train_size + info.test_size) * example_bytes + SPARE_BYTES_PER_FILE
+        if files == (location,):
+            return reader.read(info, _read_archive(info, location, limit))
+        contents = [read_file(path, limit) for path in files]
+        return reader.read(info, dict(zip(reader.file_names(info), contents, strict=True)))
+
+    return Source(location, files, f"original files in {location}", read)
+
+
+def _read_archive(info: DatasetInfo, archive: Path, max_bytes: int) -> dict[str, RawFile]:
+    wanted = {plain_name(name): name for name in reader_for(info).file_names(info)}
+    files: dict[str, RawFile] = {}
+    seen = set()
+    with open_archive(archive) as members:
+        for member, stream in members:
+            base = PurePosixPath(member).name
+            seen.add(base)
+            # macOS adds a `._NAME` of metadata beside each file.
+            if base.startswith(".") or not (name := wanted.get(plain_name(base))):
+                continue
+            file = read_stream(stream, f"{member} in {archive}", max_bytes)
+            if files.setdefault(name, file).content != file.content:
+                raise InputError(
+                    f"{files[name].where} and {member} have one name and different content.",
+                    "Unpack the archive and give --data-dir the folder that you mean.",
+                )
+    if len(files) < len(wanted):
+        reader_for(info).refuse_other_formats(info, archive, seen)
+        raise _incomplete(info, archive, files)
+    return files
+
+
+def find_originals(info: DatasetInfo, data_dir: Path) -> Source | None:
     """Find the files. Return None if there are none, and raise InputError if some are missing.
 
     This lists folders and opens nothing, so it is quick.
     """
     if data_dir.is_file():
-        return Originals(info, data_dir, (data_dir,))
+        return _originals(info, data_dir, (data_dir,))
     reader = reader_for(info)
     names = reader.file_names(info)
     dataset_names = [plain_name(name) for name in (info.name, *info.aliases)]
@@ -110,7 +112,7 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
     found = {folder: _match(names, entries) for folder, entries in listings.items()}
     for folder, files in found.items():
         if len(files) == len(names):
-            return Originals(info, folder, tuple(files.values()))
+            return _originals(info, folder, tuple(files.values()))
     archives = {
         plain_name(ARCHIVE_SUFFIX.sub("", path.name)): path
         for entries in listings.values()
@@ -120,7 +122,7 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Originals | None:
     # In this order, a format that is read wins over one that is refused.
     for name in dataset_names:
         if name in archives:
-            return Originals(info, archives[name], (archives[name],))
+            return _originals(info, archives[name], (archives[name],))
 
     fullest = max(found, key=lambda folder: len(found[folder]))
     if found[fullest]:

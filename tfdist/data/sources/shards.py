@@ -59,7 +59,7 @@ class Shards(Listing):
 def find_tfds(info: DatasetInfo, data_dir: Path | None, may_download: bool) -> Listing | None:
     for folder in [data_dir] if data_dir else tfds_source.default_data_dirs():
         if found := tfds_source.find_tfds(info, folder):
-            return _tfds_shards(found.location)
+            return _tfds_shards(found.location, found.origin)
     if may_download:
         return None
     raise InputError(
@@ -84,7 +84,7 @@ def find_imagenet(info: DatasetInfo, data_dir: Path | None, may_download: bool) 
     raise InputError(f"--data-dir {data_dir} does not hold {info.name}.", info.by_hand)
 
 
-def _tfds_shards(folder: Path) -> Listing:
+def _tfds_shards(folder: Path, origin: str) -> Listing:
     description = read_description(folder)
     if description.file_format != "tfrecord":
         raise InputError(
@@ -95,7 +95,7 @@ def _tfds_shards(folder: Path) -> Listing:
     if "train" not in shards:
         raise InputError(f"{folder} has no shards of a train split.", "Choose another dataset.")
     keys = (description.image_key, description.label_key)
-    return Shards(folder, f"tensorflow-datasets in {folder}", shards, keys, description.class_names)
+    return Shards(folder, origin, shards, keys, description.class_names)
 
 
 def _find_shards(folders: Iterable[Path], prefix: str) -> dict[Split, list[Path]]:

@@ -7,18 +7,18 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tfdist.data.dataset_cache import dataset_folder
-from tfdist.data.sources.originals import WRONG_FILES, check_count, check_labels, reader_for
+from tfdist.data.sources.originals import WRONG_FILES, Source, check_count, check_labels, reader_for
 from tfdist.data.sources.tfds_description import MALFORMED
 from tfdist.spec import entry_points
 from tfdist.spec.datasets import DatasetInfo
 from tfdist.spec.entry_points import python_arguments
-from tfdist.spec.prepared_data import Examples, Split, array_paths
+from tfdist.spec.prepared_data import SPLITS, Examples, Split, array_paths
 from tfdist.util.cache import cache_dir
 from tfdist.util.errors import InputError, TfdistError
 from tfdist.util.files import expand_home
@@ -33,46 +33,31 @@ SCRIPT_ENVIRONMENT = {
 VERSION = re.compile(r"\d+\.\d+\.\d+")  # TFDS gives a folder this name only once it is complete.
 
 
-@dataclass(frozen=True)
-class TfdsFolder:
-    """A TfdsFolder is one version of one dataset, as TFDS prepared it."""
-
-    info: DatasetInfo
-    location: Path
-    files: tuple[Path, ...]
-
-    @property
-    def origin(self) -> str:
-        return f"tensorflow-datasets in {self.location}"
-
-    def read(self) -> dict[Split, Examples]:
-        with tempfile.TemporaryDirectory(dir=dataset_folder(self.info)) as folder:
-            if failure := _run_script(self.info, "export", str(self.location), folder):
-                raise InputError(
-                    f"tensorflow-datasets could not read {self.location}: {failure}",
-                    "Delete that folder and prepare it again, "
-                    "or give --data-dir the original files.",
-                )
-            return {
-                "train": self._load(Path(folder), "train", self.info.train_size),
-                "test": self._load(Path(folder), "test", self.info.test_size),
-            }
-
-    def _load(self, folder: Path, split: Split, published: int) -> Examples:
-        images, labels = (np.load(path) for path in array_paths(folder, split))
-        where = f"the {split} split in {self.location}"
-        if images.shape[1:] != self.info.shape or images.dtype != np.uint8:
+def _export(info: DatasetInfo, version_dir: Path) -> dict[Split, Examples]:
+    """Read one version of one dataset, as TFDS prepared it."""
+    with tempfile.TemporaryDirectory(dir=dataset_folder(info)) as folder:
+        if failure := _run_script(info, "export", str(version_dir), folder):
             raise InputError(
-                f"{where} holds {images.dtype} images of {images.shape[1:]}, "
-                f"not uint8 ones of {self.info.shape}.",
-                WRONG_FILES,
+                f"tensorflow-datasets could not read {version_dir}: {failure}",
+                "Delete that folder and prepare it again, or give --data-dir the original files.",
             )
-        check_count(self.info, where, len(images), published)
-        check_labels(self.info, where, labels)
-        return images, labels
+        splits = {}
+        for split, published in zip(SPLITS, (info.train_size, info.test_size), strict=True):
+            images, labels = (np.load(path) for path in array_paths(Path(folder), split))
+            where = f"the {split} split in {version_dir}"
+            if images.shape[1:] != info.shape or images.dtype != np.uint8:
+                raise InputError(
+                    f"{where} holds {images.dtype} images of {images.shape[1:]}, "
+                    f"not uint8 ones of {info.shape}.",
+                    WRONG_FILES,
+                )
+            check_count(info, where, len(images), published)
+            check_labels(info, where, labels)
+            splits[split] = images, labels
+        return splits
 
 
-def find_tfds(info: DatasetInfo, data_dir: Path) -> TfdsFolder | None:
+def find_tfds(info: DatasetInfo, data_dir: Path) -> Source | None:
     """Find the dataset's newest version, or return None.
 
     `data_dir` may be a TFDS data folder, its folder for one dataset, or that of one version.
@@ -80,9 +65,8 @@ def find_tfds(info: DatasetInfo, data_dir: Path) -> TfdsFolder | None:
     dataset_dir = data_dir / info.tfds_name
     # With no configuration named, TFDS's default is meant. It notes which that is.
     with suppress(OSError, *MALFORMED):
-        dataset_dir /= json.loads((dataset_dir / ".config/metadata.json").read_bytes())[
-            "default_config_name"
-        ]
+        metadata = json.loads((dataset_dir / ".config/metadata.json").read_bytes())
+        dataset_dir /= metadata["default_config_name"]
     versions = [
         path
         for parent in (dataset_dir, data_dir)
@@ -105,7 +89,9 @@ def find_tfds(info: DatasetInfo, data_dir: Path) -> TfdsFolder | None:
             continue
         if name != info.tfds_name.partition("/")[0]:
             raise InputError(f"{folder} holds {name}, not {info.name}.", WRONG_FILES)
-        return TfdsFolder(info, folder, tuple(sorted(filter(Path.is_file, folder.iterdir()))))
+        files = tuple(sorted(filter(Path.is_file, folder.iterdir())))
+        origin = f"tensorflow-datasets in {folder}"
+        return Source(folder, files, origin, partial(_export, info, folder))
     return None
 
 
@@ -128,7 +114,7 @@ def writable(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)
 
 
-def download(info: DatasetInfo, data_dir: Path, say: Callable[[str], None]) -> TfdsFolder:
+def download(info: DatasetInfo, data_dir: Path, say: Callable[[str], None]) -> Source:
     if info.by_hand and not (data_dir / "downloads" / "manual").is_dir():
         raise InputError(
             f"{info.name} is not in {data_dir}, and cannot be downloaded.", info.by_hand

@@ -7,7 +7,7 @@ from typing import Any
 from tfdist.spec.code_names import file_and_function
 from tfdist.spec.options.declare import flag
 from tfdist.util.errors import InputError
-from tfdist.util.files import expand_home
+from tfdist.util.files import expand_home, find_file
 
 CODE_OPTIONS = ("model", "loss", "dataset")
 """These options can name the user's code."""
@@ -23,7 +23,12 @@ def spell_out_files(values: Mapping[str, Any]) -> dict[str, Any]:
         if not (parts := file_and_function(str(values.get(name)))):
             continue
         file, function = parts
-        path = _find(file, code_dir)
+        path = find_file(file, (code_dir, Path.cwd()), "Name the one that holds the function.")
+        if not path.stem.isidentifier():
+            raise InputError(
+                f"Python cannot import a file named {path.name}.",
+                "Rename it, with only letters, digits and _ before .py, and no digit first.",
+            )
         if folder is None:
             folder, chosen_by = path.parent, flag(name)
             spelled["code_dir"] = given or folder
@@ -36,20 +41,3 @@ def spell_out_files(values: Mapping[str, Any]) -> dict[str, Any]:
             )
         spelled[name] = f"{path.stem}:{function}"
     return spelled
-
-
-def _find(file: str, code_dir: Path | None) -> Path:
-    roots = filter(None, (code_dir, Path.cwd()))
-    places = list(dict.fromkeys(root / expand_home(file) for root in roots))
-    path = next(filter(Path.is_file, places), None)
-    if path is None:
-        raise InputError(
-            f"there is no file {' or '.join(map(str, places))}.",
-            "Name the one that holds the function.",
-        )
-    if not path.stem.isidentifier():
-        raise InputError(
-            f"Python cannot import a file named {path.name}.",
-            "Rename it, with only letters, digits and _ before .py, and no digit first.",
-        )
-    return path

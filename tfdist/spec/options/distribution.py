@@ -1,5 +1,6 @@
 """Declare how the replicas are spread, and how they sum their gradients."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -7,12 +8,15 @@ from pydantic import AfterValidator, Field
 from tfdist.spec.options.declare import Amount, Choice, Devices, Option, Options
 from tfdist.spec.strategies import STRATEGY_NAMES, canonical_strategy
 
+_distribution = partial(Option, "Distribution", affects="speed")
+_all_reduce = partial(Option, "All-reduce", affects="speed")
+
 
 class DistributionOptions(Options):
     strategy: Annotated[
         str,
         AfterValidator(canonical_strategy),
-        Option("Distribution", "NAME", f"One of {', '.join(STRATEGY_NAMES)}.", affects="speed"),
+        _distribution("NAME", f"One of {', '.join(STRATEGY_NAMES)}."),
     ] = "auto"
     devices: Annotated[
         Devices | None,
@@ -26,79 +30,43 @@ class DistributionOptions(Options):
     device_type: Annotated[
         Literal["auto", "gpu", "cpu"],
         Choice,
-        Option(
-            "Distribution",
-            "",
-            "auto takes GPUs, and refuses if TensorFlow cannot use them.",
-            affects="speed",
-        ),
+        _distribution("", "auto takes GPUs, and refuses if TensorFlow cannot use them."),
     ] = "auto"
     threads: Annotated[
-        Devices | None,
-        Option(
-            "Distribution",
-            "N",
-            "Threads per worker process. Default: an equal share.",
-            affects="speed",
-        ),
+        Devices | None, _distribution("N", "Threads per worker process. Default: an equal share.")
     ] = None
     inter_op_threads: Annotated[
         Devices | None,
-        Option(
-            "Distribution",
-            "N",
-            "Ops that a worker may run at once. Default: by its replicas.",
-            affects="speed",
-        ),
+        _distribution("N", "Ops that a worker may run at once. Default: by its replicas."),
     ] = None
 
     num_packs: Annotated[
         Amount | None,
-        Option(
-            "All-reduce",
+        _all_reduce(
             "N",
             "mirrored:nccl and mirrored:hierarchical: send gradients as N packs, or 0 for singly. "
             "Default: 1 with XLA, and 0 without.",
-            affects="speed",
         ),
     ] = None
     bytes_per_pack: Annotated[
         Amount | None,
-        Option(
-            "All-reduce",
+        _all_reduce(
             "BYTES",
             "mirrored and multiworker: pack size, or 0 for one pack. "
             "Default: one pack with XLA, and up to four without.",
-            affects="speed",
         ),
     ] = None
     workers_per_node: Annotated[
-        Devices | None,
-        Option(
-            "All-reduce",
-            "N",
-            "multiworker on GPUs: processes on each node. Default: 1.",
-            affects="speed",
-        ),
+        Devices | None, _all_reduce("N", "multiworker on GPUs: processes on each node. Default: 1.")
     ] = None
     compression: Annotated[
         Literal["none", "fp16"], Choice, Option("All-reduce", "", "horovod: gradients on the wire.")
     ] = "none"
     fusion_threshold_mb: Annotated[
         Annotated[float, Field(ge=0, le=2047)] | None,
-        Option(
-            "All-reduce",
-            "MB",
-            "horovod: fusion buffer, or 0 for none. Default: Horovod's.",
-            affects="speed",
-        ),
+        _all_reduce("MB", "horovod: fusion buffer, or 0 for none. Default: Horovod's."),
     ] = None
     cycle_time_ms: Annotated[
         Annotated[float, Field(ge=0, le=10_000)] | None,
-        Option(
-            "All-reduce",
-            "MS",
-            "horovod: fusion cycle. Default: Horovod's, or 5 on CPUs.",
-            affects="speed",
-        ),
+        _all_reduce("MS", "horovod: fusion cycle. Default: Horovod's, or 5 on CPUs."),
     ] = None

@@ -1,6 +1,7 @@
 """Declare how the weights are updated, and what is kept of the result."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,7 +26,10 @@ OPTIMIZER_RATES = {"adam": 0.001, "lars": 1.0}
 POLICIES = {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}
 """This gives Keras's name for each --precision."""
 
-_RATE = "Learning rate"
+_rate = partial(Option, "Learning rate", affects="learning")
+_learning = partial(Option, "Training", affects="learning")
+_speed = partial(Option, "Training", affects="speed")
+_output = partial(Option, "Outputs", role="operational")
 
 
 def _accuracy(value: Any) -> Any:
@@ -52,58 +56,41 @@ def _keras_file(path: Path | None) -> Path | None:
 class RecipeOptions(Options):
     learning_rate: Annotated[
         Positive | None,
-        Option(
-            _RATE,
+        _rate(
             "RATE",
             "Before scaling. Default: the model's own for SGD (0.01 to 0.1), "
             f"{OPTIMIZER_RATES['lars']:g} for LARS, {OPTIMIZER_RATES['adam']:g} for Adam.",
-            affects="learning",
         ),
     ] = None
     lr_scaling: Annotated[
         Literal["none", "linear", "sqrt"],
         Choice,
-        Option(_RATE, "", "How the rate grows with the global batch.", affects="learning"),
+        _rate("", "How the rate grows with the global batch."),
     ] = "none"
     base_batch_size: Annotated[
-        Count,
-        Option(
-            _RATE,
-            "N",
-            "The global batch at which scaling leaves the rate as it is.",
-            affects="learning",
-        ),
+        Count, _rate("N", "The global batch at which scaling leaves the rate as it is.")
     ] = 256
     lr_warmup: Annotated[
         str,
         BeforeValidator(lambda value: str(parse_warmup(value))),
-        Option(
-            _RATE,
-            "KIND:EPOCHS",
-            "none, stepping:5, gradual:5 (rises each step) or gradual-epoch:5.",
-            affects="learning",
-        ),
+        _rate("KIND:EPOCHS", "none, stepping:5, gradual:5 (rises each step) or gradual-epoch:5."),
     ] = "none"
     lr_recipe: Annotated[
         str | None,
         Field(exclude=True),
-        Option(
-            _RATE,
+        _rate(
             "SCALING+WARMUP",
             "--lr-scaling and --lr-warmup as one axis, such as naive, linear or linear+gradual:5.",
-            affects="learning",
         ),
     ] = None
     """This shorthand sets `lr_scaling` and `lr_warmup`, and is always None once validated."""
     lr_decay: Annotated[
         str,
         BeforeValidator(lambda value: str(parse_decay(value))),
-        Option(
-            _RATE,
+        _rate(
             "KIND:VALUE",
             "none, step:30/60/80 (tenfold drops after these epochs), exponential:FACTOR, cosine, "
             "polynomial:POWER or plateau:EPOCHS.",
-            affects="learning",
         ),
     ] = "none"
 
@@ -111,39 +98,23 @@ class RecipeOptions(Options):
         Literal["sgd", "lars", "adam"], Choice, Option("Training", "", "The update rule.")
     ] = "sgd"
     momentum: Annotated[
-        Fraction,
-        Option("Training", "X", "Momentum of SGD and LARS, and Adam's beta 1.", affects="learning"),
+        Fraction, _learning("X", "Momentum of SGD and LARS, and Adam's beta 1.")
     ] = 0.9
-    nesterov: Annotated[
-        bool, Option("Training", "", "Use Nesterov momentum.", affects="learning")
-    ] = False
-    lars_trust: Annotated[
-        Positive, Option("Training", "X", "LARS's trust coefficient.", affects="learning")
-    ] = 0.001
+    nesterov: Annotated[bool, _learning("", "Use Nesterov momentum.")] = False
+    lars_trust: Annotated[Positive, _learning("X", "LARS's trust coefficient.")] = 0.001
     weight_decay: Annotated[
-        float,
-        Field(ge=0),
-        Option("Training", "X", "Adds X times each weight to its gradient.", affects="learning"),
+        float, Field(ge=0), _learning("X", "Adds X times each weight to its gradient.")
     ] = 0.0
     weight_decay_on: Annotated[
         Literal["all", "kernels"],
         Choice,
-        Option("Training", "", "kernels leaves out biases and batch norm.", affects="learning"),
+        _learning("", "kernels leaves out biases and batch norm."),
     ] = "all"
     zero_gamma: Annotated[
-        bool,
-        Option(
-            "Training",
-            "",
-            "Start the last batch norm of each residual block at zero.",
-            affects="learning",
-        ),
+        bool, _learning("", "Start the last batch norm of each residual block at zero.")
     ] = False
     label_smoothing: Annotated[
-        Fraction,
-        Option(
-            "Training", "X", "Spread this share of each label over all classes.", affects="learning"
-        ),
+        Fraction, _learning("X", "Spread this share of each label over all classes.")
     ] = 0.0
     accumulate: Annotated[
         Count,
@@ -152,18 +123,12 @@ class RecipeOptions(Options):
         ),
     ] = 1
     bn_momentum: Annotated[
-        Fraction,
-        Option("Training", "X", "Momentum of batch norm's moving statistics.", affects="learning"),
+        Fraction, _learning("X", "Momentum of batch norm's moving statistics.")
     ] = 0.9
     seed: Annotated[
         int,
         Field(ge=0, le=2_000_000_000),
-        Option(
-            "Training",
-            "N",
-            "Seeds weights and data order. Repeat r uses seed + r.",
-            affects="learning",
-        ),
+        _learning("N", "Seeds weights and data order. Repeat r uses seed + r."),
     ] = 0
     precision: Annotated[
         Literal["fp32", "fp16", "bf16"],
@@ -171,19 +136,12 @@ class RecipeOptions(Options):
         Option("Training", "", "fp16 and bf16 are mixed: weights stay in float32."),
     ] = "fp32"
     xla: Annotated[
-        Literal["auto", "on", "off"],
-        Choice,
-        Option("Training", "", "Compile the gradient stage.", affects="speed"),
+        Literal["auto", "on", "off"], Choice, _speed("", "Compile the gradient stage.")
     ] = "auto"
     kernels: Annotated[
         Literal["tuned", "stock"],
         Choice,
-        Option(
-            "Training",
-            "",
-            "stock uses Keras's own layers and TensorFlow's defaults.",
-            affects="speed",
-        ),
+        _speed("", "stock uses Keras's own layers and TensorFlow's defaults."),
     ] = "tuned"
 
     deterministic: Annotated[
@@ -193,37 +151,22 @@ class RecipeOptions(Options):
     target_accuracy: Annotated[
         float | None,
         BeforeValidator(_accuracy),
-        Option(
-            "Training",
-            "X",
-            "Report the epochs, time and cost to this validation accuracy.",
-            affects="learning",
-        ),
+        _learning("X", "Report the epochs, time and cost to this validation accuracy."),
     ] = None
     stop_at_target: Annotated[
-        bool,
-        Option(
-            "Training",
-            "",
-            "End the run with the epoch that reaches --target-accuracy.",
-            affects="learning",
-        ),
+        bool, _learning("", "End the run with the epoch that reaches --target-accuracy.")
     ] = False
 
     save_weights: Annotated[
-        UserPath | None,
-        Option("Outputs", "FILE.npz", "Save the final weights as NumPy arrays.", "operational"),
+        UserPath | None, _output("FILE.npz", "Save the final weights as NumPy arrays.")
     ] = None
     save_model: Annotated[
         UserPath | None,
         AfterValidator(_keras_file),
-        Option("Outputs", "FILE.keras", "Save the trained model for plain Keras.", "operational"),
+        _output("FILE.keras", "Save the trained model for plain Keras."),
     ] = None
     tensorboard: Annotated[
-        bool,
-        Option(
-            "Outputs", "", "Write TensorBoard event files into each run's folder.", "operational"
-        ),
+        bool, _output("", "Write TensorBoard event files into each run's folder.")
     ] = False
 
     @model_validator(mode="before")
