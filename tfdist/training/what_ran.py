@@ -27,12 +27,6 @@ def effective(
 ) -> Effective:
     on_gpu = strategy.setup.on_gpu
     precision = keras.mixed_precision.global_policy().name
-    warnings = strategy.warnings()
-    if on_gpu and precision == "mixed_bfloat16" and not _is_ampere_or_newer():
-        warnings.append(
-            "GPUs before the A100 have no bf16 arithmetic, so this was computed in fp32. "
-            "Use --precision fp16 for their tensor cores."
-        )
     return describe_run(
         job,
         strategy,
@@ -43,7 +37,7 @@ def effective(
         inter_op_threads=tf.config.threading.get_inter_op_parallelism_threads(),
         learning_rate=rate,
         trainable_parameters=sum(math.prod(w.shape) for w in model.trainable_variables),
-        warnings=warnings,
+        warnings=strategy.warnings() + (_gpu_warnings(precision) if on_gpu else []),
     )
 
 
@@ -77,6 +71,15 @@ def _overlap_seconds(strategy: Strategy, step: TrainStep, batches: Any) -> float
     leads = [step.probe(batches) for _ in range(OVERLAP_PROBES)]
     # Only the slowest worker can overlap: the others' sums must wait for its gradients.
     return max(0.0, statistics.median(strategy.gather(leads).max(axis=0).tolist()))
+
+
+def _gpu_warnings(precision: str) -> list[str]:
+    if precision == "mixed_bfloat16" and not _is_ampere_or_newer():
+        return [
+            "GPUs before the A100 have no bf16 arithmetic, so this was computed in fp32. "
+            "Use --precision fp16 for their tensor cores."
+        ]
+    return []
 
 
 def _uses_tf32() -> bool:
