@@ -24,16 +24,16 @@ from tfdist.worker.work_order import WorkOrder
 
 
 @pytest.mark.parametrize(
-    ("options", "own_gpus", "expected"),
+    ("options", "gpus_isolated", "expected"),
     [
         ({"strategy": "horovod"}, False, ["gpu1"]),
         ({"strategy": "horovod"}, True, ["gpu0"]),
         ({"strategy": "multiworker", "workers_per_node": 2}, False, ["gpu2", "gpu3"]),
     ],
 )
-def test_the_second_worker_claims_only_its_own_gpus(options, own_gpus, expected):
+def test_the_second_worker_claims_only_its_gpus_isolated(options, gpus_isolated, expected):
     job = plan(machine(gpu_count=4), devices=4, **options)[0].job
-    first = WorkOrder.model_construct(job=job, own_gpus=own_gpus).first_gpu(local_rank=1)
+    first = WorkOrder.model_construct(job=job, gpus_isolated=gpus_isolated).first_gpu(local_rank=1)
     with mock.patch.object(factory.tf, "config") as config:
         config.list_physical_devices.return_value = [f"gpu{index}" for index in range(4)]
         devices = factory._claim_devices("gpu", job.local_replicas, first)

@@ -47,7 +47,7 @@ def create_strategy(
     first_gpu = 0
     if external:
         os.environ.update(full_environment(Process([], external.rendezvous_variables(job))))
-        if not external.shows_own_gpus(job.layout):
+        if not external.isolates_gpus(job.layout):
             first_gpu = external.member.local_rank * job.local_replicas
     elif job.layout.workers > 1:
         raise InfeasibleError(

@@ -1,4 +1,4 @@
-"""`tfdist doctor`: is each machine fit for a study, and can they work together?"""
+"""Check for `tfdist doctor` that each machine is fit for a study, and that they work together."""
 
 import socket
 
@@ -15,7 +15,7 @@ ALL = "all"
 
 
 def examine(launcher: Launcher, site: Site, spec: RunSpec, say: Say) -> list[tuple[str, Check]]:
-    """Each check with its host, or with ALL."""
+    """Make every check, and return each with its host, or with ALL."""
     if isinstance(launcher, RemoteLauncher):
         findings = check_nodes(launcher)
         if len(launcher.all_hosts) > 1:

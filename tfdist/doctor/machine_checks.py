@@ -1,4 +1,4 @@
-"""What `tfdist doctor` looks at on one machine."""
+"""Make the checks of `tfdist doctor` that concern one machine."""
 
 import ctypes
 import itertools
@@ -99,7 +99,7 @@ def _topology(uuids: list[str]) -> Check:
 
 
 def _link(first: object, second: object) -> str:
-    # By number, since some releases of the bindings define the read index as a tuple.
+    # The indices are numbers, since some releases of the bindings define the read one as a tuple.
     for index, name in ((2, "NVLink"), (0, "PCIe peer-to-peer")):
         with suppress(pynvml.NVMLError):
             if pynvml.nvmlDeviceGetP2PStatus(first, second, index) == pynvml.NVML_P2P_STATUS_OK:

@@ -38,9 +38,9 @@ def verify(
     observer: Observer,
     say: Say,
 ) -> list[Check]:
-    """A check for each strategy: on all of the first node's devices, and on all the nodes'."""
+    """Check each strategy on all the nodes' devices, or the first node's if it cannot span nodes."""
     kind = launcher.machine.device_type(device_type)
-    slots = launcher.slots(kind) or [2]  # one machine's CPUs are as many devices as are asked for
+    slots = launcher.slots(kind) or [2]  # One machine's CPUs are as many devices as are asked for.
     on_one, nodes = (slots[0] if kind == "gpu" else max(2, slots[0])), len(slots)
     one_node = {"devices": on_one, "devices_per_node": on_one}
     all_nodes = {"nodes": nodes, "devices_per_node": min(slots)} if nodes > 1 else one_node
@@ -48,13 +48,13 @@ def verify(
 
     with tempfile.TemporaryDirectory(prefix="tfdist-verify-") as scratch:
         common = _TRAINING | {"device_type": device_type, "global_batch_size": batch}
-        common["xla"] = "on" if kind == "gpu" else "off"  # as a study would have it
+        common["xla"] = "on" if kind == "gpu" else "off"  # A study would choose the same.
         common["save_weights"] = Path(scratch) / "weights.npz"
         specs = [make_spec(common | {"strategy": AUTO_WITHIN_A_NODE, "devices": 1})]
         for name in strategies:
             size = all_nodes if STRATEGIES[name].topology.spans_nodes else one_node
             specs.append(make_spec(common | {"strategy": name} | size))
-        runs = plan_points(specs, 1, launcher, say, own_outputs=True)
+        runs = plan_points(specs, 1, launcher, say, id_in_outputs=True)
         store = Store(out or Path(scratch))
         reference, *others = Runner(launcher, store, observer, rerun="all").run(runs)
         if reference.status != "ok":

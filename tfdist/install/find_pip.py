@@ -1,4 +1,4 @@
-"""A pip for the running environment, even one that was made without it."""
+"""Find a pip for the running environment, even one that was made without it."""
 
 import importlib.util
 import shutil
@@ -11,11 +11,11 @@ from tfdist.util.logged_commands import log_failure, run_logged
 
 
 def find_pip(scratch: Path, log: Path) -> list[str]:
-    """The command that runs pip. A borrowed pip stays in `scratch`, outside the environment."""
+    """Return the command that runs pip. A borrowed pip stays in `scratch`, and is not installed."""
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     if wheels := _bundled_wheels():
-        return [sys.executable, str(wheels[-1] / "pip")]  # pip runs straight from its wheel
+        return [sys.executable, str(wheels[-1] / "pip")]  # pip runs straight from its wheel.
     if uv := shutil.which("uv"):
         target = scratch / "pip"
         command = [uv, "pip", "install", "--python", sys.executable, "--target", str(target), "pip"]
@@ -29,7 +29,7 @@ def find_pip(scratch: Path, log: Path) -> list[str]:
 
 
 def _bundled_wheels() -> list[Path]:
-    """The pip that `python -m venv` would install. Linux distributions move it to WHEEL_PKG_DIR."""
+    """Find the pip that `python -m venv` installs. Distributions move it to WHEEL_PKG_DIR."""
     folders = [Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")]
     if moved := sysconfig.get_config_var("WHEEL_PKG_DIR"):
         folders.append(Path(moved))

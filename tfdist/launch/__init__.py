@@ -1,1 +1,1 @@
-"""Where a run goes: hardware, clusters, worker processes and their supervision."""
+"""This package finds the hardware, starts a run's workers on it, and supervises them."""

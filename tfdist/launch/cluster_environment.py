@@ -1,4 +1,4 @@
-"""The cluster environment: this process's place among workers that something else started."""
+"""Find this process's place among workers that an external launcher started."""
 
 import math
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from tfdist.spec.families.topology import Topology
 from tfdist.util.addresses import machines
 from tfdist.util.errors import InputError
 
-# Below Linux's ephemeral ports, in blocks that differ between the jobs and steps of a node.
+# Ports lie below the ephemeral ones, in blocks that differ between a node's jobs and steps.
 _FIRST_PORT, _PORT_BLOCKS, _BLOCK = 15_000, 251, 64
 # Slurm numbers its batch, extern and interactive steps down from 2**32.
 _SPECIAL_STEPS = 2**32 - 256
@@ -20,14 +20,14 @@ _MAX_DIGITS = 20
 def detect_member(
     environ: Mapping[str, str], topology: Topology | None = None, port: int | None = None
 ) -> Member | None:
-    """This process's place in a cluster, or None outside one.
+    """Return this process's place in a cluster, or None if it is in none.
 
     Managed services may set both kinds of variables; `topology` then says which to believe.
     """
     ranks_first = topology and "mpirun" in topology.joins
     readers = [_from_ranks, _from_tf_config] if ranks_first else [_from_tf_config, _from_ranks]
     found = next((member for read in readers if (member := read(environ))), None)
-    return found or _from_srun(environ, port)  # last, since mpirun itself may have used srun
+    return found or _from_srun(environ, port)  # It is last, as mpirun may have used srun.
 
 
 def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
@@ -35,13 +35,13 @@ def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
     if config is None:
         return None
     hosts = machines(config.addresses)
-    own = hosts[config.rank]
+    this_host = hosts[config.rank]
     return Member(
         origin="TF_CONFIG",
         rank=config.rank,
         workers=len(hosts),
-        local_rank=hosts[: config.rank].count(own),
-        local_workers=hosts.count(own),
+        local_rank=hosts[: config.rank].count(this_host),
+        local_workers=hosts.count(this_host),
         nodes=len(set(hosts)),
         addresses=config.addresses,
     )
@@ -76,7 +76,7 @@ def _is_count(text: str) -> bool:
 
 
 def _from_srun(environ: Mapping[str, str], port: int | None) -> Member | None:
-    """The step's own variables, since a job's describe the whole allocation."""
+    """Read the variables of srun's step, since a job's describe the whole allocation."""
     names = ("JOB_ID", "STEP_ID", "NODEID", "LOCALID", "STEP_NUM_TASKS")
     values = [environ.get(f"SLURM_{name}", "") for name in names]
     # `srun --pty bash` may have many tasks, and a shell in only one.
@@ -97,7 +97,7 @@ def _from_srun(environ: Mapping[str, str], port: int | None) -> Member | None:
     pairs = zip(hosts, tasks, strict=True)
     return Member(
         origin="srun",
-        rank=sum(tasks[:node]) + local_rank,  # SLURM_PROCID would depend on --distribution
+        rank=sum(tasks[:node]) + local_rank,  # SLURM_PROCID would depend on --distribution.
         workers=workers,
         local_rank=local_rank,
         local_workers=tasks[node],
@@ -108,6 +108,6 @@ def _from_srun(environ: Mapping[str, str], port: int | None) -> Member | None:
 
 
 def _gpus_per_task(environ: Mapping[str, str]) -> int | None:
-    """Slurm passes on what --gpus-per-task was given: 4, a100:4 or a100:2,v100:2."""
+    """Count the GPUs of --gpus-per-task, which Slurm passes on as 4, a100:4 or a100:2,v100:2."""
     counts = [part.rpartition(":")[2] for part in environ.get("SLURM_GPUS_PER_TASK", "").split(",")]
     return sum(map(int, counts)) if all(map(_is_count, counts)) else None

@@ -12,10 +12,7 @@ from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import Machine
 from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node import LocalNode
-from tfdist.launch.rendezvous import (
-    Seat,
-    common_variables,
-)
+from tfdist.launch.rendezvous import Seat, common_variables
 from tfdist.launch.supervision.attempt import port_in_use
 from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch
@@ -49,7 +46,7 @@ class ExternalLauncher(Launcher):
         member = detect_member(os.environ, topology)
         if member is None:
             return False
-        # A cluster of one has nobody to meet, but a lone rank is already under its launcher.
+        # A cluster of one needs no rendezvous, but a lone rank is already under its launcher.
         return member.workers > 1 or bool(
             topology and member.origin in topology.joins and not member.addresses
         )
@@ -80,7 +77,7 @@ class ExternalLauncher(Launcher):
             )
         needed = layout.devices // member.workers * member.local_workers
         gpus = self.machine.gpu_count
-        if layout.device_type == "gpu" and 0 < gpus < needed and not self.shows_own_gpus(layout):
+        if layout.device_type == "gpu" and 0 < gpus < needed and not self.isolates_gpus(layout):
             raise InfeasibleError(
                 f"this node's workers need {needed} GPUs, and it has {gpus}.",
                 "Start fewer workers here, or use fewer --devices.",
@@ -103,12 +100,11 @@ class ExternalLauncher(Launcher):
             folder=launch.folder.path,
             earlier_seconds=launch.earlier_seconds,
             pin=not self._bound,
-            own_gpus=self.shows_own_gpus(job.layout),
+            gpus_isolated=self.isolates_gpus(job.layout),
         )
         try:
-            variables = common_variables(job, self.machine.variables) | self.rendezvous_variables(
-                job
-            )
+            variables = common_variables(job, self.machine.variables)
+            variables |= self.rendezvous_variables(job)
             process = Process(node.service.open_run(assignment), variables, member.rank)
             node.service.start([process], inherit_files=True)
             seat = Seat(node.name, network.LOOPBACK, range(member.rank, member.rank + 1))
@@ -151,7 +147,7 @@ class ExternalLauncher(Launcher):
             )
         strategy.topology.check_origin(strategy, origin)
 
-    def shows_own_gpus(self, layout: Layout) -> bool:
-        """Whether each worker was shown only its own GPUs, as Slurm can. The run verifies it."""
+    def isolates_gpus(self, layout: Layout) -> bool:
+        """Say whether each worker sees only its own GPUs, as under Slurm. The run verifies it."""
         each = layout.devices // self.member.workers
         return "CUDA_VISIBLE_DEVICES" in os.environ and self.machine.gpu_count == each

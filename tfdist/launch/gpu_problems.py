@@ -1,4 +1,4 @@
-"""Why TensorFlow could not train on this machine's GPUs, found before any run is paid for."""
+"""Find out why TensorFlow could not train on this machine's GPUs, before any run is paid for."""
 
 import os
 import re
@@ -59,7 +59,7 @@ def _tensorflow_problem(
     usable, log = ask_tensorflow(variables)
     if usable >= len(inventory.visible):
         return None
-    # Only now, since NVIDIA's compatibility libraries can make an older driver serve.
+    # This is checked only now, since NVIDIA's compatibility libraries can make an old driver serve.
     if _numbers(inventory.driver) < (MIN_DRIVER,):
         return (
             f"the NVIDIA driver {inventory.driver} is too old for TensorFlow's CUDA 12.",
@@ -80,7 +80,7 @@ def _tensorflow_problem(
 
 
 def ask_tensorflow(variables: Mapping[str, str]) -> tuple[int, str]:
-    """How many GPUs TensorFlow can use, and what it logged as it looked for them."""
+    """Return how many GPUs TensorFlow can use, and what it logged as it looked for them."""
     probe = subprocess.run(
         [sys.executable, *python_arguments(entry_points.GPU_PROBE)],
         env={**os.environ, **variables, **NVML_ORDER, "TF_CPP_MIN_LOG_LEVEL": "0"},
@@ -92,7 +92,7 @@ def ask_tensorflow(variables: Mapping[str, str]) -> tuple[int, str]:
 
 
 def cudnn_version() -> str:
-    """Of the copy that pip installed, which TensorFlow loads before any other. Empty if none."""
+    """Return the version of pip's cuDNN, which TensorFlow loads before any other, or "" if none."""
     try:
         return metadata.version(_CUDNN_PACKAGE)
     except metadata.PackageNotFoundError:

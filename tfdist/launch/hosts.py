@@ -1,4 +1,4 @@
-"""Host lists, from --hosts or from a host file of Open MPI, MPICH, Horovod or PBS."""
+"""Read the hosts from --hosts, or from a host file of Open MPI, MPICH, Horovod or PBS."""
 
 import re
 import shlex
@@ -9,12 +9,12 @@ from tfdist.spec.options.site import Site
 from tfdist.util.errors import InputError, suggest
 from tfdist.util.text_files import read_text
 
-MAX_HOSTS = 256  # each holds three open files, of the 1,024 that a process usually may
+MAX_HOSTS = 256  # Each holds three open files, of the 1,024 that a process usually may.
 MAX_SLOTS = 4096
 MAX_LINE = 4096
 _KEYS = ("slots", "max_slots", "address", "python")
 _SYNONYMS = {"cpu": "slots", "count": "slots", "gpus": "slots", "ifhn": "address"}
-# What word processors and web pages make of quotes and spaces.
+# Word processors and web pages change quotes and spaces. This changes them back.
 _AS_TYPED = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b")
 _FORM = "Write HOST or HOST:DEVICES, such as a:8,b:8."
 _FILE_FORM = "Each line is a host, then any of slots=8, address=10.0.0.2 and python=PATH."
@@ -23,7 +23,7 @@ _FILE_FORM = "Each line is a host, then any of slots=8, address=10.0.0.2 and pyt
 @dataclass(frozen=True)
 class Host:
     name: str
-    """What ssh is given, so an alias or user@host."""
+    """This is passed to ssh, so it may be an alias or user@host."""
     slots: int | None = None
     address: str | None = None
     python: str | None = None
@@ -56,7 +56,7 @@ def parse_hosts(text: str) -> list[Host]:
 
 
 def read_hostfile(path: Path) -> list[Host]:
-    """A host on several lines has the slots of all of them, as MPI and PBS have it."""
+    """Read a host file. A host on several lines has the slots of all of them, as in MPI and PBS."""
     hosts: dict[str, Host] = {}
     for number, line in enumerate(read_text(path, "host file").split("\n"), 1):
         try:
@@ -99,7 +99,8 @@ def _line(line: str) -> Host | None:
 
 
 def _host(entry: str) -> Host:
-    if bracketed := re.fullmatch(r"(.*@)?\[([^\]:]*:[^\]]*)\](?::(.*))?", entry):  # IPv6
+    # An IPv6 address is in brackets.
+    if bracketed := re.fullmatch(r"(.*@)?\[([^\]:]*:[^\]]*)\](?::(.*))?", entry):
         name, slots = (bracketed[1] or "") + bracketed[2], bracketed[3]
     elif entry.count(":") == 1:
         name, slots = entry.split(":")

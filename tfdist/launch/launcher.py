@@ -33,11 +33,11 @@ class Target(AbstractContextManager["Target"]):
     """A Target tells planning of the nodes that will do the work. Use it in a `with` block."""
 
     member: Member | None = None
-    """Set when something else started this process as one worker of a cluster."""
+    """This is set when an external launcher started this process as one worker of a cluster."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        """The first node, which the others are like."""
+        """This is the first node. The others are like it."""
 
     @classmethod
     def applies(cls, site: Site, topology: Topology | None) -> bool:
@@ -57,18 +57,18 @@ class Target(AbstractContextManager["Target"]):
 
     @property
     def is_chief(self) -> bool:
-        """Whether this process writes the records."""
+        """Say whether this process writes the records."""
         return self.member is None or self.member.rank == 0
 
     def slots(self, device_type: DeviceType) -> Sequence[int]:
-        """The devices that each node holds. Empty for one node that holds any number."""
+        """Return how many devices each node holds, or nothing if one node holds any number."""
         return [self.machine.gpu_count] if device_type == "gpu" and self.machine.gpu_count else []
 
     def default_threads(self, local_workers: int) -> int:
         return self.machine.cores.share(local_workers)
 
     def prepare(self, spec: RunSpec, say: Say, *, look_only: bool) -> PreparedData | None:
-        """Get the dataset ready on every node. With `look_only`, None if that needs work."""
+        """Prepare the dataset on every node. With `look_only`, return None if that needs work."""
         if spec.has_user_dataset:
             code = locate([spec.dataset], spec.code_dir)
             return (
@@ -89,11 +89,11 @@ class Target(AbstractContextManager["Target"]):
 
 @dataclass(frozen=True)
 class Stop:
-    """A request to checkpoint and end."""
+    """A Stop asks a run to save a checkpoint and end."""
 
     failure: Failure
     grace_seconds: float = 20.0
-    """A spot VM has 30 s in all."""
+    """The workers get this long to save. A spot VM has 30 s in all."""
 
 
 OnEvent = Callable[[Event], None]
@@ -102,7 +102,7 @@ ShouldStop = Callable[[], Stop | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """One attempt at a job."""
+    """A Launch holds what a launcher needs for one attempt at a job."""
 
     job: Job
     folder: RunFolder
@@ -123,7 +123,7 @@ class Launcher(Target):
 
 
 def named_variables(site: Site) -> dict[str, str]:
-    """What --env and --interface ask for."""
+    """Return the environment variables that --env and --interface ask for."""
     variables = {"NCCL_SOCKET_IFNAME": site.interface} if site.interface else {}
     for name, given, value in (text.partition("=") for text in site.env):
         if not given and name not in os.environ:

@@ -54,20 +54,20 @@ class LocalLauncher(Launcher):
 
     def launch(self, launch: Launch) -> Failure | None:
         job, node = launch.job, LocalNode(self.machine)
-        family = self._mpi(STRATEGIES[job.strategy])
+        flavour = self._mpi(STRATEGIES[job.strategy])
         return run_attempt(
             launch,
             [NodeShare(node, LOOPBACK, job.layout.workers, job.prepared)],
             variables=self.machine.variables,
             first_port=self._first_port,
-            mpi=family and Mpirun(family, node),
+            mpi=flavour and Mpirun(flavour, node),
         )
 
     def processes(self, job: Job, command: list[str]) -> list[Process]:
-        """What to start so that `command` runs once for each of the job's workers."""
+        """Return the processes that run `command` once for each of the job's workers."""
         seat, variables = local_seat(job, command), self.machine.variables
-        if family := self._mpi(STRATEGIES[job.strategy]):
-            processes = [mpirun_process(job, [seat], family, variables)]
+        if flavour := self._mpi(STRATEGIES[job.strategy]):
+            processes = [mpirun_process(job, [seat], flavour, variables)]
         else:
             processes = [worker_process(job, [seat], seat, rank, variables) for rank in seat.ranks]
         return [replace(p, environment=full_environment(p)) for p in processes]
@@ -75,6 +75,6 @@ class LocalLauncher(Launcher):
     def _mpi(self, strategy: StrategyInfo) -> MpiFlavour | None:
         if not self.machine.uses_mpirun(strategy):
             return None
-        if family := find_mpi():
-            return family
+        if flavour := find_mpi():
+            return flavour
         raise InfeasibleError(f"{strategy.name} needs mpirun, which is not on PATH.", NO_MPIRUN)

@@ -43,7 +43,7 @@ _version = cache(version)
 
 @dataclass
 class Machine:
-    """A node that runs are placed on. Each slow look-up is made once, when first needed."""
+    """A Machine describes one node. Each slow look-up is made once, when it is first needed."""
 
     cores: Cores = field(default_factory=Cores.detect)
     inventory: GpuInventory = field(default_factory=find_gpus)

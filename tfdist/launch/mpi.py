@@ -1,4 +1,4 @@
-"""mpirun's command line, for Open MPI and for the MPICH family (MPICH, MVAPICH2, Intel MPI)."""
+"""Build mpirun's command line, for Open MPI and for MPICH, MVAPICH2 and Intel MPI."""
 
 import shutil
 import subprocess
@@ -10,7 +10,7 @@ NO_MPIRUN = "Install Open MPI or load its module, or use --strategy horovod:gloo
 
 MpiFlavour = Literal["openmpi", "mpich"]
 
-# As variables, which other MPIs ignore and which ask nothing of who the user on a far node is.
+# These are variables, as other MPIs ignore them and they hold whoever the remote user is.
 OPEN_MPI_VARIABLES = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 MPICH_VARIABLES = {
     # Workers pin themselves. MVAPICH 2, MVAPICH 3 and Intel MPI would bind them to one core each.
@@ -27,7 +27,7 @@ class MpiHost:
     address: str
     ranks: int
     command: Sequence[str]
-    """Its own, since each node has its own Python and its own work order."""
+    """Each host has a command, since each has its own Python and its own work order."""
 
 
 def find_mpi(program: str = "mpirun") -> MpiFlavour | None:
@@ -38,13 +38,13 @@ def find_mpi(program: str = "mpirun") -> MpiFlavour | None:
 
 
 def mpirun(
-    family: MpiFlavour,
+    flavour: MpiFlavour,
     hosts: Sequence[MpiHost],
     variables: Iterable[str],
     interfaces: Sequence[str] = (),
 ) -> list[str]:
-    """Ranks fill `hosts` in order. Only the names of `variables` appear, never their values."""
-    if family == "mpich":  # which hands on the whole environment
+    """Return the command that fills `hosts` with ranks in order. It shows no variable's value."""
+    if flavour == "mpich":  # It hands on the whole environment.
         counted = ",".join(f"{host.address}:{host.ranks}" for host in hosts)
         # Intel MPI takes the count of a lone host for a part of its name.
         command = ["mpirun", "-hosts", counted if len(hosts) > 1 else hosts[0].address]
@@ -52,7 +52,7 @@ def mpirun(
         parts = [["-n", str(host.ranks), *host.command] for host in hosts]
     else:
         command = ["mpirun", "--bind-to", "none", "--oversubscribe"]
-        if len(hosts) > 1:  # so that only the first host needs ssh to the others
+        if len(hosts) > 1:  # Only the first host then needs ssh to the others.
             command += ["--mca", "plm_rsh_no_tree_spawn", "1"]
         for layer in ("btl", "oob") if interfaces else ():
             command += ["--mca", f"{layer}_tcp_if_include", ",".join(dict.fromkeys(interfaces))]

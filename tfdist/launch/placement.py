@@ -9,13 +9,13 @@ from tfdist.spec.run_spec import RunSpec
 
 
 def _capacities(spec: RunSpec, slots: Sequence[int]) -> Iterator[int]:
-    """Endless, so that a request for too much gets a size, and is refused for that size."""
+    """Yield each node's capacity without end, so that too large a request has a size to refuse."""
     given = [spec.devices_per_node] if spec.devices_per_node else slots
     return itertools.chain(given, itertools.repeat(given[-1]))
 
 
 def fill_nodes(spec: RunSpec, slots: Sequence[int]) -> tuple[int, int]:
-    """Devices and nodes. Nodes fill in order; with no `slots`, one holds any number."""
+    """Count the devices and nodes. Nodes fill in order; with no `slots`, one holds any number."""
     if not (slots or spec.devices_per_node):
         return spec.devices or spec.nodes or 1, spec.nodes or 1
     devices = spec.devices or (
@@ -35,7 +35,7 @@ def spread(
     nodes: int,
     slots: Sequence[int],
 ) -> list[int]:
-    """The devices on each node. Only what feasibility accepts is sure to add up."""
+    """Return the devices on each node. They are sure to add up only for a feasible point."""
     # A user who names the nodes means all of them to be used.
     equal = topology.needs_equal_nodes(device_type)
     capacities = list(itertools.islice(_capacities(spec, slots or [devices]), nodes))

@@ -1,4 +1,4 @@
-"""What must hold between nodes before a run is worth starting."""
+"""Check that remote nodes are alike and can reach each other, before a run is started."""
 
 import itertools
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def differences(
     loop: str,
     libraries: tuple[str, ...],
 ) -> list[str]:
-    """How any node differs from the first in a way that would spoil a run."""
+    """List how any node differs from the first in a way that would spoil a run."""
 
     def facts(machine: Machine) -> dict[str, str]:
         kind = machine.device_type(requested)
@@ -79,7 +79,7 @@ def unreachable(nodes: Sequence[Node], places: Sequence[Place], port: int | None
     addresses = [place.address for place in places]
     if len(set(addresses)) < len(addresses):
         twice = next(address for address in addresses if addresses.count(address) > 1)
-        names = [node.name for node, own in zip(nodes, addresses, strict=True) if own == twice]
+        names = [node.name for node, at in zip(nodes, addresses, strict=True) if at == twice]
         return [f"{' and '.join(names)} both have the address {twice}."]
     taken = wait_all(node.submit(Service.taken_ports, [port] if port else []) for node in nodes)
     if busy := [node.name for node, ports in zip(nodes, taken, strict=True) if ports]:

@@ -45,7 +45,7 @@ class RemoteLauncher(Launcher):
         self._nodes: dict[Host, RemoteNode] = {}
         self._staged: set[Node] = set()
         self._variables = recorded_variables(os.environ)
-        self._variables.pop("CUDA_VISIBLE_DEVICES", None)  # it numbers this machine's GPUs
+        self._variables.pop("CUDA_VISIBLE_DEVICES", None)  # It numbers this machine's GPUs.
         self._variables |= named_variables(site)
         self._locate_once = cache(locate)
         self._check_once = cache(self._check_nodes)
@@ -64,22 +64,22 @@ class RemoteLauncher(Launcher):
 
     @abstractmethod
     def find_hosts(self) -> list[Host]:
-        """The nodes, in the order in which they fill."""
+        """Return the hosts, in the order in which they fill."""
 
     @abstractmethod
     def agent_command(self, host: Host) -> list[str]:
-        """What runs Python with the arguments AGENT on `host`, over standard input and output."""
+        """Return a command that runs Python with the arguments AGENT on `host`, over its pipes."""
 
     def advise(self, host: Host, said: str) -> str:
-        """The fix for an agent that did not start, from what its command printed."""
+        """Return the fix for an agent that did not start, from what its command printed."""
         return f"Check that tfdist is installed on {host.name}."
 
     def mpirun(self, nodes: Sequence[Node], places: Sequence[Place]) -> Mpirun:
-        """Where mpirun is to run for these nodes. Raises InfeasibleError if it could not work."""
+        """Say where mpirun is to run for these nodes, or raise InfeasibleError if it cannot."""
         raise InfeasibleError("this launcher cannot use mpirun.", "Use --strategy horovod:gloo.")
 
     def connect(self, hosts: Sequence[Host]) -> list[RemoteNode]:
-        """The hosts' nodes, with new connections for those that were lost."""
+        """Return the hosts' nodes, connecting again to those that were lost."""
         fresh = [host for host in hosts if host not in self._nodes or self._nodes[host].lost]
         for first in range(0, len(fresh), LOGINS_AT_ONCE):
             nodes = [self._open(host) for host in fresh[first : first + LOGINS_AT_ONCE]]
@@ -122,13 +122,13 @@ class RemoteLauncher(Launcher):
         return self._prepare(self.connect(self.all_hosts), spec, look_only=look_only)[0]
 
     def try_model(self, probe: ModelProbe) -> UserModel:
-        """On every node, since each has its own installed modules and files."""
+        """Probe the model on every node, since each has its own installed modules and files."""
         nodes = self.connect(self.all_hosts)
         send_code(nodes, probe.code)
         data = self._prepare(nodes, probe.spec) if probe.data else [None] * len(nodes)
         first, *others = wait_all(
-            node.submit(Service.try_model, probe.model_copy(update={"data": own}))
-            for node, own in zip(nodes, data, strict=True)
+            node.submit(Service.try_model, probe.model_copy(update={"data": prepared}))
+            for node, prepared in zip(nodes, data, strict=True)
         )
         for node, other in zip(nodes[1:], others, strict=True):
             if other.fingerprint != first.fingerprint:

@@ -20,7 +20,7 @@ from tfdist.worker.work_order import RANK_VARIABLE
 
 @dataclass(frozen=True)
 class Seat:
-    """One node's workers in a run."""
+    """A Seat holds the ranks, ports and command of one node's workers in a run."""
 
     name: str
     place: Place
@@ -68,24 +68,24 @@ def worker_process(
 def mpirun_process(
     job: Job,
     seats: Sequence[Seat],
-    family: MpiFlavour,
+    flavour: MpiFlavour,
     variables: Mapping[str, str],
     names: Sequence[str] = (),
 ) -> Process:
-    """`names` are what mpirun knows the nodes by, if not their addresses."""
+    """Return the mpirun process. It knows the nodes by `names`, or else by their addresses."""
     environment = {**common_variables(job, variables), **job.topology.mpirun_variables}
-    far = bool(names) or len(seats) > 1
+    remote = bool(names) or len(seats) > 1
     names = names or ["localhost" if s.place == LOOPBACK else s.place.address for s in seats]
     environment[PASSED_VARIABLE] = ",".join(environment)
     hosts = [
-        MpiHost(name, len(seat.ranks), _on_far_node(seat.command) if far else seat.command)
+        MpiHost(name, len(seat.ranks), _through_shim(seat.command) if remote else seat.command)
         for name, seat in zip(names, seats, strict=True)
     ]
     interfaces = [seat.place.interface for seat in seats if len(seats) > 1]
-    command = mpirun(family, hosts, environment, interfaces)
-    environment |= OPEN_MPI_VARIABLES if family == "openmpi" else MPICH_VARIABLES
+    command = mpirun(flavour, hosts, environment, interfaces)
+    environment |= OPEN_MPI_VARIABLES if flavour == "openmpi" else MPICH_VARIABLES
     return Process(command=command, environment=environment)
 
 
-def _on_far_node(command: Sequence[str]) -> list[str]:
+def _through_shim(command: Sequence[str]) -> list[str]:
     return [command[0], *python_arguments(entry_points.MPI_SHIM), *command]

@@ -19,12 +19,12 @@ from tfdist.spec.options.site import Site
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.network import Place
 
-# Where scripts/setup-vm leaves it, from the home folder.
+# scripts/setup-vm leaves its Python here, relative to the home folder.
 VM_PYTHON = "tfdist/.venv/bin/python"
 
 
 def ssh_command(host: Host, site: Site) -> list[str]:
-    """What starts an agent on `host`. All but the set-up lines arrives as plain text."""
+    """Return the command that starts an agent on `host`. All but the set-up lines is quoted."""
     if host.name in ("localhost", socket.gethostname()):
         return _shell(host.python or sys.executable, site.setup)
     config = ["-F", str(site.ssh_config)] if site.ssh_config else []
@@ -94,10 +94,10 @@ class SshLauncher(RemoteLauncher):
         return ssh_advice(host, said)
 
     def mpirun(self, nodes: Sequence[Node], places: Sequence[Place]) -> Mpirun:
-        families = wait_all(node.submit(Service.mpi) for node in nodes)
-        for node, family in zip(nodes, families, strict=True):
-            if family is None or family != families[0]:
-                has = "another MPI than the first host" if family else "no mpirun on its PATH"
+        flavours = wait_all(node.submit(Service.mpi) for node in nodes)
+        for node, flavour in zip(nodes, flavours, strict=True):
+            if flavour is None or flavour != flavours[0]:
+                has = "another MPI than the first host" if flavour else "no mpirun on its PATH"
                 raise InfeasibleError(f"{node.name} has {has}.", NO_MPIRUN)
         first = nodes[0]
         for place in places[1:]:
@@ -110,5 +110,5 @@ class SshLauncher(RemoteLauncher):
                     "Or use --strategy horovod:gloo, which needs no ssh between the hosts.",
                 )
             self._trusted.add(place)
-        assert families[0]
-        return Mpirun(families[0], first)
+        assert flavours[0]
+        return Mpirun(flavours[0], first)

@@ -12,7 +12,7 @@ _EXAMPLE = (
     'It should read like {"cluster": {"worker": ["host1:12345", "host2:12345"]}, '
     '"task": {"type": "worker", "index": 0}}.'
 )
-# In rank order. Vertex AI and SageMaker may call the chief `master`, which TensorFlow rejects.
+# These are in rank order. Vertex AI and SageMaker may call the chief `master`, which TF rejects.
 _TRAINING_TASKS = ("chief", "master", "worker")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+(?:%\w+)?\]|[\w.-]+):([0-9]{1,5})", re.ASCII)
 
@@ -20,12 +20,12 @@ _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+(?:%\w+)?\]|[\w.-]+):([0-9]{1,5})", re.
 @dataclass(frozen=True)
 class TfConfig:
     addresses: tuple[str, ...]
-    """host:port of every worker, the chief first."""
+    """This holds the host:port of every worker, the chief first."""
     rank: int
 
 
 def parse_tf_config(text: str) -> TfConfig | None:
-    """The cluster in `text`, or None where it names none, as for a single-replica job."""
+    """Return the cluster in `text`, or None where it names none, as for a single-replica job."""
     if not text.strip():
         return None
     try:
@@ -58,13 +58,13 @@ def parse_tf_config(text: str) -> TfConfig | None:
     return TfConfig(tuple(addresses), _rank(jobs, task))
 
 
-def _training_jobs(cluster: dict[str, Any], own_type: Any) -> dict[str, list[Any]]:
-    if own_type == "ps" or cluster.get("ps"):
+def _training_jobs(cluster: dict[str, Any], task_type: Any) -> dict[str, list[Any]]:
+    if task_type == "ps" or cluster.get("ps"):
         raise InputError(
             "TF_CONFIG has a ps task, and tfdist's strategies use no parameter servers.",
             "Remove the ps tasks from the job.",
         )
-    if own_type == "evaluator":
+    if task_type == "evaluator":
         raise InputError(
             "TF_CONFIG makes this process an evaluator, and tfdist's workers evaluate themselves.",
             "Remove the evaluator task from the job.",

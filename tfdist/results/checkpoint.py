@@ -1,4 +1,4 @@
-"""A checkpoint: a NumPy archive of the variables, with a JSON header that says how far the run got.
+"""A checkpoint is a NumPy archive of the variables, with a JSON header on how far the run got.
 
 This is a stored format. Fields may be added with a default; anything else needs a new
 CHECKPOINT_VERSION.
@@ -27,21 +27,21 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 class CheckpointError(TfdistError):
-    """`cause` completes "the checkpoint ...", such as "is damaged"."""
+    """A checkpoint is unusable. `cause` completes "the checkpoint ...", as "is damaged" does."""
 
 
 class Progress(BaseModel):
-    """All of a run's state that is not in a variable."""
+    """Progress holds all of a run's state that is not in a variable."""
 
     format_version: int = CHECKPOINT_VERSION
     run: str
-    """A hash of what decides the weights, so that no other run takes this up."""
+    """This is a hash of what decides the weights, so that no other run takes the checkpoint up."""
     step: int = 0
     windows: list[Window] = []
     epochs: list[Epoch] = []
-    """Those that were validated. A plateau schedule's state follows from them."""
+    """These are the epochs that were validated. A plateau schedule's state follows from them."""
     epoch_totals: list[float] = []
-    """The objective's measures, summed over the steps since the last of those epochs."""
+    """These are the objective's measures, summed over the steps since the last of those epochs."""
 
 
 def write_checkpoint(path: Path, progress: Progress, arrays: Arrays) -> None:
@@ -53,20 +53,20 @@ def write_checkpoint(path: Path, progress: Progress, arrays: Arrays) -> None:
 
 
 def read_checkpoint(path: Path) -> tuple[Progress, dict[str, NDArray[Any]]]:
-    """Everything, checked against the archive's checksums. Raises CheckpointError."""
+    """Read a whole checkpoint and test its checksums, or raise CheckpointError."""
     with _opened(path) as archive:
         progress, arrays = _progress(archive), {}
         for name in archive.namelist():
             if name.endswith(".npy"):
                 with archive.open(name) as member:
                     arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
-                    if member.read(1):  # the checksum is tested only at a member's very end
+                    if member.read(1):  # The checksum is tested only at a member's very end.
                         raise CheckpointError("is damaged")
         return progress, arrays
 
 
 def checkpoint_step(path: Path) -> int | None:
-    """The steps that `path` holds, from its header alone. None if it is absent or unreadable."""
+    """Return the steps that `path` holds, from its header, or None if it cannot be read."""
     try:
         with _opened(path) as archive:
             return _progress(archive).step
@@ -81,7 +81,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except CheckpointError:
         raise
-    except Exception as error:  # a damaged archive can raise nearly anything
+    except Exception as error:  # A damaged archive can raise nearly anything.
         reason = error.strerror if isinstance(error, OSError) else None
         raise CheckpointError(f"cannot be read ({reason})" if reason else "is damaged") from error
 

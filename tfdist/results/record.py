@@ -1,4 +1,4 @@
-"""RunRecord: what was asked for, what ran, and the raw measurements of one run.
+"""A RunRecord holds what was asked for, what ran, and the raw measurements of one run.
 
 This is a stored format. Fields may be added with a default; anything else needs a new
 FORMAT_VERSION and a migration. Nothing derived (throughput, efficiency, cost) is stored.
@@ -42,7 +42,7 @@ FAILURES_THAT_ARE_RESULTS: tuple[FailureKind, ...] = ("diverged", "out_of_memory
 
 
 class Environment(Stored):
-    """The chief's machine and software."""
+    """An Environment describes the chief's machine and software."""
 
     device_model: str
     cpu_model: str
@@ -53,13 +53,13 @@ class Environment(Stored):
     platform: str
     tfdist_version: str
     versions: dict[str, str]
-    """Only those that can affect this run, so Horovod's appears only under Horovod."""
+    """These are only the versions that can affect this run, so Horovod's only under Horovod."""
     variables: dict[str, str] = {}
-    """Environment variables from an allow-list."""
+    """These are the environment variables that are on an allow-list."""
 
     @property
     def switches(self) -> dict[str, str]:
-        """The variables that can change a result. Runs that differ in them are never pooled."""
+        """Return the variables that can change a result. Runs that differ in them never pool."""
         return {
             name: value
             for name, value in self.variables.items()
@@ -68,17 +68,17 @@ class Environment(Stored):
 
     @property
     def hardware(self) -> tuple[str, str, int, int]:
-        """Runs that differ in this are never pooled."""
+        """Return what identifies the hardware. Runs that differ in it are never pooled."""
         return (self.device_model, self.cpu_model, self.cpu_count, self.gpu_count)
 
 
 class Collective(Stored):
-    """How gradients were really summed, which need not be what was asked for."""
+    """A Collective says how gradients were really summed, which need not be as was asked."""
 
     name: str
-    """none (one device), ring, nccl, hierarchical-copy, one-device, gloo or mpi."""
+    """This is none (for one device), ring, nccl, hierarchical-copy, one-device, gloo or mpi."""
     controller: str | None = None
-    """What coordinated Horovod's ranks, gloo or mpi, whichever transport carried the bytes."""
+    """This coordinated Horovod's ranks (gloo or mpi), whichever transport carried the bytes."""
     settings: dict[str, float | int | str] = {}
 
 
@@ -99,7 +99,7 @@ class Effective(Stored):
     threads: int
     inter_op_threads: int
     learning_rate: float
-    """After scaling, before warm-up and decay."""
+    """This is the rate after scaling, and before warm-up and decay."""
     trainable_parameters: int
     shared_cores: bool
     """Replicas competed for cores, so the run shows overhead and not speed-up."""
@@ -121,13 +121,13 @@ class Effective(Stored):
 
 
 class Window(Stored):
-    """Consecutive steps between two moments when every device had finished."""
+    """A Window holds the steps between two moments when every device had finished."""
 
     warmup: bool
     steps: int
     worker_seconds: list[float]
     loss: float | None
-    """Mean over the steps. None when it was not finite."""
+    """This is the mean loss over the steps, or None when it was not finite."""
 
     @property
     def seconds(self) -> float:
@@ -135,19 +135,19 @@ class Window(Stored):
 
 
 class Closing(Stored):
-    """What is known only once the last step has run."""
+    """A Closing holds what is known only once the last step has run."""
 
     peak_memory_bytes: int
-    """The largest resident size of any worker."""
+    """This is the largest resident size of any worker."""
     peak_gpu_memory_bytes: int | None = None
     other_load: float | None = None
-    """The largest share of a CPU worker's cores that other processes took during training."""
+    """This is the largest share of a CPU worker's cores that other processes took in training."""
     overlap: bool | None = None
-    """Whether some gradient was reduced before the last was computed. None on one device."""
+    """This says if a gradient was reduced before the last was computed. One device has None."""
     overlap_seconds: float | None = None
     loss_scale: float | None = None
     skipped_updates: int = 0
-    """Steps that fp16 loss scaling left out because a gradient overflowed."""
+    """Loss scaling in fp16 left out this many steps, because a gradient overflowed."""
 
 
 class Attempt(Stored):
@@ -155,7 +155,7 @@ class Attempt(Stored):
     wall_seconds: float
     failure_kind: FailureKind | None = None
     first_step: int = 0
-    """The steps that a checkpoint already held."""
+    """A checkpoint already held this many steps."""
     hosts: list[str] = []
 
 
@@ -176,26 +176,26 @@ class RunRecord(Stored):
 
     effective: Effective | None = None
     startup_seconds: dict[str, float] = {}
-    """By phase: launch, cluster, data, model, trace and compile."""
+    """This holds the time of each phase: launch, cluster, data, model, trace and compile."""
     windows: list[Window] = []
     epochs: list[Epoch] = []
     closing: Closing | None = None
     lost_seconds: float = 0.0
-    """Time in steps that had to be taken again, because an attempt ended after its checkpoint."""
+    """This time went on steps that an attempt took after its checkpoint, and that were redone."""
     usage: Usage | None = None
     controls: list[ControlRound] = []
-    """With `spec.diagnose`."""
+    """These are measured only with `spec.diagnose`."""
     reductions: list[Reduction] = []
-    """With `spec.allreduce_bytes`, in place of windows."""
+    """With `spec.allreduce_bytes`, these are measured in place of windows."""
 
     @property
     def finished(self) -> bool:
-        """Whether this is a result to keep, as against work still to do."""
+        """Say whether this is a result to keep, as against work still to do."""
         return self.status == "ok" or self.failure_kind in FAILURES_THAT_ARE_RESULTS
 
     @property
     def step_seconds(self) -> float | None:
-        """Mean steady-state step time of the slowest worker."""
+        """Return the mean steady-state step time of the slowest worker."""
         timed = [window for window in self.windows if not window.warmup]
         if not timed:
             return None
@@ -208,7 +208,7 @@ class RunRecord(Stored):
 
     @property
     def train_seconds(self) -> float | None:
-        """The timed steps under `steps`; every step, warm-up and lost ones too, under `epochs`."""
+        """Return the time of the timed steps. Under `epochs`, warm-up and lost ones count too."""
         counted = [w.seconds for w in self.windows if self.spec.epochs or not w.warmup]
         return sum(counted) + (self.lost_seconds if self.spec.epochs else 0) if counted else None
 

@@ -1,4 +1,4 @@
-"""The results folder: one sub-folder per run, holding its record and its logs."""
+"""Keep the results folder, which has a sub-folder for each run's record and logs."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from tfdist.util.files import atomic_write, expand_home
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Owns the name of every file of one run."""
+    """A RunFolder names every file of one run."""
 
     path: Path
 
@@ -33,7 +33,7 @@ class RunFolder:
 
     @property
     def redo(self) -> Path:
-        """The unfinished record of a run that is being made again. The result stands meanwhile."""
+        """Return the path of a rerun's unfinished record. The earlier result stands meanwhile."""
         return self.path / "redo.json"
 
     @property
@@ -52,11 +52,11 @@ class RunFolder:
         return self.path / "profile" / f"worker-{rank}"
 
     def output(self, option: str, path: Path) -> Path:
-        """Where a remote chief puts a file that the user asked to have at `path`."""
+        """Return where a remote chief puts a file that the user asked to have at `path`."""
         return self.path / f"{option}{path.suffix}"
 
     def remove_partial_files(self) -> None:
-        """What a process that was killed in the middle of an atomic write left behind."""
+        """Remove what a process left behind that was killed in the middle of an atomic write."""
         for path in self.path.glob(".*.partial"):
             path.unlink(missing_ok=True)
 
@@ -91,7 +91,7 @@ class Store:
             ) from None
 
     def load(self, run_id: str) -> RunRecord | None:
-        """The stored record, or None where there is none. An unreadable one raises InputError."""
+        """Return the stored record, or None if there is none. A bad one raises InputError."""
         path = self.folder(run_id).record
         return read_record(path) if path.exists() else None
 
@@ -127,7 +127,7 @@ class Store:
         try:
             lock.acquire(blocking=False)
         except NotImplementedError:
-            pass  # Lustre and some NFS mounts have no locks, and records are atomic without them
+            pass  # Lustre and some NFS mounts have no locks, and records are atomic without them.
         except Timeout:
             raise InputError(
                 f"another tfdist command is writing to {folder}.",

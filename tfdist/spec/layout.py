@@ -8,14 +8,14 @@ DeviceType = Literal["cpu", "gpu"]
 
 
 class Layout(Stored):
-    """How the replicas are spread, and the batch sizes that follow."""
+    """A Layout counts a run's devices, nodes and workers, and gives the batch sizes that follow."""
 
     device_type: DeviceType
     devices: int
     nodes: int
     workers: int
     threads: int
-    """Per worker process."""
+    """Each worker process has this many threads."""
     batch_size: int | None
-    """Per device. None only where the global batch does not divide, so the point is skipped."""
+    """This is each device's batch, or None if the global batch does not divide (a skipped point)."""
     global_batch_size: int

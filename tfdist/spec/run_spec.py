@@ -1,4 +1,4 @@
-"""RunSpec: every option of a run, each declared once in `options/`.
+"""A RunSpec holds every option of a run. Each is declared once, in `options/`.
 
 The flag, the TOML key, validation, a run's identity and its series all follow from its field.
 A default is part of the stored format: runs are identified by the options that differ from it,
@@ -37,7 +37,7 @@ __all__ = [
 
 BENCHMARK_REPEATS = 3
 OUTPUT_OPTIONS = ("save_weights", "save_model")
-"""Files that the chief writes wherever the user says."""
+"""These options name files that the chief writes wherever the user says."""
 
 
 # Pydantic lists the fields of the last base first.
@@ -49,7 +49,7 @@ class RunSpec(
     DistributionOptions,
     WorkloadOptions,
 ):
-    """Everything that the user asked of one run. None means "choose for me"."""
+    """A RunSpec is everything that the user asked of one run. None means "choose for me"."""
 
     @model_validator(mode="after")
     def _check_validation(self) -> Self:
@@ -71,22 +71,22 @@ class RunSpec(
 
     @property
     def default_repeats(self) -> int:
-        """In a matrix. A full run costs too much to be repeated unasked."""
+        """Return the repeats in a matrix. A full run costs too much to be repeated unasked."""
         return BENCHMARK_REPEATS if self.steps else 1
 
     def settings(self) -> dict[str, Any]:
-        """The options that define this run's series, leaving out those at their default."""
+        """Return the options that define this run's series, without those at their default."""
         settings = {
             name: value
             for name, default in _SETTING_DEFAULTS.items()
             if (value := getattr(self, name)) != default
         }
-        if not self.stop_at_target:  # then only reports read it, and the training is the same
+        if not self.stop_at_target:  # Then only reports read it, and the training is the same.
             settings.pop("target_accuracy", None)
         return settings
 
     def idle_options(self) -> set[str]:
-        """The options that would do nothing, given the others."""
+        """Return the options that would do nothing, given the others."""
         synthetic = self.dataset == SYNTHETIC
         does_nothing = {
             "data_dir": synthetic,
@@ -105,7 +105,7 @@ class RunSpec(
         return {name for name, idle in does_nothing.items() if idle} | of_other_strategies
 
     def changed(self, **changes: Any) -> "RunSpec":
-        """A copy that is validated, as `model_copy`'s is not."""
+        """Return a copy with these changes, and validate it, which `model_copy` does not."""
         return make_spec(self.model_dump() | changes)
 
 
@@ -126,5 +126,5 @@ def make_spec(values: Mapping[str, Any]) -> RunSpec:
 
 
 def parse_accuracy(value: float | str | None) -> float | None:
-    """A report's --target-accuracy, spelled and checked as a run's is."""
+    """Parse and check a report's --target-accuracy as a run's would be."""
     return make_spec({"epochs": 1, "target_accuracy": value}).target_accuracy

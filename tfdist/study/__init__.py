@@ -1,1 +1,1 @@
-"""What to run: options, matrices, feasibility, and the loop that runs them."""
+"""This package expands a study into runs, checks that each is feasible, and has them made."""

@@ -1,4 +1,4 @@
-"""All-reduce benchmarks as a study, so that they are launched, stored and resumed like any run."""
+"""Run all-reduce benchmarks as a study, so they are launched, stored and resumed like any run."""
 
 import re
 
@@ -16,7 +16,7 @@ _SIZE_OPTIONS = {"devices", "nodes", "devices_per_node"}
 
 
 def parse_size(text: str) -> int:
-    """Bytes, in whole float32 numbers. A KB is 1,024 of them, as in other collective benchmarks."""
+    """Parse a size into bytes of whole float32s. A KB is 1,024, as in other such benchmarks."""
     size = 0
     if match := _SIZE.fullmatch(text):
         size = int(float(match[1]) * 1024 ** " kmg".index((match[2] or " ").lower()))

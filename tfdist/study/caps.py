@@ -1,4 +1,4 @@
-"""--max-time and --max-cost: stop a study cleanly, so that the same command resumes it."""
+"""Stop a study cleanly at --max-time or --max-cost, so that the same command resumes it."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _PART = r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:e
 
 
 def parse_duration(text: str, flag: str) -> float:
-    """Seconds from 90, 45m, 1.5h, 1h30m or 1:30:00. A bare number is seconds, as in other flags."""
+    """Parse 90, 45m, 1.5h, 1h30m or 1:30:00. A bare number is seconds, as in other flags."""
     plain, seconds = text.strip().lower(), 0.0
     if re.fullmatch(r"\d+(\.\d+)?", plain, re.ASCII):
         seconds = float(plain)
@@ -36,7 +36,7 @@ def parse_duration(text: str, flag: str) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Caps:
-    """Each counts from the start of one command."""
+    """Caps limit a study's time and cost, counted from the start of one command."""
 
     max_seconds: float | None = None
     max_cost_usd: float | None = None
@@ -64,7 +64,7 @@ class Caps:
 
 
 class Meter:
-    """Bills what is running for all its wall time, start-up included."""
+    """A Meter bills what is running for all its wall time, start-up included."""
 
     def __init__(self, caps: Caps) -> None:
         self._caps = caps
@@ -80,7 +80,7 @@ class Meter:
             self.bill()
 
     def bill(self, *layouts: Layout) -> None:
-        """From now on, these are what is running."""
+        """Bill these layouts from now on, in place of the earlier ones."""
         self._catch_up()
         rates = (self._caps.pricing.usd_per_hour(one.devices, one.nodes) for one in layouts)
         self._usd_per_hour = sum(rate or 0.0 for rate in rates)

@@ -9,7 +9,7 @@ from tfdist.util.digests import digest
 
 
 def point_id(spec: RunSpec, layout: Layout) -> str:
-    """Names what was asked for. A skipped point is stored under this."""
+    """Return the id of what was asked for. A skipped point is stored under it."""
     asked = [spec.settings(), layout.devices, layout.nodes]
     strategy = spec.strategy.replace(":", "-")
     return f"{slug(spec.model)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
@@ -18,7 +18,10 @@ def point_id(spec: RunSpec, layout: Layout) -> str:
 def run_id(
     spec: RunSpec, repeat: int, layout: Layout, environment: Environment, data: DataSummary
 ) -> str:
-    """Names one measurement: a repeat of a point, on this data, code, hardware and software."""
+    """Return the id of one repeat of a point, on this data, code, hardware and software.
+
+    It names the run's folder, so a command finds the runs that it made before.
+    """
     conditions = [
         data.fingerprint,
         layout.workers,

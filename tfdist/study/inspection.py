@@ -24,7 +24,7 @@ def anatomy_of(subject: Subject) -> Anatomy:
 def with_data(
     subject: Subject, dataset: str | None, data_dir: str | None, say: Callable[[str], None]
 ) -> Subject:
-    """`subject` as a run on this dataset would build it."""
+    """Return `subject` as a run on this dataset would build it."""
     spec = make_spec(
         {"dataset": dataset or SYNTHETIC, "data_dir": data_dir, "code_dir": subject.code_dir}
     )
@@ -53,7 +53,7 @@ def choose_subject(
     kernel_sizes: str | None = None,
     code_dir: str | None = None,
 ) -> Subject:
-    if re.search(r"[.:/]", model):  # which no built-in name has
+    if re.search(r"[.:/]", model):  # No built-in name has these.
         if filters or kernel_sizes:
             flag = "--filters" if filters else "--kernel-sizes"
             raise InputError(f"{flag} does not apply to {model}.", "Leave it out.")
@@ -63,13 +63,13 @@ def choose_subject(
         raise InputError(f"there is no model named {model!r}.", suggest(name, [*MODELS, *BLOCKS]))
     spec = make_spec({"input_shape": input_shape, "classes": classes})
     given = {"--classes": classes, "--filters": filters, "--kernel-sizes": kernel_sizes}
-    own = BLOCKS[name].option if name in BLOCKS else "--classes"
+    accepted = BLOCKS[name].option if name in BLOCKS else "--classes"
     for flag, value in given.items():
-        if value is not None and flag != own:
-            raise InputError(f"{flag} does not apply to {name}.", f"Leave it out, or use {own}.")
+        if value is not None and flag != accepted:
+            raise InputError(f"{flag} does not apply to {name}.", f"Leave it out, or use {accepted}.")
     if name in BLOCKS:
         shape = spec.input_shape or BLOCKS[name].input_shape
-        return Subject(name=name, input_shape=shape, numbers=_numbers(name, given[own]))
+        return Subject(name=name, input_shape=shape, numbers=_numbers(name, given[accepted]))
     info = MODELS[name]
     shape = spec.input_shape or info.input_shape
     if (side := min(shape[:2])) < info.min_size:
@@ -89,7 +89,7 @@ def _user_subject(
 
 
 def _any_shape(text: str) -> tuple[int, ...]:
-    """The user's model need not take images."""
+    """Parse a shape of any rank, since the user's model need not take images."""
     sides = re.split(r"\s*[,x×]\s*", text.strip().lower())
     if not all(re.fullmatch(r"[1-9][0-9]{0,5}", side) for side in sides):
         raise InputError(

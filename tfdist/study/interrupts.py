@@ -25,7 +25,7 @@ class Interrupts:
         return Stop(_interrupted())
 
     def unless_insisted(self, launch: Callable[[], Failure | None]) -> Failure | None:
-        """What `launch` returns, or a failure as soon as a second Ctrl-C has ended it."""
+        """Return what `launch` does, or a failure as soon as a second Ctrl-C has ended it."""
         try:
             self._may_insist = True
             return launch()
@@ -38,7 +38,7 @@ class Interrupts:
     def handle(self, number: int, _: object) -> None:
         again, self.received = self.received is not None, number
         if again and number == signal.SIGINT and self._may_insist:
-            self._may_insist = False  # so that a third cannot cut the cleaning up short
+            self._may_insist = False  # A third must not cut the cleaning up short.
             raise KeyboardInterrupt
 
 
@@ -48,7 +48,7 @@ def _interrupted() -> Failure:
 
 @contextmanager
 def held_interrupts(warn: Callable[[str], None]) -> Iterator[Interrupts]:
-    """Raises KeyboardInterrupt at the end of the block if one came. Other handlers are left be."""
+    """Put off KeyboardInterrupt until the block ends. Signals with other handlers are left be."""
     interrupts = Interrupts(warn)
     in_main = threading.current_thread() is threading.main_thread()
     held = [n for n in _SIGNALS if in_main and signal.getsignal(n) is signal.default_int_handler]

@@ -1,4 +1,4 @@
-"""Turn RunSpecs into runs: each with its layout, its data and its verdict."""
+"""Turn RunSpecs into runs, each with its id, its layout, and its job or why it is refused."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from tfdist.util.files import check_writable
 
 @dataclass(frozen=True, kw_only=True)
 class PlannedRun:
-    """Either `job` is set, or `refusal` says why the point cannot run."""
+    """A PlannedRun has either a `job`, or a `refusal` that says why the point cannot run."""
 
     spec: RunSpec
     layout: Layout
@@ -30,7 +30,7 @@ class PlannedRun:
     job: Job | None = None
     refusal: InfeasibleError | None = None
     code: str = ""
-    """A hash of the user's code and data, if the run has any."""
+    """This is a hash of the user's code and data, if the run has any."""
 
     @property
     def reason(self) -> str | None:
@@ -38,7 +38,7 @@ class PlannedRun:
 
     @property
     def point_id(self) -> str:
-        """With the user's code in it, so that Slurm's job for other code is not taken as done."""
+        """Return the point's id with the code's hash, so a job for other code is not reused."""
         return "-".join(filter(None, [point_id(self.spec, self.layout), self.code[:6]]))
 
     @property
@@ -57,7 +57,7 @@ class PlannedRun:
 
 
 def plan_run(spec: RunSpec, target: Target, say: Say) -> PlannedRun:
-    """One run, with its data prepared. Raises InfeasibleError if it cannot run."""
+    """Plan one run and prepare its data, or raise InfeasibleError if it cannot run."""
     if target.is_chief:
         check_outputs([spec])
     run = _plan_point(spec, target, Workloads(target, say))
@@ -74,7 +74,7 @@ def plan_study(
     *,
     dry_run: bool = False,
 ) -> list[PlannedRun]:
-    """Every run of an expanded study, in order. A dry run prepares no data."""
+    """Plan every run of an expanded study, in order. A dry run prepares no data."""
     specs = equalise_threads(specs, target, busiest_cpu_node(specs, target))
     return plan_points(specs, repeats, target, say, dry_run=dry_run)
 
@@ -86,12 +86,12 @@ def plan_points(
     say: Say,
     *,
     dry_run: bool = False,
-    own_outputs: bool | None = None,
+    id_in_outputs: bool | None = None,
 ) -> list[PlannedRun]:
-    """All points once, then all again, so that drift in the machine hits them alike.
+    """Plan all points once and then all again, so that drift in the machine hits them alike.
 
     Without `repeats`, each point has its own default.
-    `own_outputs` puts each run's id in the names of the files it saves, as several runs need.
+    `id_in_outputs` puts each run's id in the names of the files it saves, as several runs need.
     """
     if target.member:
         raise InputError(
@@ -109,8 +109,8 @@ def plan_points(
         for point, count in zip(points, counts, strict=True)
         if point.job and repeat < count
     ]
-    own_outputs = len(runs) > 1 if own_outputs is None else own_outputs
-    return [_with_own_outputs(run) for run in runs] if own_outputs else runs
+    id_in_outputs = len(runs) > 1 if id_in_outputs is None else id_in_outputs
+    return [_with_id_in_outputs(run) for run in runs] if id_in_outputs else runs
 
 
 def equalise_threads(specs: Sequence[RunSpec], target: Target, busiest: int) -> list[RunSpec]:
@@ -167,11 +167,11 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
     return replace(run, job=job, code=digest_of([code.digest, data.fingerprint]) if code else "")
 
 
-def _with_own_outputs(run: PlannedRun) -> PlannedRun:
+def _with_id_in_outputs(run: PlannedRun) -> PlannedRun:
     if not (run.job and (outputs := run.spec.outputs)):
         return run
-    own = {name: path.with_stem(f"{path.stem}-{run.id}") for name, path in outputs.items()}
-    spec = run.spec.model_copy(update=own)
+    renamed = {name: path.with_stem(f"{path.stem}-{run.id}") for name, path in outputs.items()}
+    spec = run.spec.model_copy(update=renamed)
     return replace(run, spec=spec, job=run.job.model_copy(update={"spec": spec}))
 
 

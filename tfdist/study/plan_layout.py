@@ -1,4 +1,4 @@
-"""From a RunSpec to a layout: how many devices, workers and nodes, and what batch each gets."""
+"""Choose a point's devices, workers, nodes and batch, and check that its strategy can run so."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from tfdist.spec.strategies import resolve_strategy
 
 
 def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
-    """The strategy and layout that `spec` asks for. Whether they can run is judged elsewhere."""
+    """Return the strategy and layout that `spec` asks for. `check_point` says if they can run."""
     device_type = target.machine.device_type(spec.device_type)
     member = target.member
     if member:
@@ -43,7 +43,7 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
 
 
 def _gpus_of_each(member: Member, visible: int) -> int:
-    """A worker that was given its own GPUs may see no others, so those are not divided again."""
+    """Count each worker's GPUs. Those that it was given for itself are not divided again."""
     return max(1, min(member.gpus, visible) if member.gpus else visible // member.local_workers)
 
 
@@ -54,7 +54,7 @@ def _asked_devices(spec: RunSpec) -> int | None:
 
 
 def busiest_cpu_node(specs: Sequence[RunSpec], target: Target) -> int:
-    """The most CPU workers that any of these points puts on one node."""
+    """Return the most CPU workers that any of these points puts on one node."""
     counts, slots = [1], target.slots("cpu")
     for spec in specs:
         strategy, layout = lay_out(spec, target)

@@ -16,7 +16,7 @@ _UNDER_WAY = Failure(
 
 
 class Recorder:
-    """One attempt. `earlier` is the record of the attempts before it."""
+    """A Recorder records one attempt. `earlier` is the record of the attempts before it."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class Recorder:
         self._hosts = list(hosts)
         self._attempts = earlier.attempts if earlier else []
         self._started, self._clock = datetime.now(UTC), time.monotonic()
-        # Lost, but for what a checkpoint turns out to hold.
+        # Earlier steps are lost, but for those that a checkpoint turns out to hold.
         self._lost_seconds = earlier.lost_seconds + _seconds(earlier.windows) if earlier else 0.0
         self._first_step = 0
         self._startup_seconds: dict[str, float] = {}
@@ -68,7 +68,7 @@ class Recorder:
                 self._closing = event
 
     def draft(self) -> RunRecord:
-        """What is to stand if this process is killed now."""
+        """Return the record that is to stand if this process is killed now."""
         return self.record(_UNDER_WAY)
 
     def record(self, failure: Failure | None) -> RunRecord:

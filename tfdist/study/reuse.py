@@ -1,4 +1,4 @@
-"""Whether a stored record can stand in for a planned run."""
+"""Decide whether a stored record can stand in for a planned run."""
 
 from pathlib import Path
 from typing import Literal
@@ -8,7 +8,7 @@ from tfdist.results.store import Store
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.plan import PlannedRun
 
-# Switches such as --diagnose, which change no result and ask for something more.
+# These switches, such as --diagnose, change no result and ask for something more.
 _EXTRAS = [
     name
     for name, option in OPTIONS.items()
@@ -19,7 +19,7 @@ Rerun = Literal["missing", "failed", "all"]
 
 
 def is_done(run: PlannedRun, record: RunRecord | None, rerun: Rerun) -> bool:
-    """Whether `record` already gives all that `run` would."""
+    """Say whether `record` already gives all that `run` would."""
     if record is None or not record.finished or rerun == "all":
         return False
     if record.status == "failed":
@@ -30,7 +30,7 @@ def is_done(run: PlannedRun, record: RunRecord | None, rerun: Rerun) -> bool:
 
 
 def update_target(record: RunRecord, asked: RunSpec, store: Store) -> RunRecord:
-    """A finished run serves any --target-accuracy. Its record keeps the last that was given."""
+    """Store the latest --target-accuracy in a finished record, which serves any target."""
     target = asked.target_accuracy
     if not record.finished or target in (None, record.spec.target_accuracy):
         return record
@@ -40,7 +40,7 @@ def update_target(record: RunRecord, asked: RunSpec, store: Store) -> RunRecord:
 
 
 def _wrote(record: RunRecord, option: str, path: Path) -> bool:
-    """Whether the file is still the one that this run saved."""
+    """Say whether the file is still the one that this run saved."""
     if record.spec.outputs.get(option) != path or not path.is_file():
         return False
     attempt = record.attempts[-1]

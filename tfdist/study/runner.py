@@ -17,9 +17,9 @@ from tfdist.util.errors import InputError, TfdistError
 from tfdist.util.files import set_aside
 from tfdist.worker.events import Event, Notice, Saved
 
-# How stale the record of a run in progress may be when its command is killed outright.
+# The record of a run in progress is at most this stale when its command is killed outright.
 SAVE_EVERY_SECONDS = 30.0
-# Faults that another try may not meet.
+# These faults may not happen again on another try.
 RETRIED: tuple[FailureKind, ...] = (
     "crashed",
     "hung",
@@ -32,7 +32,7 @@ LONGEST_PAUSE_SECONDS = 60.0
 
 
 class Observer:
-    """Told how a study is going. This one ignores it."""
+    """An Observer is told how a study is going. This base class ignores it."""
 
     def study_started(self, pending: Sequence[Job], stored: int, skipped: int) -> None: ...
 
@@ -60,18 +60,18 @@ class Runner:
         should_stop: ShouldStop = lambda: None,
     ) -> None:
         self.stopped: Stop | None = None
-        """Why the study ended early, if a cap or `should_stop` ended it."""
+        """This says why the study ended early, if a cap or `should_stop` ended it."""
         self._launcher = launcher
         self._store = store
         self._observer = observer or Observer()
-        # Workers of an outside cluster cannot agree to sit a run out, so they always run it.
+        # Workers of an external cluster cannot agree to skip a run, so they always make it.
         self._rerun: Rerun = "all" if launcher.member else rerun
         self._command = list(command)
         self._meter = Meter(caps or Caps())
         self._should_stop = should_stop
 
     def run(self, runs: Sequence[PlannedRun]) -> list[RunRecord]:
-        """One record per run: stored earlier, skipped, or measured now. Fewer if it is stopped."""
+        """Return each run's record, whether stored, skipped or new. A stop leaves some out."""
         self._store.create()
         records, pending = {}, []
         for run in runs:
@@ -126,7 +126,7 @@ class Runner:
             if record.failure_kind not in RETRIED or self._stop():
                 break
             self._observer.run_retried(record)
-            if record.failure_kind == "host_lost":  # a preempted VM takes a while to come back
+            if record.failure_kind == "host_lost":  # A preempted VM takes a while to come back.
                 time.sleep(min(LONGEST_PAUSE_SECONDS, 2.0 ** min(retry + 1, 10)))
             record = self._attempt(run, job, record, redoing)
         self._observer.run_ended(record)
@@ -145,7 +145,7 @@ class Runner:
             nonlocal saved
             if launcher.is_chief and (now or time.monotonic() - saved > SAVE_EVERY_SECONDS):
                 saved = time.monotonic()
-                with suppress(TfdistError):  # the disk may have room again by the end
+                with suppress(TfdistError):  # The disk may have room again by the end.
                     self._store.save(recorder.draft(), redo=redoing)
 
         def on_event(event: Event) -> None:
@@ -179,11 +179,11 @@ class Runner:
         # Memory may run out on the second day, and --rerun failed then goes on from the checkpoint.
         if record.failure_kind in (None, "diverged", "replicas_disagree"):
             folder.checkpoint.unlink(missing_ok=True)
-        if redoing and not record.finished:  # a crash is no reason to lose the earlier result
+        if redoing and not record.finished:  # A crash is no reason to lose the earlier result.
             self._store.save(record, redo=True)
             return
         if redoing:
             set_aside(folder.record)
         self._store.save(record)
         folder.redo.unlink(missing_ok=True)
-        self._store.discard(run.point_id)  # the verdict of a time when it was skipped
+        self._store.discard(run.point_id)  # The point may once have been stored as skipped.

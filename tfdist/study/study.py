@@ -1,4 +1,4 @@
-"""Study: a matrix of options, and its expansion into RunSpecs."""
+"""A Study is a matrix of options, which expands into RunSpecs."""
 
 import itertools
 import math
@@ -15,9 +15,9 @@ MAX_RUNS = 20_000
 MODES = ("strong", "weak")
 BATCH_OPTIONS = ("batch_size", "global_batch_size")
 
-# Outermost first, so that a series is measured from its smallest size up before the next begins.
+# The outermost is first, so that each series is measured whole, from its smallest size up.
 _INNER_AXES = ("strategy", "mode", *BATCH_OPTIONS, "nodes", "devices_per_node", "devices")
-# What an overriding flag displaces, besides its own key: other ways to say the same thing.
+# Besides its own key, an overriding flag displaces these other ways to say the same thing.
 _DISPLACES = {
     "steps": ("epochs", "target_accuracy", "stop_at_target"),
     "epochs": ("steps",),
@@ -31,32 +31,32 @@ Axes = Mapping[str, Sequence[Any]]
 
 @dataclass(frozen=True)
 class Study:
-    """Every combination of `axes`, whose keys are RunSpec's options and `mode`."""
+    """A Study is every combination of `axes`, whose keys are RunSpec's options and `mode`."""
 
     axes: Axes = field(default_factory=dict)
     repeats: int | None = None
-    """None leaves each point its `default_repeats`."""
+    """If this is None, each point has its `default_repeats`."""
     description: str = ""
     cases: Sequence[Axes] = ()
-    """Each is a matrix of its own, on top of `axes`: for options that go only in some pairs."""
+    """Each case is a further matrix on top of `axes`, for options that go only in some pairs."""
 
     @classmethod
     def single(cls, values: Mapping[str, Any], warn: Callable[[str], None]) -> RunSpec:
-        """The one point that `values` describe, treated as a matrix would treat it."""
-        make_spec(values)  # two batch sizes are two modes to a matrix, but an error here
+        """Return the one point that `values` describe, treated as a matrix would treat it."""
+        make_spec(values)  # Two batch sizes are two modes to a matrix, but an error here.
         return cls({name: [value] for name, value in values.items()}).expand(warn)[0]
 
     def overridden(self, axes: Axes, repeats: int | None = None) -> Self:
-        """This study with `axes` in place of its own."""
-        # Judged with each case's keys, since a case may hold the other batch size.
+        """Return this study with `axes` in place of its own."""
+        # Each case's keys count too, since a case may hold the other batch size.
         cases = [_without(case, _displaced({**self.axes, **case}, axes)) for case in self.cases]
         kept = _without(self.axes, _displaced(self.axes, axes))
         if axes.keys() & {"lr_scaling", "lr_warmup"}:
-            kept, *cases = (_other_half(table, axes) for table in (kept, *cases))
+            kept, *cases = (_split_recipes(table, axes) for table in (kept, *cases))
         return replace(self, axes=kept | dict(axes), cases=cases, repeats=repeats or self.repeats)
 
     def expand(self, warn: Callable[[str], None] = lambda _: None) -> list[RunSpec]:
-        """The distinct points. An option is left at its default where it would do nothing."""
+        """Return the distinct points. An option keeps its default where it would do nothing."""
         shared = Study(self.axes, self.repeats)
         matrices = [shared.overridden(case) for case in self.cases] or [shared]
         given = {name for matrix in matrices for name in matrix.axes}
@@ -99,9 +99,9 @@ class Study:
         return list(dict.fromkeys(modes))
 
     def _batches(self) -> list[dict[str, Any]]:
-        """Each mode with its batch sizes. Where only one kind is given, it serves both modes."""
+        """List each mode's batch sizes. Where only one kind is given, it serves both modes."""
         weak, strong = (self.axes.get(name) for name in BATCH_OPTIONS)
-        for name in BATCH_OPTIONS:  # checked under the name that the user gave
+        for name in BATCH_OPTIONS:  # Each is checked under the name that the user gave.
             for size in self.axes.get(name, ()):
                 make_spec({name: size})
         default = [RunSpec().batch_size]
@@ -129,22 +129,22 @@ class Study:
         return math.prod(map(len, self._dimensions())) * repeats
 
 
-def _displaced(own: Axes, overriding: Axes) -> set[str]:
+def _displaced(axes: Axes, overriding: Axes) -> set[str]:
     names = {*overriding, *(name for key in overriding for name in _DISPLACES.get(key, ()))}
     # A lone batch size serves both modes, so either flag replaces it.
-    if overriding.keys() & BATCH_OPTIONS and not own.keys() >= {*BATCH_OPTIONS}:
+    if overriding.keys() & BATCH_OPTIONS and not axes.keys() >= {*BATCH_OPTIONS}:
         names.update(BATCH_OPTIONS)
     return names
 
 
-def _other_half(own: dict[str, Sequence[Any]], overriding: Axes) -> dict[str, Sequence[Any]]:
-    """`own`, with what its recipes still have to say once a flag has replaced a part of them."""
-    recipes = [make_spec({"lr_recipe": recipe}) for recipe in own.get("lr_recipe", ())]
+def _split_recipes(axes: dict[str, Sequence[Any]], overriding: Axes) -> dict[str, Sequence[Any]]:
+    """Replace the recipes in `axes` with the part of them that no flag overrides."""
+    recipes = [make_spec({"lr_recipe": recipe}) for recipe in axes.get("lr_recipe", ())]
     halves = {
         name: list(dict.fromkeys(getattr(recipe, name) for recipe in recipes))
         for name in {"lr_scaling", "lr_warmup"} - overriding.keys()
     }
-    return _without(own, {"lr_recipe"}) | halves if recipes else own
+    return _without(axes, {"lr_recipe"}) | halves if recipes else axes
 
 
 def _without(axes: Axes, names: set[str]) -> dict[str, Sequence[Any]]:
@@ -152,7 +152,7 @@ def _without(axes: Axes, names: set[str]) -> dict[str, Sequence[Any]]:
 
 
 def _schedule_caution(spec: RunSpec) -> str | None:
-    """A study that was shortened with --epochs keeps the schedule of the long one."""
+    """Warn of a schedule that outlasts --epochs, as when a long study was shortened."""
     warmup, decay = parse_warmup(spec.lr_warmup), parse_decay(spec.lr_decay)
     if spec.epochs and sum(warmup.numbers) >= spec.epochs:
         return f"--lr-warmup {warmup} outlasts --epochs {spec.epochs}, so the rate never peaks."
@@ -167,14 +167,14 @@ def _differ_only_in_target(specs: Sequence[RunSpec]) -> bool:
 
 
 def split_values(name: str, text: str) -> list[str]:
-    """The values in a comma list. Paths are never split, nor is a shape written with commas."""
+    """Split a comma list. Paths are never split, nor is a shape that is written with commas."""
     if name in PATH_OPTIONS or (name == "input_shape" and "x" not in text.lower()):
         return [text]
     return [value.strip() for value in text.split(",") if value.strip()]
 
 
 def as_axis(name: str, value: Any) -> list[Any]:
-    """The values of an option that was given as one, as a list, or as text with commas."""
+    """List the values of an option that was given as one, as a list, or as text with commas."""
     if isinstance(value, str):
         return split_values(name, value)
     one_shape = (

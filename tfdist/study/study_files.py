@@ -1,4 +1,4 @@
-"""Study files: TOML in which each key is an option, and a list makes it an axis."""
+"""Read and write study files, which are TOML. Each key is an option, and a list makes it an axis."""
 
 import json
 import re
@@ -21,7 +21,7 @@ _KEYS = (*OPTIONS, "mode", "repeats", "description", "format_version", "cases")
 
 
 def ready_made() -> dict[str, Path]:
-    """The studies that ship with tfdist, by name."""
+    """Return the studies that ship with tfdist, by name."""
     here = Path(__file__).parent
     # A wheel carries them inside the package; a checkout keeps them at its top.
     folder = (
@@ -44,7 +44,7 @@ def load_study(source: str | Path) -> Study:
     text = read_text(path, "study file").replace("\N{NO-BREAK SPACE}", " ")
     try:
         study = _study(_parse_toml(text), path.absolute().parent)
-        study.expand()  # so that a bad value is blamed on the file
+        study.expand()  # A bad value is then blamed on the file.
     except InputError as error:
         raise InputError(f"{path}: {error.cause}", error.fix) from None
     return study
@@ -80,7 +80,7 @@ def _parse_toml(text: str) -> dict[str, Any]:
 
 
 def _study(document: dict[str, Any], folder: Path) -> Study:
-    # First, since a newer format would otherwise be reported as unknown keys.
+    # This comes first, since a newer format would otherwise be reported as unknown keys.
     version = document.get("format_version", FORMAT_VERSION)
     if str(version).strip() != str(FORMAT_VERSION):
         raise InputError(
@@ -133,7 +133,7 @@ def _fields(table: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
 
 def _axis(name: str, value: Any, folder: Path) -> list[Any]:
     values = as_axis(name, value)
-    if name in PATH_OPTIONS:  # relative to the file, so that a study runs from any folder
+    if name in PATH_OPTIONS:  # They are relative to the file, so a study runs from any folder.
         return [folder / expand_home(item) if isinstance(item, str) else item for item in values]
     if name in CODE_OPTIONS:
         return [_beside(folder, item) for item in values]
@@ -141,7 +141,7 @@ def _axis(name: str, value: Any, folder: Path) -> list[Any]:
 
 
 def _beside(folder: Path, value: Any) -> Any:
-    """The file of FILE.py:function is relative to the study too."""
+    """Resolve the file of a FILE.py:function value against the study's folder."""
     if parts := file_and_function(str(value)):
         file, function = parts
         return f"{folder / expand_home(file)}:{function}"

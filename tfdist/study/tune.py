@@ -1,6 +1,6 @@
 """Search for the fastest way to run one model on one machine.
 
-Three stages, each keeping the best of the one before: processes and threads, then the batch per
+Each of three stages keeps the best of the one before: processes and threads, then the batch per
 device, then Horovod's fusion threshold. Trials are ordinary runs, so a search resumes.
 """
 
@@ -21,7 +21,7 @@ from tfdist.util.errors import TfdistError
 
 Stage = Literal["layout", "batch", "fusion"]
 Measure = Callable[[Sequence[RunSpec], int], list[list[RunRecord]]]
-"""Runs each spec so many times, and returns the records of each."""
+"""A Measure runs each spec so many times, and returns the records of each."""
 
 NEARLY_BEST = 0.95
 SMALLEST_BATCH = 8
@@ -38,7 +38,7 @@ class Trial:
 
     @property
     def speed(self) -> Estimate:
-        """Images per second, or zero for a trial that gave none."""
+        """Return the images per second, or zero for a trial that gave none."""
         return self.point.images_per_second or Estimate(0.0)
 
 
@@ -54,9 +54,9 @@ class TuneResult:
     trials: list[Trial]
     best: Trial
     smallest_batch: Trial
-    """The smallest batch within 5% of the best batch's throughput."""
+    """This is the smallest batch within 5% of the best batch's throughput."""
     batch_limit: str
-    """Why no larger batch was tried."""
+    """This says why no larger batch was tried."""
 
     def stage(self, stage: Stage) -> list[Trial]:
         return [trial for trial in self.trials if trial.stage == stage]
@@ -87,7 +87,7 @@ class Search:
         self._say = say
 
     def run(self, candidates: Sequence[RunSpec], *, hold_batch: bool = False) -> TuneResult:
-        """`hold_batch` compares the layouts at their own batch, even one beyond the limits."""
+        """Run the stages. With `hold_batch`, layouts keep their batch even beyond the limits."""
         if not hold_batch:
             candidates = self._within_limits(candidates)
         self._say(f"Trying {len(candidates)} ways to use processes and threads.")
@@ -124,7 +124,7 @@ class Search:
             (widest.batch_size or 1) >> n for n in range((widest.batch_size or 1).bit_length())
         ]
         sizes = [size for size in sizes if size <= limits.max_batch_size]
-        # A small batch first, since one step of a large model at the full batch can take minutes.
+        # A small batch goes first, since one step of a large model at the full one can take minutes.
         pilot = min(SMALLEST_BATCH, sizes[0])
         self._say("Finding a batch at which to compare layouts.")
         (trial,) = self._try("layout", [widest.changed(batch_size=pilot)], repeats=1)
@@ -143,7 +143,7 @@ class Search:
         ]
 
     def _explore_batches(self, layout: RunSpec) -> tuple[list[Trial], str]:
-        """One run at each size, doubling until a limit, then closing in on one of memory."""
+        """Double the batch until a limit, with one run each. If memory is the limit, bisect it."""
         limits, trials = self._limits, []
 
         def attempt(size: int) -> Point:
@@ -175,7 +175,7 @@ class Search:
         return trials, f"{fits:,} fits in memory and {size:,} does not"
 
     def _repeat(self, trials: Sequence[Trial]) -> list[Trial]:
-        """The sizes in order, with those that ran measured as often as the user asked."""
+        """Repeat the trials that ran as often as the user asked, and sort all by batch size."""
         ran = [trial.spec for trial in trials if trial.speed.value]
         again = {trial.spec: trial for trial in self._try("batch", ran)} if ran else {}
         merged = [again.get(trial.spec, trial) for trial in trials]

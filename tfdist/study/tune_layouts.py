@@ -1,4 +1,4 @@
-"""The ways to divide one machine into processes and threads that the tuner compares."""
+"""List the ways to divide one machine into processes and threads that the tuner compares."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,10 +14,10 @@ MIN_MACHINE_BATCH = 128
 
 
 def process_counts(cores: Cores) -> list[int]:
-    """Process counts that use all cores, or all but one, without straddling NUMA nodes."""
+    """Return the process counts that use all cores, or all but one, and straddle no NUMA node."""
     total = len(cores.physical)
     sizes = [size for size in range(1, total + 1) if total % size == 0]
-    if len(sizes) == 2 and total > 3:  # a prime number of cores
+    if len(sizes) == 2 and total > 3:  # The number of cores is prime.
         sizes += [size for size in range(2, total - 1) if (total - 1) % size == 0]
     nodes = [len(node) for node in cores.numa_nodes]
     return sorted(
@@ -30,7 +30,7 @@ def process_counts(cores: Cores) -> list[int]:
 
 
 def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> list[RunSpec]:
-    """An option in `given` is held at the user's value."""
+    """Return the specs to compare. An option in `given` is held at the user's value."""
     machine = launcher.machine
     device_type = machine.device_type(asked.device_type)
     on_gpu = device_type == "gpu"
@@ -38,7 +38,7 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
     topology = STRATEGIES[strategy].topology
     divides_gpus = on_gpu and "workers_per_node" in STRATEGIES[strategy].options
 
-    placements: list[tuple[int, int]]  # (devices, processes)
+    placements: list[tuple[int, int]]  # Each is a number of devices and one of processes.
     if on_gpu:
         gpus = asked.devices or max(1, machine.gpu_count)
         splits = [asked.workers_per_node] if asked.workers_per_node else range(1, gpus + 1)
@@ -53,7 +53,7 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
     machine_batch = asked.global_batch_size or max(
         MIN_MACHINE_BATCH, BATCH_PER_CORE * len(machine.cores.physical)
     )
-    own_batch = asked.batch_size if "batch_size" in given or on_gpu else None
+    held_batch = asked.batch_size if "batch_size" in given or on_gpu else None
     specs = []
     for devices, processes in placements:
         threads = asked.threads or launcher.default_threads(processes)
@@ -66,7 +66,7 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
                 "devices_per_node": devices if launcher.slots("cpu") and not on_gpu else None,
                 "threads": threads,
                 "inter_op_threads": inter_op,
-                "batch_size": own_batch or max(1, machine_batch // devices),
+                "batch_size": held_batch or max(1, machine_batch // devices),
                 "global_batch_size": None,
             }
             if divides_gpus:

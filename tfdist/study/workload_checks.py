@@ -1,4 +1,4 @@
-"""Whether a model, its data and its recipe go together. Each raises InfeasibleError if not."""
+"""Check that a model, its data and its recipe go together, or else raise InfeasibleError."""
 
 import math
 
@@ -13,7 +13,7 @@ from tfdist.util.errors import InfeasibleError
 
 
 def check_augmentation(spec: RunSpec, shape: tuple[int, ...] | None = None) -> None:
-    """Without the `shape` that the model sees, this checks what it can before data is prepared."""
+    """Check the augmentation options, and their fit to the model's input `shape` if it is known."""
     if spec.augment_copies > 1 and not spec.augments:
         raise InfeasibleError(
             f"without random augmentation, the {spec.augment_copies} copies of "
@@ -28,7 +28,7 @@ def check_augmentation(spec: RunSpec, shape: tuple[int, ...] | None = None) -> N
 
 
 def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
-    """Whether the user's data suits a built-in model, resizing and augmentation."""
+    """Check that the user's data suits a built-in model, resizing and augmentation."""
     if not (prepared and prepared.example and spec.needs_images):
         return
     example = prepared.example
@@ -47,7 +47,7 @@ def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
 
 
 def check_job(job: Job) -> None:
-    """The checks that need every choice made."""
+    """Make the checks that are possible only once every choice has been made."""
     if job.user_model:
         _check_user_model(job.spec, job.user_model)
     _check_data(job)
@@ -86,25 +86,25 @@ def _check_recipe(job: Job) -> None:
         )
 
 
-def _check_user_model(spec: RunSpec, own: UserModel) -> None:
-    if spec.precision != "fp32" and own.policy != POLICIES[spec.precision]:
+def _check_user_model(spec: RunSpec, user_model: UserModel) -> None:
+    if spec.precision != "fp32" and user_model.policy != POLICIES[spec.precision]:
         how = "was saved with" if is_keras_file(spec.model) else "sets its layers to"
         raise InfeasibleError(
-            f"{spec.model} {how} {own.policy}, so it cannot run in {spec.precision}.",
+            f"{spec.model} {how} {user_model.policy}, so it cannot run in {spec.precision}.",
             "Leave out --precision, or give --model a function that leaves the policy alone.",
         )
-    if spec.target_accuracy and not own.scoring:
+    if spec.target_accuracy and not user_model.scoring:
         raise InfeasibleError(
             f"{spec.model} is not a classifier of {spec.dataset}, so it has a validation loss "
             "and no accuracy.",
             "Leave out --target-accuracy.",
         )
-    if spec.label_smoothing and own.has_loss:
+    if spec.label_smoothing and user_model.has_loss:
         raise InfeasibleError(
             f"--label-smoothing would not change the loss that {spec.model} is given.",
             "Leave it out, and smooth the labels in that loss.",
         )
-    if own.generated and spec.augments:
+    if user_model.generated and spec.augments:
         raise InfeasibleError(
             f"{spec.model} is not an image classifier, so its synthetic data cannot be augmented.",
             "Leave out --augment and --cutout.",

@@ -1,4 +1,4 @@
-"""What planning needs to know of a model and its data."""
+"""Find out what planning needs to know of a model and its data."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ from tfdist.spec.user_facts import CodeFiles, UserModel
 from tfdist.usercode.locate import locate
 
 SYNTHETIC_TEST_SIZE = 1000
-# The options that a probe's outcome depends on.
-_TRIED = ("model", "loss", "code_dir", "dataset", "data_dir", "precision", "needs_images")
-_TRIED_SIZES = ("image_size", "input_shape", "classes")
+# A probe's outcome depends on these options.
+_PROBED = ("model", "loss", "code_dir", "dataset", "data_dir", "precision", "needs_images")
+_PROBED_SIZES = ("image_size", "input_shape", "classes")
 
 
 class Workloads:
-    """Prepares each dataset and tries each model once, however many points share it."""
+    """This prepares each dataset and probes each model once, however many points share it."""
 
     def __init__(self, target: Target, say: Say, *, dry_run: bool = False) -> None:
         self._target = target
@@ -28,7 +28,7 @@ class Workloads:
         self._dry_run = dry_run
         self._data: dict[Any, PreparedData | None] = {}
         self._code: dict[Any, CodeFiles] = {}
-        self._tried: dict[Any, UserModel] = {}
+        self._probed: dict[Any, UserModel] = {}
 
     def data(self, spec: RunSpec) -> PreparedData | None:
         if spec.dataset == SYNTHETIC:
@@ -43,50 +43,50 @@ class Workloads:
         return self._code[key]
 
     def model(self, spec: RunSpec, data: PreparedData | None) -> UserModel | None:
-        """None if nothing of it is the user's, or if the data to try it on is not at hand."""
+        """Probe the model. Return None if none of it is the user's, or its data is not at hand."""
         if not spec.needs_probe:
             return None
         code = self.code(spec, spec.model, spec.loss)
         if data is None and spec.dataset != SYNTHETIC:
             return None
-        facts = (getattr(spec, name) for name in (*_TRIED, *_TRIED_SIZES))
-        if (key := (*facts, bool(spec.epochs), bool(spec.save_model))) not in self._tried:
+        facts = (getattr(spec, name) for name in (*_PROBED, *_PROBED_SIZES))
+        if (key := (*facts, bool(spec.epochs), bool(spec.save_model))) not in self._probed:
             self._say(f"Trying {spec.model} on a few examples")
             info = MODELS.get(spec.model)
             usual = (info.input_shape, info.classes) if info else None
             probe = ModelProbe(spec=spec, code=code, data=data, usual=usual)
-            own = self._target.try_model(probe)
-            if spec.precision == "fp32" and own.policy != POLICIES["fp32"]:
-                self._say(f"Note: {spec.model} computes in {own.policy}, and runs so here")
-            if spec.has_user_model and own.has_loss and "optimizer" not in spec.settings():
+            user_model = self._target.try_model(probe)
+            if spec.precision == "fp32" and user_model.policy != POLICIES["fp32"]:
+                self._say(f"Note: {spec.model} computes in {user_model.policy}, and runs so here")
+            if spec.has_user_model and user_model.has_loss and "optimizer" not in spec.settings():
                 self._say(
                     f"Note: {spec.model} is trained with {spec.optimizer}, whatever it was "
                     "compiled with. --optimizer and --learning-rate choose"
                 )
-            self._tried[key] = own
-        return self._tried[key]
+            self._probed[key] = user_model
+        return self._probed[key]
 
 
 def summarise_data(
-    spec: RunSpec, prepared: PreparedData | None, own: UserModel | None = None
+    spec: RunSpec, prepared: PreparedData | None, user_model: UserModel | None = None
 ) -> DataSummary:
     if prepared:
         data = DataSummary.model_validate(prepared, from_attributes=True)
     elif spec.dataset == SYNTHETIC:
-        data = _synthetic(spec, own)
-    else:  # a dry run goes by the published sizes, or by those that stand in for a folder's
+        data = _synthetic(spec, user_model)
+    else:  # A dry run goes by the published sizes, or by those that stand in for a folder's.
         info = dataset_info("folder" if spec.has_user_dataset else spec.dataset)
         data = DataSummary(**vars(info), fingerprint="")
-    if own is None:
+    if user_model is None:
         return data
-    classes = data.classes if own.scoring else 0
-    fingerprint = f"{data.fingerprint}+{own.fingerprint}"
+    classes = data.classes if user_model.scoring else 0
+    fingerprint = f"{data.fingerprint}+{user_model.fingerprint}"
     return data.model_copy(update={"classes": classes, "fingerprint": fingerprint})
 
 
-def _synthetic(spec: RunSpec, own: UserModel | None) -> DataSummary:
-    if own:
-        shape, classes = own.example.inputs.fields[0].shape, own.example.labels.fields[0].values
+def _synthetic(spec: RunSpec, user_model: UserModel | None) -> DataSummary:
+    if user_model:
+        shape, classes = user_model.example.inputs.fields[0].shape, user_model.example.labels.fields[0].values
     else:
         model = MODELS[spec.model]
         shape = spec.resized(spec.input_shape or model.input_shape)

@@ -1,4 +1,4 @@
-"""What workers tell their supervisor: one line of JSON per event, appended to a file."""
+"""Workers report to their supervisor in events, which are lines of JSON appended to a file."""
 
 import time
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from tfdist.util.errors import TfdistError
 
 
 class RunFailedError(TfdistError):
-    """A run's own check found it wrong."""
+    """One of a run's self-checks found it wrong."""
 
     def __init__(self, kind: FailureKind, cause: str, fix: str) -> None:
         super().__init__(cause, fix)
@@ -27,7 +27,7 @@ class Started(BaseModel):
 
 
 class Joined(BaseModel):
-    """This worker has met all its peers."""
+    """This worker has joined all its peers."""
 
 
 class Phase(BaseModel):
@@ -56,7 +56,7 @@ class Measured(BaseModel):
 
 
 class Notice(BaseModel):
-    """Something that the user should know, and that does not stop the run."""
+    """A Notice is something that the user should know, and that does not stop the run."""
 
     text: str
 
@@ -64,7 +64,7 @@ class Notice(BaseModel):
 class Failure(BaseModel):
     kind: FailureKind
     reason: str | None = None
-    """None when only the log can say."""
+    """This is None when only the log can say why."""
     time: float = Field(default_factory=time.time)
 
     @classmethod
@@ -147,7 +147,7 @@ class EventReader:
         self._offset = 0
 
     def read(self) -> list[str]:
-        """The lines that have been written whole since the last call."""
+        """Return the lines that have been written whole since the last call."""
         if not self._path.exists():
             return []
         with self._path.open("rb") as file:
@@ -159,7 +159,7 @@ class EventReader:
 
 
 class Pulse(BaseModel):
-    """A worker's sign of life, which a thread of its own rewrites twice a second."""
+    """A Pulse is a worker's sign of life, which one of its threads rewrites twice a second."""
 
     beat: int = 0
     ticks: int = 0

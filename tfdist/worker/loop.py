@@ -36,7 +36,7 @@ class Task(ABC, Generic[P]):
     @staticmethod
     @abstractmethod
     def join(job: Job, first_gpu: int) -> P:
-        """Set the framework up on this worker's devices, and return once all workers have met."""
+        """Set the framework up on this worker's devices, and return once all have joined."""
 
     @abstractmethod
     def run(self, context: RunContext, sampler: Sampler) -> None:

@@ -39,7 +39,7 @@ _FOUND_BY_ALL = ("workers_differ", "diverged", "preempted")
 def main(order_file: str) -> int:
     order = WorkOrder.model_validate_json(Path(order_file).read_bytes())
     job = order.job
-    rank = _find_rank()
+    rank = int(os.environ[RANK_VARIABLE]) if RANK_VARIABLE in os.environ else mpi_rank(os.environ)
     local_rank = order.local_ranks[rank]
     _log_to(order.folder.worker_log(rank))
     events = EventWriter(order.events_file(rank))
@@ -60,10 +60,6 @@ def main(order_file: str) -> int:
         events.send(explain(error, job))
         return 1
     return 0
-
-
-def _find_rank() -> int:
-    return int(os.environ[RANK_VARIABLE]) if RANK_VARIABLE in os.environ else mpi_rank(os.environ)
 
 
 def _work(order: WorkOrder, local_rank: int, events: EventWriter, sampler: Sampler) -> None:

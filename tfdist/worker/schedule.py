@@ -1,4 +1,4 @@
-"""The learning rate at every step: scaling, warm-up and decay.
+"""Compute the learning rate at every step, with its scaling, warm-up and decay.
 
 The host works it out and sends it along with the step, so a device never has to answer.
 """
@@ -17,7 +17,7 @@ PLATEAU_MARGIN = 1e-4
 
 
 class Schedule:
-    """Steps and epochs count from 0. The device count matters only through the global batch."""
+    """A Schedule counts steps and epochs from 0. Devices matter only through the global batch."""
 
     def __init__(self, job: Job) -> None:
         spec = job.spec
@@ -59,7 +59,7 @@ class Schedule:
                 waited, self._plateaus = 0, self._plateaus + 1
 
     def _epoch(self, step: int) -> int:
-        """A step that straddles two epochs belongs to the later, as in `Job.epoch_ends`."""
+        """Return a step's epoch. One that straddles two is in the later, as in `Job.epoch_ends`."""
         return ((step + 1) * self._batch - 1) // self._examples
 
     def _warmed(self, step: int) -> float:

@@ -23,7 +23,7 @@ WINDOW_SHARE_OF_RUN = 0.01
 Report = Callable[[Window | Epoch], None]
 
 
-class Steps(Protocol):
+class Stepper(Protocol):
     """This is the part of a `Loop` that is timed."""
 
     def take_step(self, rate: float) -> None: ...
@@ -37,7 +37,7 @@ class TimedSteps:
     def __init__(
         self,
         peers: Peers,
-        loop: Steps,
+        loop: Stepper,
         *,
         schedule: Schedule,
         checkpoints: Checkpoints,

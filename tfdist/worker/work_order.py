@@ -1,4 +1,4 @@
-"""What travels to a node, and from there to its workers."""
+"""A node gives its workers their instructions in one file."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ RANK_VARIABLE = "TFDIST_RANK"
 
 
 class WorkOrder(BaseModel):
-    """An assignment with the node's own paths and hardware filled in."""
+    """A WorkOrder is an Assignment with the node's paths and hardware filled in."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -23,12 +23,12 @@ class WorkOrder(BaseModel):
     supervisor_pid: int
     launched: float
     earlier_seconds: float = 0.0
-    """The wall time of earlier attempts."""
+    """This is the wall time of earlier attempts."""
     cpus: dict[int, list[int]] = {}
-    """By local rank. A worker with no entry stays where it was started."""
+    """This holds the CPUs of each local rank. A worker with no entry is not pinned."""
     gpus: tuple[Gpu, ...] = ()
-    """The visible ones, in CUDA's order."""
-    own_gpus: bool = False
+    """These are the visible GPUs, in CUDA's order."""
+    gpus_isolated: bool = False
     """The launcher shows each worker only its own GPUs."""
 
     @property
@@ -36,7 +36,7 @@ class WorkOrder(BaseModel):
         return self.scratch / "order.json"
 
     def first_gpu(self, local_rank: int) -> int:
-        return 0 if self.own_gpus else local_rank * self.job.local_replicas
+        return 0 if self.gpus_isolated else local_rank * self.job.local_replicas
 
     def gpus_of(self, local_rank: int) -> tuple[Gpu, ...]:
         first, on_gpus = self.first_gpu(local_rank), self.job.layout.device_type == "gpu"

@@ -27,7 +27,7 @@ Part = TypeVar("Part")
 @dataclass(frozen=True)
 class Mpi:
     mpirun: str
-    version: str  # as mpirun words it, with the implementation's name
+    version: str  # It is as mpirun words it, with the implementation's name.
 
     @property
     def is_open_mpi(self) -> bool:
@@ -45,7 +45,7 @@ class Nccl:
 
 @dataclass(frozen=True)
 class BuildPlan:
-    """Everything that makes one compiled Horovod differ from another."""
+    """A BuildPlan holds everything that makes one compiled Horovod differ from another."""
 
     python: str
     system: str
@@ -55,7 +55,7 @@ class BuildPlan:
 
     @property
     def key(self) -> str:
-        """A folder name that changes whenever a cached wheel would no longer fit."""
+        """Return a folder name that changes whenever a cached wheel would no longer fit."""
         digest = hashlib.sha256(f"{HOROVOD_VERSION} {self!r}".encode()).hexdigest()[:10]
         parts = [self.python, f"tf{self.tensorflow}"]
         if self.mpi:
@@ -66,7 +66,7 @@ class BuildPlan:
 
 
 def plan_build(mpi: bool | None, nccl: bool | None, say: Callable[[str], None]) -> BuildPlan:
-    """For `mpi` and `nccl`, True insists, False leaves it out and None uses it if it is there."""
+    """Plan a build. For `mpi` and `nccl`, True insists, False omits and None uses it if found."""
 
     def choose(name: str, wanted: bool | None, find: Callable[[], Part]) -> Part | None:
         if wanted is False:
@@ -162,7 +162,7 @@ def _nccl_homes(cuda_home: Path) -> Iterator[Path]:
 
 
 def _output(command: Sequence[str], stdin: str = "") -> str | None:
-    """What `command` prints, or None if it is missing or fails."""
+    """Return what `command` prints, or None if it is missing or fails."""
     try:
         return subprocess.run(
             command, input=stdin, capture_output=True, text=True, timeout=60, check=True

@@ -20,12 +20,12 @@ from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.files import atomic_write
 
 PROBE = (sys.executable, *python_arguments(entry_points.HOROVOD_PROBE))
-PROBE_TIMEOUT_SECONDS = 600  # importing TensorFlow from a cold network disk takes minutes
+PROBE_TIMEOUT_SECONDS = 600  # Importing TensorFlow from a cold network disk takes minutes.
 TENSORFLOW_DISTRIBUTIONS = ("tensorflow", "tensorflow-cpu", "tf-nightly")
 
 
 def find_horovod() -> LibraryBuild:
-    """The installed Horovod, whoever built it. Raises InfeasibleError if there is none that loads.
+    """Return the installed Horovod, whoever built it, or raise InfeasibleError if none loads.
 
     The first call for a given library imports it in a subprocess; later ones read the cache.
     """
@@ -39,7 +39,7 @@ def find_horovod() -> LibraryBuild:
 
 
 def install_key() -> str:
-    """A name that changes whenever Horovod's library or TensorFlow is replaced."""
+    """Return a name that changes whenever Horovod's library or TensorFlow is replaced."""
     spec = importlib.util.find_spec("horovod")
     # A plain folder that happens to be called horovod has no origin.
     if spec is None or spec.origin is None:
@@ -67,7 +67,7 @@ def tensorflow_version() -> str:
 
 @cache
 def _look_up(record: Path) -> LibraryBuild | str:
-    """The install, or why it does not load. Only success is kept beyond this process."""
+    """Return the build, or why it does not load. Only a success is kept beyond this process."""
     with suppress(OSError, ValueError, TypeError):
         return LibraryBuild(**json.loads(record.read_bytes()))
     found = _probe()

@@ -1,4 +1,4 @@
-"""`tfdist setup horovod`: build if needed, install, and prove that two ranks can add."""
+"""Build Horovod if needed, install it, and prove that two ranks can add: `tfdist setup horovod`."""
 
 import importlib
 import tempfile
@@ -23,7 +23,7 @@ from tfdist.util.logged_commands import log_failure, run_logged
 class HorovodSetup:
     install: LibraryBuild
     tensorflow: str
-    tested: tuple[str, ...]  # those of gloo, mpi and nccl through which two ranks summed correctly
+    tested: tuple[str, ...]  # Two ranks summed correctly through these of gloo, mpi and nccl.
 
 
 def setup_horovod(
@@ -35,7 +35,7 @@ def setup_horovod(
     """
     plan = plan_build(mpi, nccl, say)
     folder = cache_dir() / "horovod" / plan.key
-    # One lock for every plan, since two of them would install over each other.
+    # All plans share one lock, since two of them would install over each other.
     with locked_cache(folder.parent / "setup.lock", "setting up Horovod", say):
         folder.mkdir(exist_ok=True)
         install = None if rebuild else _already_installed(plan, mpi, nccl)
@@ -53,7 +53,7 @@ def setup_horovod(
 
 
 def _already_installed(plan: BuildPlan, mpi: bool | None, nccl: bool | None) -> LibraryBuild | None:
-    """The Horovod in place, if it has all that the plan has and nothing that was ruled out."""
+    """Return the installed Horovod, if it has all that the plan has and nothing ruled out."""
     try:
         install = find_horovod()
     except InfeasibleError:

@@ -13,14 +13,14 @@ from tfdist.spec.families.topology import LibraryBuild
 from tfdist.util.logged_commands import log_failure, run_logged
 
 RANKS = 2
-EXPECTED_SUM = 3.0  # rank r contributes r + 1
+EXPECTED_SUM = 3.0  # Rank r contributes r + 1.
 TIMEOUT_SECONDS = 300
 
 
 def self_test(
     install: LibraryBuild, mpi: Mpi | None, log: Path, say: Callable[[str], None]
 ) -> tuple[str, ...]:
-    """The names of the transports that passed. Raises TfdistError as soon as one does not."""
+    """Return the transports that passed, or raise TfdistError as soon as one does not."""
     hosts = f"localhost:{RANKS}"
     launchers = {
         "gloo": [sys.executable, "-P", "-m", "horovod.runner.launch", "--gloo", "-H", hosts]
@@ -43,7 +43,7 @@ def _run_ranks(controller: str, launcher: list[str], log: Path) -> set[str]:
     with tempfile.TemporaryDirectory(prefix="tfdist-self-test-") as folder:
         command = [*launcher, "-np", str(RANKS), *PROBE, "sum", folder]
         status = run_logged(command, log, env=env, timeout_seconds=TIMEOUT_SECONDS)
-        # Files, because launchers tag and interleave what ranks print.
+        # The answers are files, because launchers tag and interleave what ranks print.
         answers = [json.loads(path.read_text()) for path in Path(folder).glob("*.json")]
 
     right = all(controller in sums and set(sums.values()) == {EXPECTED_SUM} for sums in answers)

@@ -17,7 +17,7 @@ from tfdist.util.logged_commands import log_failure, run_logged
 BUILD_TOOLS = ("setuptools>=70.1,<85", "cmake>=3.19,<5", "wheel")
 RUNTIME_NEEDS = ("cloudpickle", "packaging", "psutil", "pyyaml")
 TOOLCHAIN = Path(__file__).with_name("toolchain.cmake")
-BYTES_PER_JOB = 2 * 2**30  # the files that include TensorFlow's headers need about this much
+BYTES_PER_JOB = 2 * 2**30  # The files that include TensorFlow's headers need about this much.
 
 # TensorFlow has moved or dropped these headers. Only Horovod's XLA ops for GPUs use what they held.
 MOVED_HEADERS = (
@@ -108,7 +108,7 @@ def link_nccl(nccl: Nccl, home: Path) -> None:
 def build_environment(
     plan: BuildPlan, scratch: Path, nccl_home: Path, inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    """The variables that make Horovod's setup.py build exactly what `plan` says."""
+    """Return the variables that make Horovod's setup.py build exactly what `plan` says."""
     # Switches left over from a user's own attempts would make the wheel differ from its cache key.
     env = {name: value for name, value in inherited.items() if not name.startswith("HOROVOD_")}
 
@@ -122,8 +122,8 @@ def build_environment(
     env |= {
         "TMPDIR": str(scratch),
         "PYTHONUNBUFFERED": "1",
-        "CMAKE_GENERATOR": "Unix Makefiles",  # setup.py passes arguments that only make takes
-        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses the bundled Gloo otherwise
+        "CMAKE_GENERATOR": "Unix Makefiles",  # setup.py passes arguments that only make takes.
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses the bundled Gloo otherwise.
         "HOROVOD_CMAKE": str(scratch / "tools" / "cmake" / "data" / "bin" / "cmake"),
         "HOROVOD_WITH_TENSORFLOW": "1",
         "HOROVOD_WITH_GLOO": "1",
@@ -152,7 +152,7 @@ def _jobs() -> int:
 
 
 class _CompileWatcher:
-    """Turns make's output into progress, and keeps the error that pip's traceback would bury."""
+    """This turns make's output into progress, and keeps the error that pip's traceback buries."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say

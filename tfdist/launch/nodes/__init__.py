@@ -1,1 +1,1 @@
-"""What runs on each node, and how a launcher talks to it."""
+"""This package holds what runs on each node, and how a launcher talks to it."""

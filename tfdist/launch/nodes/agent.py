@@ -1,4 +1,4 @@
-"""`python -m tfdist.launch.nodes.agent`: serve one controller over standard input and output.
+"""Serve one controller over standard input and output, as the agent on a remote node.
 
 It opens no port. When the controller goes away or falls silent, it ends its workers, removes its
 files and exits, so that nothing is left running on a machine that bills by the hour.
@@ -67,4 +67,4 @@ if __name__ == "__main__":
         traceback.print_exc()
         os._exit(1)
     sys.stderr.flush()
-    os._exit(0)  # without waiting for a download that nobody wants any more
+    os._exit(0)  # This does not wait for a download that nobody wants any more.

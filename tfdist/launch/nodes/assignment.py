@@ -13,23 +13,23 @@ class Process:
     command: list[str]
     environment: dict[str, str]
     rank: int | None = None
-    """None for mpirun, which starts the workers itself."""
+    """This is None for mpirun, which starts the workers itself."""
     unset: tuple[str, ...] = ()
-    """Variables of this machine that it must not inherit."""
+    """The process must not inherit these variables of this machine."""
 
 
 class Assignment(BaseModel):
-    """One node's part in a run."""
+    """An Assignment is one node's part in a run."""
 
     model_config = ConfigDict(frozen=True)
 
     job: Job
     local_ranks: dict[int, int]
-    """By rank, for the workers that this node watches."""
+    """This maps the rank of each worker that this node watches to its local rank."""
     local_workers: int
-    """All the run's workers on this machine, which divide its cores."""
+    """This counts all the run's workers on this machine, which divide its cores."""
     folder: Path | None
-    """None where the node cannot see the results folder."""
+    """This is the run's folder, or None where the node cannot see it."""
     earlier_seconds: float = 0.0
     pin: bool = True
-    own_gpus: bool = False
+    gpus_isolated: bool = False

@@ -1,4 +1,4 @@
-"""`python -m tfdist.launch.nodes.mpi_shim WORKER_COMMAND...`: what mpirun starts on a far node.
+"""Start a worker for mpirun on a remote node. The arguments are the worker's command.
 
 mpirun logs in afresh, without the modules and the GPUs that the node's agent was given. So the
 worker takes that process's environment, read from the kernel so that no file holds it.

@@ -1,4 +1,4 @@
-"""A node as a launcher sees it: somewhere that a Service's methods can be called."""
+"""A Node is where a launcher calls the methods of a Service, on this machine or another."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable

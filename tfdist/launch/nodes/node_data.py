@@ -1,4 +1,4 @@
-"""Datasets on one node, and an archive staged to its own disk."""
+"""Prepare datasets on one node, and stage an archive to its local disk."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _SCRATCH_VARIABLES = ("SLURM_TMPDIR", "LOCAL_SCRATCH")
 class NodeData:
     def __init__(self) -> None:
         self._staged: Path | None = None
-        self._own: dict[tuple[str, Path | None, str], PreparedData] = {}
+        self._user_datasets: dict[tuple[str, Path | None, str], PreparedData] = {}
 
     def stage(self, archive: Path, into: Path | None, say: Callable[[str], None]) -> None:
         """Unpack `archive`, which then stands in for --data-dir until `close`."""
@@ -47,14 +47,14 @@ class NodeData:
         look_only: bool,
         code: CodeFiles | None = None,
     ) -> PreparedData | None:
-        """`home` is the user's on the controlling machine, which need not be the one here."""
+        """Prepare a dataset here. `home` is the controller's home folder, which may differ."""
 
         def prepare(folder: Path | None) -> PreparedData:
             if code is None:
                 return prepare_dataset(name, folder, say)
-            if (key := (name, folder, code.digest)) not in self._own:  # every run asks again
-                self._own[key] = prepare_user_dataset(name, folder, code, say)
-            return self._own[key]
+            if (key := (name, folder, code.digest)) not in self._user_datasets:  # Every run asks again.
+                self._user_datasets[key] = prepare_user_dataset(name, folder, code, say)
+            return self._user_datasets[key]
 
         if self._staged:
             with _cache_in(self._staged / "cache"):
@@ -76,14 +76,14 @@ def _unpack(archive: Path, folder: Path) -> None:
     if zipped:
         shutil.unpack_archive(archive, folder, "zip")
         return
-    # Several times faster than tarfile on a million small files.
+    # tar is several times faster than tarfile on a million small files.
     done = subprocess.run(["tar", "-xf", archive, "-C", folder], capture_output=True, text=True)
     if done.returncode:
         raise OSError(done.stderr.strip().partition("\n")[0])
 
 
 def _top_folder(folder: Path) -> Path:
-    """Archives usually hold one folder, with the data in it."""
+    """Return the folder that holds the data, which archives usually wrap in one more."""
     entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__"))]
     wrapper = len(entries) == 1 and entries[0].is_dir() and entries[0].name != "train"
     return entries[0] if wrapper else folder
@@ -91,7 +91,7 @@ def _top_folder(folder: Path) -> Path:
 
 @contextmanager
 def _cache_in(folder: Path) -> Iterator[None]:
-    """Prepared arrays belong on the local disk too, or workers would read the shared one."""
+    """Move the cache to the local disk, or workers would read their arrays from the shared one."""
     before = os.environ.get("TFDIST_CACHE", "")
     os.environ["TFDIST_CACHE"] = str(folder)
     try:

@@ -1,4 +1,4 @@
-"""Files on a node that shares no disk, as its controller reads and writes them."""
+"""Let a controller read and write files on a node that shares no disk with it."""
 
 import os
 import uuid
@@ -18,12 +18,12 @@ class FileState:
 
     @property
     def grows(self) -> bool:
-        """Logs and TensorBoard events are appended to. Everything else appears whole."""
+        """Say whether it is appended to, as logs and TensorBoard events are. Others appear whole."""
         return self.name.endswith(".log") or ".tfevents." in self.name
 
 
 class RunFiles(AbstractContextManager["RunFiles"]):
-    """The folder of the run that is open."""
+    """RunFiles gives access to the folder of the run that is open."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -31,7 +31,7 @@ class RunFiles(AbstractContextManager["RunFiles"]):
         self._received: set[FileState] = set()
 
     def files(self) -> list[FileState]:
-        """What was written here, leaving out what is still being written under a hidden name."""
+        """List the files that were written here, but not unfinished ones, which are hidden."""
         found = []
         for path in sorted(self._folder.rglob("*")):
             with suppress(FileNotFoundError):
@@ -40,7 +40,7 @@ class RunFiles(AbstractContextManager["RunFiles"]):
         return [file for file in found if file not in self._received]
 
     def read(self, file: FileState, offset: int) -> bytes:
-        """The next chunk. A checkpoint that is replaced meanwhile is still read to its end."""
+        """Return the chunk at `offset`. A file that is replaced meanwhile is read to its end."""
         if offset == 0 and (earlier := self._open.pop(file.name, None)):
             earlier.close()
         if file.name not in self._open:
@@ -65,7 +65,7 @@ class RunFiles(AbstractContextManager["RunFiles"]):
 
 
 class CodeReceiver:
-    """Takes in the files that `keep_copy` lacked. Nodes may share a cache, so each is atomic."""
+    """This writes the files that `keep_copy` lacked, atomically, since nodes may share a cache."""
 
     def __init__(self) -> None:
         self._suffix = f".{uuid.uuid4().hex}.partial"

@@ -1,4 +1,4 @@
-"""One run's processes on this machine: start them, look at them, end them."""
+"""Start, observe and end one run's processes on this machine."""
 
 import os
 import shutil
@@ -21,22 +21,22 @@ from tfdist.util.processes import Stopwatch, end_trees, is_alive
 from tfdist.worker.events import EventReader, Pulse, Started, parse_event
 from tfdist.worker.work_order import WorkOrder
 
-OOM_SECONDS = 10.0  # a large process takes a while to die
+OOM_SECONDS = 10.0  # A large process takes a while to die.
 FULL_DISK_BYTES = 2**16
-MPIRUN_GRACE_SECONDS = 2.0  # to remove its daemons and their shared memory
+MPIRUN_GRACE_SECONDS = 2.0  # It needs this to remove its daemons and their shared memory.
 
 
 class WorkerState(BaseModel):
     rank: int
     events: list[str] = []
-    """Those written since the last look."""
+    """These are the events that were written since the last look."""
     pulse: Pulse = Pulse()
     frozen_seconds: float = 0.0
-    """How long it has neither given a sign of life nor used the CPU."""
+    """For this long the worker has neither given a sign of life nor used the CPU."""
     suspended: bool = False
     ended: bool = False
     status: int | None = None
-    """None too where mpirun started it."""
+    """This is the exit status. It stays None for a worker that mpirun started."""
 
 
 class GroupState(BaseModel):
@@ -58,11 +58,11 @@ class _Worker:
         self._still = Stopwatch()
 
     def look(self) -> WorkerState:
-        # Before the events, so that a worker's last words are never missed.
+        # The status is read before the events, so that a worker's last events are never missed.
         status = self.child.poll() if self.child else None
         ended = status is not None or bool(self.process and not is_alive(self.process))
         if ended and self.child:
-            # Not for long: a thread that is stuck in a driver keeps a dead process from leaving.
+            # The wait is short, as a thread stuck in a driver keeps a dead process from leaving.
             with suppress(subprocess.TimeoutExpired):
                 status = self.child.wait(1)
         lines = self._reader.read()
@@ -97,7 +97,7 @@ class ProcessGroup:
         return [sys.executable, *python_arguments(entry_points.WORKER), str(self.order.file)]
 
     def start(self, processes: Sequence[Process], *, inherit_files: bool) -> None:
-        """`inherit_files` is for MPICH, which hands each rank an open descriptor."""
+        """Start the processes. MPICH needs `inherit_files` to hand each rank a descriptor."""
         folder = self.order.folder
         for process in processes:
             rank = process.rank
@@ -154,7 +154,7 @@ class ProcessGroup:
 
 
 def full_environment(process: Process) -> dict[str, str]:
-    """This machine's environment, with the process's own variables on top."""
+    """Return this machine's environment, with the process's variables on top."""
     unset = ("TF_CONFIG", *process.unset)
     inherited = {name: value for name, value in os.environ.items() if name not in unset}
     merged = inherited | process.environment
@@ -173,7 +173,7 @@ def _is_full(folder: Path) -> bool:
 
 
 def _count_oom_kills() -> int:
-    """How many processes Linux has killed for want of memory. They get no chance to say so."""
+    """Count the processes that Linux has killed for want of memory, which cannot report it."""
     with suppress(OSError):
         for line in Path("/proc/vmstat").read_text().splitlines():
             if line.startswith("oom_kill "):

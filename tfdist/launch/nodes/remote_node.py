@@ -1,4 +1,4 @@
-"""A node at the other end of ssh or srun."""
+"""Talk to a node at the other end of ssh or srun."""
 
 import itertools
 import subprocess
@@ -30,13 +30,13 @@ from tfdist.util.logged_commands import last_lines
 from tfdist.util.processes import end_trees
 
 AGENT = python_arguments(entry_points.AGENT)
-# Logging in, loading modules and importing from a cold network disk.
+# This allows for logging in, loading modules and importing from a cold network disk.
 GREETING_SECONDS = 120.0
 LEAVING_SECONDS = 5.0
 
 
 class RemoteNode(Node):
-    """One connection. Once it is lost, every call fails, and the launcher makes a new one."""
+    """A RemoteNode is one connection. Once it is lost, every call fails, and it is replaced."""
 
     remote = True
 
@@ -47,7 +47,7 @@ class RemoteNode(Node):
         say: Callable[[str], None],
         advise: Callable[[str], str],
     ) -> None:
-        """`advise` gives the fix for a connection that fails, from what `command` printed."""
+        """Run `command`. If it fails, `advise` finds the fix from what it printed."""
         self.name = name
         self.lost: errors.TfdistError | None = None
         self._say = say
@@ -57,7 +57,7 @@ class RemoteNode(Node):
         self._waiting: dict[int, tuple[Future[Any], TypeAdapter[Any]]] = {}
         self._lock = threading.Lock()
         self._log = tempfile.NamedTemporaryFile(prefix="tfdist-connection-")  # noqa: SIM115
-        # In its own session, so that it outlives a Ctrl-C and can bring the checkpoint back.
+        # In its own session, it outlives a Ctrl-C and can bring the checkpoint back.
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -118,7 +118,7 @@ class RemoteNode(Node):
                 self._greeted = True
                 self._take(message)
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(1)  # for its last words
+                self._process.wait(1)  # This lets its last output reach the log.
         except SilenceError as silence:
             how = str(silence)
         except ValueError:
@@ -168,7 +168,7 @@ class RemoteNode(Node):
 
 
 class RemoteMachine(Machine):
-    """What planning asks of a machine, answered by a node."""
+    """A RemoteMachine has a node answer what planning asks of a machine."""
 
     def __init__(self, node: Callable[[], Node]) -> None:
         super().__init__(*node().call(Service.hardware))

@@ -9,7 +9,7 @@ from tfdist.launch.nodes.service import Service
 from tfdist.spec.user_facts import CodeFiles
 from tfdist.usercode.cached_copy import copy_folder
 
-CODE_CHUNK_BYTES = 2**22  # a saved model can be large, and no other call waits behind it
+CODE_CHUNK_BYTES = 2**22  # A saved model can be large, and no other call waits behind it.
 
 
 def send_file(node: Node, path: Path) -> None:
@@ -36,7 +36,7 @@ def send_code(nodes: Sequence[Node], code: CodeFiles) -> None:
 
 
 def _chunks(path: Path, size: int) -> Iterator[tuple[bytes, bool]]:
-    """Each piece, and whether it is the last. Even an empty file has one."""
+    """Yield each chunk of a file, and whether it is the last. Even an empty file has one."""
     with path.open("rb") as file:
         while len(chunk := file.read(size)) == size:
             yield chunk, False

@@ -1,4 +1,4 @@
-"""All that a launcher can ask of a node. The same code serves this machine and a remote one."""
+"""Do all that a launcher can ask of a node. The same code serves this machine and a remote one."""
 
 import os
 import shutil
@@ -39,7 +39,7 @@ SSH_OPTIONS = ("-o", "BatchMode=yes", "-o", f"ConnectTimeout={SSH_SECONDS}")
 
 
 class Service:
-    """Arguments and results cross the wire as JSON, by their annotations."""
+    """A Service runs on a node. Arguments and results cross the wire as JSON, by annotation."""
 
     def __init__(self, machine: Machine, say: Callable[[str], None], *, remote: bool) -> None:
         self.say = say
@@ -94,7 +94,7 @@ class Service:
     # The user's code
 
     def keep_code(self, code: CodeFiles) -> tuple[Path, list[str]]:
-        """Where its copy is here, and the files that have to be sent."""
+        """Return the folder of the code's copy on this node, and the files that it still lacks."""
         return copy_folder(code), keep_copy(code)
 
     def write_code(self, path: Path, chunk: bytes, last: bool) -> None:
@@ -128,7 +128,7 @@ class Service:
         return network.reach(targets)
 
     def ssh_problem(self, host: str) -> str | None:
-        """Why mpirun could not log in to `host` from here."""
+        """Return the reason why mpirun could not log in to `host` from here, if there is one."""
         try:
             done = subprocess.run(
                 ["ssh", "-n", *SSH_OPTIONS, "--", host, "true"],
@@ -152,7 +152,7 @@ class Service:
         folder = RunFolder(assignment.folder or scratch / "run")
         folder.path.mkdir(parents=True, exist_ok=True)
         job, layout = assignment.job, assignment.job.layout
-        if self._remote:  # the user's paths are on another machine
+        if self._remote:  # The user's paths are on another machine.
             moved = {name: folder.output(name, path) for name, path in job.spec.outputs.items()}
             job = job.model_copy(update={"spec": job.spec.model_copy(update=moved)})
         # GPU workers stay unpinned: the wrong socket would cost more than sharing a core does.
@@ -168,7 +168,7 @@ class Service:
             earlier_seconds=assignment.earlier_seconds,
             cpus=dict(enumerate(cpus)),
             gpus=self.machine.inventory.visible,
-            own_gpus=assignment.own_gpus,
+            gpus_isolated=assignment.gpus_isolated,
         )
         order.file.write_text(order.model_dump_json())
         self._files = self._run.enter_context(RunFiles(folder.path))

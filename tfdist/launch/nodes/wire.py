@@ -1,4 +1,4 @@
-"""How a controller and an agent talk: a line of JSON per message, over ssh's or srun's pipes."""
+"""Carry messages between a controller and an agent, as lines of JSON over ssh's or srun's pipes."""
 
 import hashlib
 import inspect
@@ -40,7 +40,7 @@ class Wire:
         self._pinger.start()
 
     def send(self, message: Message) -> None:
-        """Never raises or waits past `close`: a broken connection shows in `receive`."""
+        """Send a message. This never raises or outlasts `close`; a fault shows in `receive`."""
         data = memoryview(_MARK + json.dumps(message).encode() + b"\n")
         with self._writing:
             while data and not self._closed.is_set():
@@ -51,7 +51,7 @@ class Wire:
                     return
 
     def receive(self, first_seconds: float = SILENCE_SECONDS) -> Iterator[Message]:
-        """Messages until the other side or this one closes. Raises SilenceError."""
+        """Yield messages until either side closes, or raise SilenceError."""
         unfinished, silence, limit = bytearray(), Stopwatch(), first_seconds
         while not self._closed.is_set():
             if not _ready(self._incoming, select.POLLIN):
@@ -71,7 +71,7 @@ class Wire:
                             yield message
 
     def close(self) -> None:
-        """Afterwards nothing is written, so the caller may close the outgoing pipe."""
+        """Stop writing, so that the caller may close the outgoing pipe."""
         self._closed.set()
         with self._writing:
             pass
@@ -82,16 +82,16 @@ class Wire:
 
 
 def _ready(descriptor: int, event: int) -> bool:
-    poller = select.poll()  # select() cannot take the descriptors of a few hundred hosts
+    poller = select.poll()  # select() cannot take the descriptors of a few hundred hosts.
     poller.register(descriptor, event)
     return bool(poller.poll(PING_SECONDS * 1000))
 
 
 @cache
 def adapters(method: Callable[..., Any]) -> tuple[list[TypeAdapter[Any]], TypeAdapter[Any]]:
-    """What converts a method's arguments, and its result."""
+    """Return the JSON converters for a method's arguments, and the one for its result."""
     hints = get_type_hints(method)
-    _, *arguments = inspect.signature(method).parameters  # the first is the node's Service
+    _, *arguments = inspect.signature(method).parameters  # The first is the node's Service.
     return [_adapter(hints[name]) for name in arguments], _adapter(hints["return"])
 
 
@@ -100,13 +100,13 @@ def _adapter(hint: Any) -> TypeAdapter[Any]:
         return TypeAdapter(
             hint, config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
         )
-    except PydanticUserError:  # a model brings its own configuration
+    except PydanticUserError:  # A model brings its own configuration.
         return TypeAdapter(hint)
 
 
 @cache
 def source_version() -> str:
-    """Names this very code. Two checkouts of one version may still not understand each other."""
+    """Identify this very code, since two checkouts of one version may not understand each other."""
     digest, package = hashlib.sha256(), Path(__file__).parents[2]
     for path in sorted(package.rglob("*.py")):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))

@@ -1,1 +1,1 @@
-"""Slurm: its commands, partitions, batch scripts and allocations."""
+"""This package speaks to Slurm: its commands, partitions, batch scripts and allocations."""

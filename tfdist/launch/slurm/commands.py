@@ -1,4 +1,4 @@
-"""Slurm's own commands, and what they say."""
+"""Run Slurm's commands, and parse what they print."""
 
 import os
 import re
@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from tfdist.launch.scheduler import SchedulerError
 from tfdist.util.errors import InputError
 
-COMMAND_SECONDS = 120  # a busy controller makes its clients wait and retry
+COMMAND_SECONDS = 120  # A busy controller makes its clients wait and retry.
 # A user's defaults for these commands would hide jobs and nodes.
 _FILTERS = ("SQUEUE_", "SCANCEL_", "SINFO_")
 GPU_GRES = re.compile(r"(?:^|,)gpu:(?:([^:,(]+):)?(\d+)")
-"""The type and count in gpu:v100:4(S:0-1)."""
+"""This finds the type and the count in text such as gpu:v100:4(S:0-1)."""
 
 
 def slurm(*command: str, environ: Mapping[str, str] | None = None) -> str:
-    """What `command` prints."""
+    """Run one of Slurm's commands, and return what it prints."""
     try:
         done = subprocess.run(
             command,
@@ -41,14 +41,14 @@ def slurm(*command: str, environ: Mapping[str, str] | None = None) -> str:
 
 
 def host_names(node_list: str) -> list[str]:
-    """Slurm expands its own lists. TensorFlow's resolver fails on some, such as n[1-2]-ib."""
+    """Have Slurm expand a node list. TensorFlow's resolver fails on some, such as n[1-2]-ib."""
     if "[" not in node_list:
         return node_list.split(",")
     return slurm("scontrol", "show", "hostnames", node_list).split()
 
 
 def gpus_to_ask_for(job_id: str) -> dict[str, int]:
-    """The GPUs that a step on each node must ask for, to get all that the job has there.
+    """Count the GPUs that a step on each node must ask for, to get all that the job has there.
 
     A step that names none repeats the job's request, which is right only for a count per node. It
     would ask one node for a whole `--gpus`, get one task's `--gpus-per-task`, or get none of
@@ -65,7 +65,7 @@ def gpus_to_ask_for(job_id: str) -> dict[str, int]:
 
 
 def per_node(text: str) -> list[int]:
-    """Counts as Slurm writes them: 2(x3),1 is 2, 2, 2, 1."""
+    """Expand counts as Slurm writes them: 2(x3),1 is 2, 2, 2, 1."""
     counts: list[int] = []
     for part in text.split(","):
         if not (match := re.fullmatch(r"(\d{1,6})(?:\(x(\d{1,5})\))?", part.strip())):
@@ -75,7 +75,7 @@ def per_node(text: str) -> list[int]:
 
 
 def environ_without_job() -> dict[str, str]:
-    """This environment, less what an enclosing job would hand down to a new one."""
+    """Return this environment, less what an enclosing job would hand down to a new one."""
     kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
     inherited = ("SLURM_", "SLURMD_", "PMI_", "PMIX_", "TF_CONFIG", "CUDA_VISIBLE_DEVICES")
     return {n: v for n, v in os.environ.items() if n in kept or not n.startswith(inherited)}

@@ -1,4 +1,4 @@
-"""A Slurm partition's nodes, as far as a login node can know them."""
+"""Describe a Slurm partition's nodes, as far as a login node can know them."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def find_partition(site: Site) -> Partition:
 
 
 def read_partition(table: str, wanted: str | None, gpu_type: str | None) -> Partition:
-    """The commonest kind of node in it, from sinfo's line for each node and partition."""
+    """Describe a partition by its commonest kind of node, from sinfo's line for each node."""
     rows = [line.strip().split("|") for line in table.splitlines() if line.count("|") == 3]
     known = sorted({row[1].rstrip("*") for row in rows})
     names = (

@@ -1,4 +1,4 @@
-"""The batch script of one point."""
+"""Write the batch script of one point."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ WARNING_SECONDS = 120
 
 
 def warning_seconds(site: Site) -> int:
-    """How long before its time limit a job is told to checkpoint."""
+    """Say how long before its time limit a job is told to checkpoint."""
     limit = time_limit_seconds(site.time_limit) if site.time_limit else 4 * WARNING_SECONDS
     return min(WARNING_SECONDS, max(15, limit // 4))
 
@@ -29,7 +29,7 @@ def job_options(site: Site, order: JobOrder) -> list[str]:
         "cpus-per-task": order.cpus_per_task,
         "gres": gpus if layout.device_type == "gpu" else None,
         "exclusive": site.exclusive or None,
-        "mem": 0 if site.exclusive else None,  # all of it, which --exclusive alone does not give
+        "mem": 0 if site.exclusive else None,  # 0 is all of it, which --exclusive does not give.
         "partition": site.partition,
         "account": site.account,
         "time": site.time_limit,
@@ -65,13 +65,13 @@ def render_script(site: Site, options: Sequence[str], command: Sequence[str]) ->
 
 
 def _file_pattern(path: Path) -> str:
-    """Slurm expands %j and the like in a log's name, unless the name has a backslash."""
+    """Escape a log's path. Slurm expands %j and the like in it, unless it has a backslash."""
     text = str(path)
     return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
 
 
 def _quoted(value: str) -> str:
-    """sbatch, not a shell, reads these lines: it knows quotes, backslashes and comments."""
+    """Quote a value for sbatch, which is no shell but knows quotes, backslashes and comments."""
     if "\n" in value or "\r" in value:
         raise InputError(f"a batch script cannot hold {value!r}.", "Leave the line break out.")
     if re.fullmatch(r"[\w@%+=:,./-]+", value, re.ASCII):

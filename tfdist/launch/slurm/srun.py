@@ -50,23 +50,23 @@ class SrunLauncher(RemoteLauncher):
         return [Host(name, python=self.site.remote_python) for name in names]
 
     def slots(self, device_type: DeviceType) -> Sequence[int]:
-        """On CPUs, a node holds as many workers as the allocation has tasks there."""
+        """Return each node's devices. On CPUs, those are the tasks that the allocation has there."""
         tasks = per_node(os.environ.get("SLURM_TASKS_PER_NODE", "1"))
         asked = "SLURM_NTASKS" in os.environ or "SLURM_NTASKS_PER_NODE" in os.environ
         if device_type == "cpu" and asked and len(tasks) == len(self.all_hosts):
             return tasks
         if device_type == "cpu" and len(self.all_hosts) == 1:
-            return []  # as on any one machine
+            return []  # One machine holds any number.
         return super().slots(device_type)
 
     def default_threads(self, local_workers: int) -> int:
         return self.site.cpus_per_task or super().default_threads(local_workers)
 
     def agent_command(self, host: Host) -> list[str]:
-        # One task with all that the job has on the node. The agent divides it among the workers.
+        # The step is one task with all that the job has on the node, which the agent divides.
         step = ["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={host.name}"]
         if gpus := self._gpus.get(host.name):
-            # Not --gpus-per-node, which Slurm refuses where another node of the job has fewer.
+            # Slurm refuses --gpus-per-node where another node of the job has fewer.
             step.append(f"--gpus={gpus}")
         whole = ["--overlap", "--whole", "--cpu-bind=none", "--gpu-bind=none", "--mpi=none"]
         plain = ["--export=ALL", "--quiet", "--job-name=tfdist"]
@@ -77,9 +77,9 @@ class SrunLauncher(RemoteLauncher):
         return "Check that the allocation is still running, or use --launcher local."
 
     def mpirun(self, nodes: Sequence[Node], places: Sequence[Place]) -> Mpirun:
-        if (family := find_mpi()) is None:
+        if (flavour := find_mpi()) is None:
             raise InfeasibleError("there is no mpirun on PATH.", NO_MPIRUN)
         # From here it finds the whole allocation, and starts its daemons with srun, not ssh.
         self._here = self._here or LocalNode(Machine())
         names = [node.name for node in nodes]
-        return Mpirun(family, self._here, names, {"SLURM_OVERLAP": "1"}, unset=_JOB_DEFAULTS)
+        return Mpirun(flavour, self._here, names, {"SLURM_OVERLAP": "1"}, unset=_JOB_DEFAULTS)

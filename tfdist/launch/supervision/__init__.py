@@ -1,1 +1,1 @@
-"""One attempt at a run: start its workers, watch them, and say why it failed."""
+"""This package makes one attempt at a run: it starts the workers, watches, and explains failures."""

@@ -26,7 +26,7 @@ from tfdist.worker.events import Failure, Notice
 
 @dataclass(frozen=True)
 class NodeShare:
-    """A node, and what it is to do."""
+    """A NodeShare holds a node, its address, and the workers and data that it has in a run."""
 
     node: Node
     place: Place
@@ -36,11 +36,11 @@ class NodeShare:
 
 @dataclass(frozen=True)
 class Mpirun:
-    family: MpiFlavour
+    flavour: MpiFlavour
     node: Node
-    """Where it runs, which need not be a node with workers."""
+    """mpirun runs on this node, which need not have workers."""
     names: Sequence[str] = ()
-    """What it knows the nodes by, if not their addresses."""
+    """mpirun knows the nodes by these names, or else by their addresses."""
     variables: Mapping[str, str] = field(default_factory=dict)
     unset: tuple[str, ...] = ()
 
@@ -53,7 +53,7 @@ def run_attempt(
     first_port: int | None = None,
     mpi: Mpirun | None = None,
 ) -> Failure | None:
-    """None means success. No worker outlives the call."""
+    """Run the job on these nodes, and return its failure, if any. No worker outlives the call."""
     job = launch.job
     if mpi and all(share.node is not mpi.node for share in shares):
         shares = [*shares, NodeShare(mpi.node, shares[0].place, 0, None)]
@@ -95,7 +95,7 @@ def port_in_use(port: int, where: str, fix: str) -> Failure:
 def _open(
     launch: Launch, shares: Sequence[NodeShare], seats: Sequence[Seat], cleanup: ExitStack
 ) -> tuple[list[Seat], list[Copier]]:
-    """Open the run on every node. Returns the seats with their commands, and the copiers."""
+    """Open the run on every node, and return the seats with their commands, and the copiers."""
     folder, nodes = launch.folder, [share.node for share in shares]
     shared = _sharing_disk(folder.path, nodes)
     cleanup.callback(_on_all, nodes, Service.close_run)
@@ -126,7 +126,7 @@ def _open(
 
 
 def _sharing_disk(folder: Path, nodes: Sequence[Node]) -> list[bool]:
-    """Which nodes share the disk that holds `folder`. The same path alone would not show it."""
+    """Say which nodes share the disk that holds `folder`. The same path would not prove it."""
     folder.mkdir(parents=True, exist_ok=True)
     token = folder / f".{uuid.uuid4().hex}"
     token.touch()
@@ -146,7 +146,7 @@ def _start(
     job, working = launch.job, [seat for seat in seats if seat.ranks]
     if mpi:
         process = mpirun_process(
-            job, working, mpi.family, {**variables, **mpi.variables}, mpi.names
+            job, working, mpi.flavour, {**variables, **mpi.variables}, mpi.names
         )
         mpi.node.call(Service.start, [replace(process, unset=mpi.unset)], False)
         return
@@ -161,7 +161,7 @@ def _start(
 
 
 def _on_all(nodes: Sequence[Node], method: Callable[[Service], None]) -> None:
-    """A node that is lost does the same by itself."""
+    """Call a clean-up method on every node. A node that is lost cleans up by itself."""
     for answer in [node.submit(method) for node in nodes]:
         with suppress(TfdistError):
             answer.result()

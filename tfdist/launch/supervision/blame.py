@@ -17,7 +17,7 @@ from tfdist.util.logged_commands import log_ending
 from tfdist.util.network import REFUSED
 from tfdist.worker.events import Failure
 
-# Long enough to tell a frozen worker from a busy one, once a peer has given up on it.
+# This is long enough to tell a frozen worker from a busy one, once a peer has given up on it.
 SUSPECT_SECONDS = 3.0
 
 
@@ -91,7 +91,7 @@ class Blame:
 
     def _broken_links(self, seats: dict[Node, Seat]) -> list[tuple[Node, Node, str]]:
         try:
-            # A worker's own port, or else a free one: whichever a firewall had to let through.
+            # Try a worker's port, or else a free one: whichever a firewall had to let through.
             ports = [s.ports[0] if s.ports else n.call(Service.listen, 0) for n, s in seats.items()]
             targets = [
                 (s.place.address, port) for s, port in zip(seats.values(), ports, strict=True)
@@ -155,7 +155,7 @@ class Blame:
         )
 
     def _located(self, worker: Worker, failure: Failure) -> Failure:
-        """Most failures are the whole run's. These are one machine's."""
+        """Name the worker in a failure that is one remote machine's, and not the whole run's."""
         if worker.node.remote and failure.kind in ("out_of_memory", "disk_full", "crashed"):
             return failure.model_copy(update={"reason": f"{worker.name}: {failure.reason}"})
         return failure

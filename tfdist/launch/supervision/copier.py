@@ -15,7 +15,7 @@ from tfdist.util.errors import TfdistError
 from tfdist.util.files import atomic_write
 
 PAUSE_SECONDS = 1.0
-CHUNKS_IN_FLIGHT = 3  # enough to fill ssh's window, and few enough not to delay other calls
+CHUNKS_IN_FLIGHT = 3  # These fill ssh's window, and are too few to delay other calls.
 
 
 class _UnwantedError(Exception):
@@ -23,7 +23,7 @@ class _UnwantedError(Exception):
 
 
 class Copier:
-    """Copies in a thread, so that a large checkpoint never holds up the watch on the workers."""
+    """A Copier copies in a thread, so that a large checkpoint never holds up supervision."""
 
     def __init__(self, node: Node, folder: RunFolder, warn: Callable[[str], None]) -> None:
         self._node = node
@@ -61,7 +61,7 @@ class Copier:
                     if file not in self._handled:
                         self._copy(file)
         except NodeLostError:
-            return  # the supervisor says so
+            return  # The supervisor reports it.
         finally:
             self._done.set()
 

@@ -13,9 +13,9 @@ from tfdist.results.record import Window
 from tfdist.util.processes import Stopwatch
 from tfdist.worker.events import Failure, Measured, Notice, Resumed, Saved
 
-# Rarely enough to take nothing measurable from a worker on the same core.
+# Polls are rare enough to take nothing measurable from a worker on the same core.
 POLL_SECONDS = 0.25
-# For workers to leave by themselves: after a result, and after a failure that they all may see.
+# Workers get this long to exit: after a result, and after a failure that they all may see.
 EXIT_SECONDS = 15.0
 FAILURE_SECONDS = 1.0
 # A step is overdue once it has taken this many times as long as the last ones did.
@@ -26,7 +26,7 @@ class Supervisor:
     def __init__(
         self, watch: Watch, peers: Sequence[str], on_event: OnEvent, should_stop: ShouldStop
     ) -> None:
-        """`peers` are the addresses, by rank, at which workers listen once they have started."""
+        """Prepare to supervise. Once started, the workers listen at the `peers`, by rank."""
         self._watch = watch
         self._blame = Blame(watch, peers)
         self._spec = watch.job.spec
@@ -40,7 +40,7 @@ class Supervisor:
         self._next_probe = 0.0
 
     def run(self) -> Failure | None:
-        """The first failure, or None once every worker has delivered."""
+        """Watch the run, and return its first failure, or None once every worker has closed."""
         watch, starting = self._watch, Stopwatch()
         while True:
             self._look()
@@ -81,7 +81,7 @@ class Supervisor:
 
     def _stop(self, stop: Stop) -> Failure | None:
         watch = self._watch
-        if self._step_seconds:  # before the first step there is nothing to save
+        if self._step_seconds:  # Before the first step there is nothing to save.
             for node in watch.nodes:
                 with suppress(NodeLostError):
                     node.call(Service.ask_to_stop)
@@ -96,7 +96,7 @@ class Supervisor:
         return stop.failure.model_copy(update={"reason": reason})
 
     def _unless_measured(self, failure: Failure) -> Failure | None:
-        """A result that is complete outlives a failure in the extra steps after it."""
+        """Return the failure, unless it came in the extra steps after a complete result."""
         if self._measured is None:
             return failure
         text = (
@@ -118,7 +118,7 @@ class Supervisor:
         return failure.model_copy(update={"reason": reason})
 
     def _hang(self) -> Failure | None:
-        """Workers that are all alive, and get nowhere. Slow work that was announced gets longer."""
+        """Detect workers that are alive but get nowhere. Announced slow work gets longer."""
         workers, spec = self._watch.workers, self._spec
         progress = [
             (w.events_seen, w.state.pulse.ticks, w.state.pulse.waiting_for) for w in workers

@@ -1,4 +1,4 @@
-"""What is known of a run's workers, from looking at its nodes again and again."""
+"""Keep track of a run's workers by polling its nodes."""
 
 from collections.abc import Sequence
 from concurrent.futures import wait
@@ -26,7 +26,7 @@ class Worker:
     closed: bool = False
     failure: Failure | None = None
     noticed: int = 0
-    """The look at which it was first seen to have failed or died. Nodes' clocks may differ."""
+    """This counts the looks until it was seen to fail or die, as nodes' clocks may differ."""
 
     @property
     def rank(self) -> int:
@@ -40,7 +40,7 @@ class Worker:
 
     @property
     def died(self) -> bool:
-        """It ended without a word."""
+        """Say whether it ended with neither a result nor a failure to report."""
         return self.state.ended and not (self.closed or self.failure)
 
 
@@ -71,7 +71,7 @@ class Watch:
 
     @property
     def mpirun(self) -> tuple[Node, int] | None:
-        """Where mpirun ran and its exit status, once it has ended."""
+        """Return the node on which mpirun ran and its exit status, once it has ended."""
         ended = (
             (n, s.mpirun_status) for n, s in self.states.items() if s.mpirun_status is not None
         )
@@ -84,12 +84,13 @@ class Watch:
         return bool(self.lost or mpirun_failed or any(w.died or w.failure for w in self.workers))
 
     def look(self) -> list[Event]:
-        """Update from every node. Returns the first worker's new events, and anyone's notices."""
+        """Poll every node, and return the first worker's new events and all workers' notices."""
         self._looks += 1
         by_rank, passed_on = {worker.rank: worker for worker in self.workers}, []
         asked = [(node, node.submit(Service.look)) for node in self.nodes if node not in self.lost]
         for node, answer in asked:
-            if not wait([answer], ANSWER_SECONDS).done:  # it pings, and is stuck on a disk or a GPU
+            # It still pings, but is stuck on a disk or a GPU.
+            if not wait([answer], ANSWER_SECONDS).done:
                 node.give_up(f"it did not answer for {ANSWER_SECONDS:g} s")
             try:
                 self.states[node] = answer.result()

@@ -38,12 +38,12 @@ class _BatchJob(Observer):
         )
 
     def run(self) -> bool:
-        """Whether there is more to do than the time limit allowed."""
+        """Make the runs, and say whether there is more to do than the time limit allowed."""
         request, store, outcome = self._request, self._ticket.store, self.outcome
         with self.scheduler.open_allocation(request.site, _say) as launcher:
             specs = equalise_threads([request.spec], launcher, request.busiest)
             runs = plan_points(
-                specs, request.repeats, launcher, _say, own_outputs=request.own_outputs
+                specs, request.repeats, launcher, _say, id_in_outputs=request.own_outputs
             )
             outcome.run_ids = [run.id for run in runs]
             self._ticket.write(outcome)

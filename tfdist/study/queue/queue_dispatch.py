@@ -1,4 +1,4 @@
-"""Hand a study to a Scheduler."""
+"""Submit a study's jobs to a scheduler, follow them, and pick up those of an earlier command."""
 
 from collections.abc import Sequence
 

@@ -76,7 +76,7 @@ def plan_queue(
     names = tuple(text.partition("=")[0] for text in site.env)
     by_point: dict[str, QueuedPoint] = {}
     specs = list(map(_with_code_dir, specs))
-    planned = plan_points(specs, 1, scheduler, say, dry_run=dry_run, own_outputs=False)
+    planned = plan_points(specs, 1, scheduler, say, dry_run=dry_run, id_in_outputs=False)
     counts = [repeats or run.spec.default_repeats for run in planned]
     for run, count in zip(planned, counts, strict=True):
         layout, environment = run.layout, run.environment

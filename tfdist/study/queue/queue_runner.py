@@ -47,7 +47,7 @@ class QueueRunner:
             )
         self.stopped: Stop | None = None
         self.unfinished = 0
-        """The points that are still queued or running, or not yet submitted, on return."""
+        """On return, this many points are still queued, running or not yet submitted."""
         self._scheduler = scheduler
         self._detach = scheduler.site.detach
         self._store = store
@@ -59,7 +59,7 @@ class QueueRunner:
         self._records: dict[str, list[RunRecord]] = {}
 
     def run(self, points: Sequence[QueuedPoint]) -> list[RunRecord]:
-        """The records of every point that has ended. Under --detach it returns at once."""
+        """Return the records of every point that has ended. Under --detach, do so at once."""
         listed = self._poll()
         for point in points:
             if point.ticket.job_name in listed:
@@ -79,7 +79,7 @@ class QueueRunner:
         with Lifeline(self._scheduler.kill_command) as lifeline:
             try:
                 self._follow(lifeline)
-            except SchedulerError as error:  # the jobs may be well, and days into their work
+            except SchedulerError as error:  # The jobs may be well, and days into their work.
                 self._jobs = []
                 raise SchedulerError(
                     error.cause, "The same command picks its jobs up again."
@@ -119,7 +119,7 @@ class QueueRunner:
             time.sleep(pause)
 
     def _submit(self, point: QueuedPoint) -> bool:
-        """False when the cluster will take no more jobs for now."""
+        """Submit a point, or return False when the cluster will take no more jobs for now."""
         ticket, self._submitting = point.ticket, point
         ticket.write(point.request)
         ticket.write(Outcome())
@@ -139,7 +139,7 @@ class QueueRunner:
         return True
 
     def _update(self) -> bool:
-        """Whether any job has changed its state."""
+        """Poll the jobs, and say whether any has changed its state."""
         listed, changed = self._poll(), False
         for job in list(self._jobs):
             if status := listed.get(job.point.ticket.job_name):
@@ -196,7 +196,7 @@ class QueueRunner:
         self._records.setdefault(point.ticket.job_name, []).append(record)
 
     def _cancel(self, jobs: Sequence[_QueuedJob]) -> None:
-        """Running jobs are asked to checkpoint first. A second Ctrl-C cuts that short."""
+        """Cancel jobs, asking running ones to checkpoint first. A second Ctrl-C cuts that short."""
         if left := [str(job.id) for job in self._jobs if job not in jobs]:
             self._say(f"These jobs go on without this command: {' '.join(left)}")
         if not jobs:

@@ -23,14 +23,15 @@ TICKET_VERSION = 1
 
 
 class Request(BaseModel):
-    """Written by the command."""
+    """A Request is what the command asks of a job."""
 
     format_version: int = TICKET_VERSION
     spec: RunSpec
     repeats: int
     busiest: int
-    """The most CPU workers on one node anywhere in the study, which sets every point's threads."""
+    """This is the study's most CPU workers on one node, which sets every point's threads."""
     own_outputs: bool
+    """This puts each run's id in the names of the files that it saves."""
     site: Site
     rerun: Rerun
     command: list[str]
@@ -40,12 +41,12 @@ class Request(BaseModel):
 
 
 class Outcome(BaseModel):
-    """Written by the job, since only its nodes know the hardware that names its runs."""
+    """An Outcome is the job's answer. Only its nodes know the hardware that names its runs."""
 
     format_version: int = TICKET_VERSION
     run_ids: list[str] = []
     done: list[str] = []
-    """Those that this job has been through, so that it does not redo them when queued again."""
+    """This job has been through these runs, and does not redo them when it is queued again."""
     error: str | None = None
     ended: bool = False
 
@@ -55,7 +56,7 @@ Model = TypeVar("Model", Request, Outcome)
 
 @dataclass(frozen=True)
 class Ticket:
-    """Owns the name of every file of one job."""
+    """A Ticket names every file of one job."""
 
     folder: Path
 
@@ -65,7 +66,7 @@ class Ticket:
 
     @property
     def job_name(self) -> str:
-        """What the job is known by, so it differs between results folders."""
+        """Return the job's name in the queue, which differs between results folders."""
         digest = hashlib.sha256(os.fsencode(self.folder.resolve())).hexdigest()[:6]
         return f"tfdist-{self.folder.name}-{digest}"
 
@@ -78,7 +79,7 @@ class Ticket:
         return self.folder / "job.log"
 
     def read(self, kind: type[Model]) -> Model | None:
-        """None where it is absent or damaged. The records are what counts, and a job finds them."""
+        """Read a file, or return None if it is absent or damaged. A job still finds the records."""
         try:
             found = kind.model_validate_json(self._path(kind).read_bytes())
         except (OSError, ValidationError, InputError):
