@@ -18,7 +18,7 @@ from typing import Self
 import psutil
 from common import REFEREE
 
-from tfdist.launch.nodes.assignment import Process
+from tfdist.launch.nodes.process_group import Process
 from tfdist.util.errors import TfdistError
 from tfdist.util.logged_commands import log_ending
 

@@ -8,8 +8,8 @@ import pytest
 
 from tfdist.launch import selection
 from tfdist.launch.hosts import Host
+from tfdist.launch.nodes.node import send_code
 from tfdist.launch.nodes.remote_node import AGENT
-from tfdist.launch.nodes.sending import send_code
 from tfdist.launch.remote_launcher import RemoteLauncher
 from tfdist.spec.launchers import COMMON_OPTIONS, LAUNCHERS, LauncherInfo
 from tfdist.spec.options.site import Site

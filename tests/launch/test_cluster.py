@@ -3,8 +3,7 @@ import json
 import pytest
 
 from tfdist.launch.cluster_environment import detect_member
-from tfdist.launch.nodes.assignment import Process
-from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.nodes.process_group import Process, full_environment
 from tfdist.spec.families.topology import Rendezvous
 from tfdist.spec.strategies import STRATEGIES
 from tfdist.util.errors import InputError

@@ -7,8 +7,9 @@ import pytest
 from tests.machines import plan
 from tfdist.launch.launcher import Stop
 from tfdist.launch.machine import Machine
-from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node import LocalNode
+from tfdist.launch.nodes.process_group import Process
+from tfdist.launch.nodes.service import Assignment
 from tfdist.launch.rendezvous import Seat
 from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch

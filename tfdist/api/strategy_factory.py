@@ -8,8 +8,7 @@ from tfdist.launch.cluster_environment import detect_member
 from tfdist.launch.external import ExternalLauncher
 from tfdist.launch.local import LocalLauncher, local_seat
 from tfdist.launch.machine import Machine
-from tfdist.launch.nodes.assignment import Process
-from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.nodes.process_group import Process, full_environment
 from tfdist.launch.rendezvous import rendezvous_variables
 from tfdist.spec.strategies import AUTO, STRATEGY_OPTIONS, canonical_strategy, resolve_strategy
 from tfdist.study.plan import plan_run

@@ -1,11 +1,16 @@
 """Check for `tfdist doctor` that each machine is fit for a study, and that they work together."""
 
 import socket
+from collections.abc import Iterator, Sequence
 
-from tfdist.doctor.cluster_checks import check_nodes, check_together
 from tfdist.doctor.machine_checks import Check, check_machine
+from tfdist.install.libraries import LIBRARIES
+from tfdist.launch import remote_checks
 from tfdist.launch.launcher import Launcher, Say
+from tfdist.launch.nodes.node import wait_all
+from tfdist.launch.nodes.service import Service
 from tfdist.launch.remote_launcher import RemoteLauncher
+from tfdist.spec.loops.loop_registry import DEFAULT_LOOP
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import SYNTHETIC, RunSpec
 from tfdist.util.errors import TfdistError
@@ -17,9 +22,9 @@ ALL = "all"
 def examine(launcher: Launcher, site: Site, spec: RunSpec, say: Say) -> list[tuple[str, Check]]:
     """Make every check, and return each with its host, or with ALL."""
     if isinstance(launcher, RemoteLauncher):
-        findings = check_nodes(launcher)
+        findings = _check_nodes(launcher)
         if len(launcher.all_hosts) > 1:
-            findings += [(ALL, check) for check in check_together(launcher, spec.device_type)]
+            findings += [(ALL, check) for check in _check_together(launcher, spec.device_type)]
     else:
         checks = check_machine(launcher.machine) + ([_port(site.port)] if site.port else [])
         findings = [(socket.gethostname(), check) for check in checks]
@@ -45,3 +50,52 @@ def _data(launcher: Launcher, spec: RunSpec, say: Say) -> Check:
         return Check("data", "warning", f"{spec.dataset} is not prepared", fix)
     sizes = f"{data.train_size:,} training and {data.test_size:,} test examples"
     return Check("data", "ok", f"{spec.dataset}: {sizes}")
+
+
+def _check_nodes(launcher: RemoteLauncher) -> list[tuple[str, Check]]:
+    """Have every node check itself, and return each check with its host."""
+    nodes = launcher.connect(launcher.all_hosts)
+    answers = wait_all(node.submit(_check_node) for node in nodes)
+    return [
+        (node.name, check) for node, checks in zip(nodes, answers, strict=True) for check in checks
+    ]
+
+
+def _check_node(service: Service) -> list[Check]:
+    return check_machine(service.machine)
+
+
+def _check_together(launcher: RemoteLauncher, device_type: str) -> Iterator[Check]:
+    """Check that the nodes are alike and can reach each other."""
+    hosts, site = launcher.all_hosts, launcher.site
+    try:
+        differences = remote_checks.differences(
+            hosts, launcher.machines, device_type, DEFAULT_LOOP, tuple(LIBRARIES)
+        )
+        fix = "Use like machines, and run scripts/setup-vm from the same commit on each."
+        yield from _verdict("versions", differences, "the same everywhere", fix)
+    except TfdistError as error:
+        yield Check("versions", "failed", error.cause, error.fix)
+    try:
+        nodes = launcher.connect(hosts)
+        places = launcher.locate(hosts)
+        problems = remote_checks.unreachable(nodes, places, site.port)
+    except TfdistError as error:
+        yield Check("ports", "failed", error.cause, error.fix)
+        return
+    where = ", ".join(f"{place.address} ({place.interface})" for place in places)
+    yield from _verdict("ports", problems, f"open between {where}", remote_checks.OPEN_PORTS)
+    if public := [place.address for place in places if place.is_public]:
+        fix = "Workers' ports have no authentication. Use --interface or --peer-addresses."
+        yield Check(
+            "ports", "warning", f"{', '.join(public)} can be reached from the internet", fix
+        )
+    try:
+        launcher.mpirun(nodes, places)
+        yield Check("mpirun", "ok", "has what it needs to start workers on every host")
+    except TfdistError as error:
+        yield Check("mpirun", "warning", error.cause, f"Only horovod:mpi needs it. {error.fix}")
+
+
+def _verdict(name: str, problems: Sequence[str], all_well: str, fix: str) -> list[Check]:
+    return [Check(name, "failed", text, fix) for text in problems] or [Check(name, "ok", all_well)]

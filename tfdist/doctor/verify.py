@@ -38,7 +38,7 @@ def verify(
     observer: Observer,
     say: Say,
 ) -> list[Check]:
-    """Check each strategy on all the nodes' devices, or the first node's if it cannot span nodes."""
+    """Check each strategy on the devices of all nodes, or of the first if it cannot span nodes."""
     kind = launcher.machine.device_type(device_type)
     slots = launcher.slots(kind) or [2]  # One machine's CPUs are as many devices as are asked for.
     on_one, nodes = (slots[0] if kind == "gpu" else max(2, slots[0])), len(slots)

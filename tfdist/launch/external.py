@@ -10,8 +10,9 @@ from typing import Self
 from tfdist.launch.cluster_environment import detect_member
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import Machine
-from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node import LocalNode
+from tfdist.launch.nodes.process_group import Process
+from tfdist.launch.nodes.service import Assignment
 from tfdist.launch.rendezvous import Seat, common_variables
 from tfdist.launch.supervision.attempt import port_in_use
 from tfdist.launch.supervision.supervisor import Supervisor

@@ -7,9 +7,8 @@ from typing import Self
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import NO_MPIRUN, MpiFlavour, find_mpi
-from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.node import LocalNode
-from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.nodes.process_group import Process, full_environment
 from tfdist.launch.rendezvous import Seat, mpirun_process, ports_needed, worker_process
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
 from tfdist.spec.families.topology import StrategyInfo, Topology

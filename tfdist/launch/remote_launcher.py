@@ -12,9 +12,8 @@ from tfdist.launch import remote_checks
 from tfdist.launch.hosts import Host
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import recorded_variables
-from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
+from tfdist.launch.nodes.node import Node, NodeLostError, send_code, wait_all
 from tfdist.launch.nodes.remote_node import RemoteMachine, RemoteNode
-from tfdist.launch.nodes.sending import send_code
 from tfdist.launch.nodes.service import Service
 from tfdist.launch.placement import spread
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt

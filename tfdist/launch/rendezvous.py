@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tfdist.launch.mpi import MPICH_VARIABLES, OPEN_MPI_VARIABLES, MpiFlavour, MpiHost, mpirun
-from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.mpi_shim import PASSED_VARIABLE
+from tfdist.launch.nodes.process_group import Process
 from tfdist.spec import entry_points
 from tfdist.spec.entry_points import python_arguments
 from tfdist.spec.families.topology import Rendezvous

@@ -23,15 +23,6 @@ from tfdist.util.network import Place
 VM_PYTHON = "tfdist/.venv/bin/python"
 
 
-def ssh_command(host: Host, site: Site) -> list[str]:
-    """Return the command that starts an agent on `host`. All but the set-up lines is quoted."""
-    if host.name in ("localhost", socket.gethostname()):
-        return _shell(host.python or sys.executable, site.setup)
-    config = ["-F", str(site.ssh_config)] if site.ssh_config else []
-    remote = shlex.join(_shell(host.python, site.setup))
-    return ["ssh", *config, "-T", *SSH_OPTIONS, "--", host.name, remote]
-
-
 def _shell(python: str | None, setup: Sequence[str]) -> list[str]:
     agent = shlex.join(AGENT)
     if python:
@@ -47,19 +38,6 @@ def _shell(python: str | None, setup: Sequence[str]) -> list[str]:
     # A login shell defines `module`. The lines must not read the controller's messages.
     lines = "\n".join(setup)
     return ["bash", "-l", "-c", f"set -e\n{{\n{lines}\n}} </dev/null >&2\n{start}"]
-
-
-def ssh_advice(host: Host, said: str) -> str:
-    login = f"ssh {shlex.quote(host.name)}"
-    if "Host key verification failed" in said:
-        return f"Run `{login}` once, and check the key that it shows."
-    if "Permission denied (" in said:
-        return f"Make `{login}` work without a password, with a key or ssh-agent."
-    if "No module named" in said or "not found" in said or "No such file" in said:
-        return (
-            "Install tfdist there with scripts/setup-vm, or name its Python with --remote-python."
-        )
-    return f"Check that `{login}` works, and any --setup lines."
 
 
 class SshLauncher(RemoteLauncher):
@@ -88,10 +66,26 @@ class SshLauncher(RemoteLauncher):
         return hosts
 
     def agent_command(self, host: Host) -> list[str]:
-        return ssh_command(host, self.site)
+        """Return the command that starts an agent on `host`. All but the set-up lines is quoted."""
+        site = self.site
+        if host.name in ("localhost", socket.gethostname()):
+            return _shell(host.python or sys.executable, site.setup)
+        config = ["-F", str(site.ssh_config)] if site.ssh_config else []
+        remote = shlex.join(_shell(host.python, site.setup))
+        return ["ssh", *config, "-T", *SSH_OPTIONS, "--", host.name, remote]
 
     def advise(self, host: Host, said: str) -> str:
-        return ssh_advice(host, said)
+        login = f"ssh {shlex.quote(host.name)}"
+        if "Host key verification failed" in said:
+            return f"Run `{login}` once, and check the key that it shows."
+        if "Permission denied (" in said:
+            return f"Make `{login}` work without a password, with a key or ssh-agent."
+        if "No module named" in said or "not found" in said or "No such file" in said:
+            return (
+                "Install tfdist there with scripts/setup-vm, "
+                "or name its Python with --remote-python."
+            )
+        return f"Check that `{login}` works, and any --setup lines."
 
     def mpirun(self, nodes: Sequence[Node], places: Sequence[Place]) -> Mpirun:
         flavours = wait_all(node.submit(Service.mpi) for node in nodes)

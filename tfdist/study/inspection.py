@@ -63,13 +63,15 @@ def choose_subject(
         raise InputError(f"there is no model named {model!r}.", suggest(name, [*MODELS, *BLOCKS]))
     spec = make_spec({"input_shape": input_shape, "classes": classes})
     given = {"--classes": classes, "--filters": filters, "--kernel-sizes": kernel_sizes}
-    accepted = BLOCKS[name].option if name in BLOCKS else "--classes"
+    allowed = BLOCKS[name].option if name in BLOCKS else "--classes"
     for flag, value in given.items():
-        if value is not None and flag != accepted:
-            raise InputError(f"{flag} does not apply to {name}.", f"Leave it out, or use {accepted}.")
+        if value is not None and flag != allowed:
+            raise InputError(
+                f"{flag} does not apply to {name}.", f"Leave it out, or use {allowed}."
+            )
     if name in BLOCKS:
         shape = spec.input_shape or BLOCKS[name].input_shape
-        return Subject(name=name, input_shape=shape, numbers=_numbers(name, given[accepted]))
+        return Subject(name=name, input_shape=shape, numbers=_numbers(name, given[allowed]))
     info = MODELS[name]
     shape = spec.input_shape or info.input_shape
     if (side := min(shape[:2])) < info.min_size:

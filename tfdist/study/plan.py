@@ -6,16 +6,17 @@ from typing import Any
 
 from tfdist.launch.launcher import Say, Target
 from tfdist.results.record import Environment, RunRecord
+from tfdist.spec.code_names import slug
 from tfdist.spec.job import Job
 from tfdist.spec.layout import Layout
 from tfdist.spec.loops.loop_registry import choose_loop
+from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec, flag
 from tfdist.spec.user_facts import digest_of
-from tfdist.study.feasibility import check_point
-from tfdist.study.identity import point_id, run_id
-from tfdist.study.plan_layout import busiest_cpu_node, lay_out
+from tfdist.study.plan_layout import busiest_cpu_node, check_point, lay_out
 from tfdist.study.workload_checks import check_augmentation, check_images, check_job
 from tfdist.study.workloads import Workloads, summarise_data
+from tfdist.util.digests import digest
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.files import check_writable
 
@@ -178,3 +179,28 @@ def _with_id_in_outputs(run: PlannedRun) -> PlannedRun:
 def check_outputs(specs: Sequence[RunSpec]) -> None:
     for name, path in {output for spec in specs for output in spec.outputs.items()}:
         check_writable(path, flag(name))
+
+
+def point_id(spec: RunSpec, layout: Layout) -> str:
+    """Return the id of what was asked for. A skipped point is stored under it."""
+    asked = [spec.settings(), layout.devices, layout.nodes]
+    strategy = spec.strategy.replace(":", "-")
+    return f"{slug(spec.model)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
+
+
+def run_id(
+    spec: RunSpec, repeat: int, layout: Layout, environment: Environment, data: DataSummary
+) -> str:
+    """Return the id of one repeat of a point, on this data, code, hardware and software.
+
+    It names the run's folder, so a command finds the runs that it made before.
+    """
+    conditions = [
+        data.fingerprint,
+        layout.workers,
+        layout.threads,
+        environment.hardware,
+        environment.versions,
+        environment.switches,
+    ]
+    return f"{point_id(spec, layout)}-{digest(conditions, 6)}-r{repeat}"

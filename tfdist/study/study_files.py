@@ -1,4 +1,4 @@
-"""Read and write study files, which are TOML. Each key is an option, and a list makes it an axis."""
+"""Read and write TOML study files, in which each key is an option and a list makes it an axis."""
 
 import json
 import re

@@ -124,7 +124,7 @@ class Search:
             (widest.batch_size or 1) >> n for n in range((widest.batch_size or 1).bit_length())
         ]
         sizes = [size for size in sizes if size <= limits.max_batch_size]
-        # A small batch goes first, since one step of a large model at the full one can take minutes.
+        # A small batch goes first, as one step of a large model at the full one can take minutes.
         pilot = min(SMALLEST_BATCH, sizes[0])
         self._say("Finding a batch at which to compare layouts.")
         (trial,) = self._try("layout", [widest.changed(batch_size=pilot)], repeats=1)

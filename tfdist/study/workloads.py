@@ -86,7 +86,8 @@ def summarise_data(
 
 def _synthetic(spec: RunSpec, user_model: UserModel | None) -> DataSummary:
     if user_model:
-        shape, classes = user_model.example.inputs.fields[0].shape, user_model.example.labels.fields[0].values
+        example = user_model.example
+        shape, classes = example.inputs.fields[0].shape, example.labels.fields[0].values
     else:
         model = MODELS[spec.model]
         shape = spec.resized(spec.input_shape or model.input_shape)

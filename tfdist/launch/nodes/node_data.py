@@ -52,7 +52,8 @@ class NodeData:
         def prepare(folder: Path | None) -> PreparedData:
             if code is None:
                 return prepare_dataset(name, folder, say)
-            if (key := (name, folder, code.digest)) not in self._user_datasets:  # Every run asks again.
+            key = (name, folder, code.digest)
+            if key not in self._user_datasets:  # Every run asks again.
                 self._user_datasets[key] = prepare_user_dataset(name, folder, code, say)
             return self._user_datasets[key]
 

@@ -18,7 +18,7 @@ class FileState:
 
     @property
     def grows(self) -> bool:
-        """Say whether it is appended to, as logs and TensorBoard events are. Others appear whole."""
+        """Say whether it is appended to, like a log or TensorBoard file. Others appear whole."""
         return self.name.endswith(".log") or ".tfevents." in self.name
 
 

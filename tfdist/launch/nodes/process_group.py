@@ -9,12 +9,12 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 from pydantic import BaseModel
 
-from tfdist.launch.nodes.assignment import Process
 from tfdist.spec import entry_points
 from tfdist.spec.entry_points import python_arguments
 from tfdist.util.processes import Stopwatch, end_trees, is_alive
@@ -24,6 +24,16 @@ from tfdist.worker.work_order import WorkOrder
 OOM_SECONDS = 10.0  # A large process takes a while to die.
 FULL_DISK_BYTES = 2**16
 MPIRUN_GRACE_SECONDS = 2.0  # It needs this to remove its daemons and their shared memory.
+
+
+@dataclass(frozen=True)
+class Process:
+    command: list[str]
+    environment: dict[str, str]
+    rank: int | None = None
+    """This is None for mpirun, which starts the workers itself."""
+    unset: tuple[str, ...] = ()
+    """The process must not inherit these variables of this machine."""
 
 
 class WorkerState(BaseModel):
@@ -104,7 +114,7 @@ class ProcessGroup:
             with (folder.launcher_log if rank is None else folder.worker_log(rank)).open(
                 "ab"
             ) as log:
-                # In its own session, a Ctrl-C reaches only the supervisor, which ends it in order.
+                # A new session keeps Ctrl-C for the supervisor, which ends the workers in order.
                 child = subprocess.Popen(
                     # By its full path, Open MPI finds its daemon in the same place on other hosts.
                     [shutil.which(process.command[0]) or process.command[0], *process.command[1:]],

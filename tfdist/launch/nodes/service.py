@@ -10,16 +10,18 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from pydantic import BaseModel, ConfigDict
+
 from tfdist.launch.launcher import try_here
 from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import MpiFlavour, find_mpi
-from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node_data import NodeData
 from tfdist.launch.nodes.node_files import CodeReceiver, FileState, RunFiles
-from tfdist.launch.nodes.process_group import GroupState, ProcessGroup
+from tfdist.launch.nodes.process_group import GroupState, Process, ProcessGroup
 from tfdist.results.record import Environment
 from tfdist.results.store import RunFolder
 from tfdist.spec.families.topology import LibraryBuild
+from tfdist.spec.job import Job
 from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import NodeFacts
 from tfdist.spec.model_probe import ModelProbe
@@ -36,6 +38,23 @@ from tfdist.worker.work_order import WorkOrder
 SSH_SECONDS = 15
 # A prompt would hang the study. Host keys are checked as the user's configuration says.
 SSH_OPTIONS = ("-o", "BatchMode=yes", "-o", f"ConnectTimeout={SSH_SECONDS}")
+
+
+class Assignment(BaseModel):
+    """An Assignment is one node's part in a run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    job: Job
+    local_ranks: dict[int, int]
+    """This maps the rank of each worker that this node watches to its local rank."""
+    local_workers: int
+    """This counts all the run's workers on this machine, which divide its cores."""
+    folder: Path | None
+    """This is the run's folder, or None where the node cannot see it."""
+    earlier_seconds: float = 0.0
+    pin: bool = True
+    gpus_isolated: bool = False
 
 
 class Service:

@@ -50,7 +50,7 @@ class SrunLauncher(RemoteLauncher):
         return [Host(name, python=self.site.remote_python) for name in names]
 
     def slots(self, device_type: DeviceType) -> Sequence[int]:
-        """Return each node's devices. On CPUs, those are the tasks that the allocation has there."""
+        """Return each node's devices. On CPUs, those are the allocation's tasks there."""
         tasks = per_node(os.environ.get("SLURM_TASKS_PER_NODE", "1"))
         asked = "SLURM_NTASKS" in os.environ or "SLURM_NTASKS_PER_NODE" in os.environ
         if device_type == "cpu" and asked and len(tasks) == len(self.all_hosts):

@@ -1,1 +1,1 @@
-"""This package makes one attempt at a run: it starts the workers, watches, and explains failures."""
+"""This package starts the workers of one attempt at a run, watches them, and explains a failure."""

@@ -9,10 +9,8 @@ from pathlib import Path
 
 from tfdist.launch.launcher import Launch
 from tfdist.launch.mpi import MpiFlavour
-from tfdist.launch.nodes.assignment import Assignment
-from tfdist.launch.nodes.node import Node, NodeLostError, wait_all
-from tfdist.launch.nodes.sending import send_file
-from tfdist.launch.nodes.service import Service
+from tfdist.launch.nodes.node import Node, NodeLostError, send_file, wait_all
+from tfdist.launch.nodes.service import Assignment, Service
 from tfdist.launch.rendezvous import Seat, mpirun_process, ports_needed, rank_ranges, worker_process
 from tfdist.launch.supervision.copier import Copier
 from tfdist.launch.supervision.supervisor import Supervisor
