@@ -7,9 +7,8 @@ from typing import Self
 from tfdist.launch.launcher import Launch, Launcher, Say, named_variables
 from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import NO_MPIRUN, MpiFlavour, find_mpi
-from tfdist.launch.nodes.assignment import Process
 from tfdist.launch.nodes.node import LocalNode
-from tfdist.launch.nodes.process_group import full_environment
+from tfdist.launch.nodes.process_group import Process, full_environment
 from tfdist.launch.rendezvous import Seat, mpirun_process, ports_needed, worker_process
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
 from tfdist.spec.families.topology import StrategyInfo, Topology
@@ -54,20 +53,20 @@ class LocalLauncher(Launcher):
 
     def launch(self, launch: Launch) -> Failure | None:
         job, node = launch.job, LocalNode(self.machine)
-        family = self._mpi(STRATEGIES[job.strategy])
+        flavour = self._mpi(STRATEGIES[job.strategy])
         return run_attempt(
             launch,
             [NodeShare(node, LOOPBACK, job.layout.workers, job.prepared)],
             variables=self.machine.variables,
             first_port=self._first_port,
-            mpi=family and Mpirun(family, node),
+            mpi=flavour and Mpirun(flavour, node),
         )
 
     def processes(self, job: Job, command: list[str]) -> list[Process]:
-        """What to start so that `command` runs once for each of the job's workers."""
+        """Return the processes that run `command` once for each of the job's workers."""
         seat, variables = local_seat(job, command), self.machine.variables
-        if family := self._mpi(STRATEGIES[job.strategy]):
-            processes = [mpirun_process(job, [seat], family, variables)]
+        if flavour := self._mpi(STRATEGIES[job.strategy]):
+            processes = [mpirun_process(job, [seat], flavour, variables)]
         else:
             processes = [worker_process(job, [seat], seat, rank, variables) for rank in seat.ranks]
         return [replace(p, environment=full_environment(p)) for p in processes]
@@ -75,6 +74,6 @@ class LocalLauncher(Launcher):
     def _mpi(self, strategy: StrategyInfo) -> MpiFlavour | None:
         if not self.machine.uses_mpirun(strategy):
             return None
-        if family := find_mpi():
-            return family
+        if flavour := find_mpi():
+            return flavour
         raise InfeasibleError(f"{strategy.name} needs mpirun, which is not on PATH.", NO_MPIRUN)

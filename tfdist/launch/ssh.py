@@ -19,17 +19,8 @@ from tfdist.spec.options.site import Site
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.network import Place
 
-# Where scripts/setup-vm leaves it, from the home folder.
+# scripts/setup-vm leaves its Python here, relative to the home folder.
 VM_PYTHON = "tfdist/.venv/bin/python"
-
-
-def ssh_command(host: Host, site: Site) -> list[str]:
-    """What starts an agent on `host`. All but the set-up lines arrives as plain text."""
-    if host.name in ("localhost", socket.gethostname()):
-        return _shell(host.python or sys.executable, site.setup)
-    config = ["-F", str(site.ssh_config)] if site.ssh_config else []
-    remote = shlex.join(_shell(host.python, site.setup))
-    return ["ssh", *config, "-T", *SSH_OPTIONS, "--", host.name, remote]
 
 
 def _shell(python: str | None, setup: Sequence[str]) -> list[str]:
@@ -47,19 +38,6 @@ def _shell(python: str | None, setup: Sequence[str]) -> list[str]:
     # A login shell defines `module`. The lines must not read the controller's messages.
     lines = "\n".join(setup)
     return ["bash", "-l", "-c", f"set -e\n{{\n{lines}\n}} </dev/null >&2\n{start}"]
-
-
-def ssh_advice(host: Host, said: str) -> str:
-    login = f"ssh {shlex.quote(host.name)}"
-    if "Host key verification failed" in said:
-        return f"Run `{login}` once, and check the key that it shows."
-    if "Permission denied (" in said:
-        return f"Make `{login}` work without a password, with a key or ssh-agent."
-    if "No module named" in said or "not found" in said or "No such file" in said:
-        return (
-            "Install tfdist there with scripts/setup-vm, or name its Python with --remote-python."
-        )
-    return f"Check that `{login}` works, and any --setup lines."
 
 
 class SshLauncher(RemoteLauncher):
@@ -88,16 +66,32 @@ class SshLauncher(RemoteLauncher):
         return hosts
 
     def agent_command(self, host: Host) -> list[str]:
-        return ssh_command(host, self.site)
+        """Return the command that starts an agent on `host`. All but the set-up lines is quoted."""
+        site = self.site
+        if host.name in ("localhost", socket.gethostname()):
+            return _shell(host.python or sys.executable, site.setup)
+        config = ["-F", str(site.ssh_config)] if site.ssh_config else []
+        remote = shlex.join(_shell(host.python, site.setup))
+        return ["ssh", *config, "-T", *SSH_OPTIONS, "--", host.name, remote]
 
     def advise(self, host: Host, said: str) -> str:
-        return ssh_advice(host, said)
+        login = f"ssh {shlex.quote(host.name)}"
+        if "Host key verification failed" in said:
+            return f"Run `{login}` once, and check the key that it shows."
+        if "Permission denied (" in said:
+            return f"Make `{login}` work without a password, with a key or ssh-agent."
+        if "No module named" in said or "not found" in said or "No such file" in said:
+            return (
+                "Install tfdist there with scripts/setup-vm, "
+                "or name its Python with --remote-python."
+            )
+        return f"Check that `{login}` works, and any --setup lines."
 
     def mpirun(self, nodes: Sequence[Node], places: Sequence[Place]) -> Mpirun:
-        families = wait_all(node.submit(Service.mpi) for node in nodes)
-        for node, family in zip(nodes, families, strict=True):
-            if family is None or family != families[0]:
-                has = "another MPI than the first host" if family else "no mpirun on its PATH"
+        flavours = wait_all(node.submit(Service.mpi) for node in nodes)
+        for node, flavour in zip(nodes, flavours, strict=True):
+            if flavour is None or flavour != flavours[0]:
+                has = "another MPI than the first host" if flavour else "no mpirun on its PATH"
                 raise InfeasibleError(f"{node.name} has {has}.", NO_MPIRUN)
         first = nodes[0]
         for place in places[1:]:
@@ -110,5 +104,5 @@ class SshLauncher(RemoteLauncher):
                     "Or use --strategy horovod:gloo, which needs no ssh between the hosts.",
                 )
             self._trusted.add(place)
-        assert families[0]
-        return Mpirun(families[0], first)
+        assert flavours[0]
+        return Mpirun(flavours[0], first)

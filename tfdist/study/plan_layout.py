@@ -1,19 +1,21 @@
-"""From a RunSpec to a layout: how many devices, workers and nodes, and what batch each gets."""
+"""Choose a point's devices, workers, nodes and batch, and check that its strategy can run so."""
 
 import math
 from collections.abc import Sequence
 
 from tfdist.launch.launcher import Target
+from tfdist.launch.machine import Machine
 from tfdist.launch.placement import fill_nodes, spread
 from tfdist.spec.cluster import Member
 from tfdist.spec.families.topology import StrategyInfo
 from tfdist.spec.layout import Layout
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import resolve_strategy
+from tfdist.spec.strategies import families_across_nodes, resolve_strategy
+from tfdist.util.errors import InfeasibleError
 
 
 def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
-    """The strategy and layout that `spec` asks for. Whether they can run is judged elsewhere."""
+    """Return the strategy and layout that `spec` asks for. `check_point` says if they can run."""
     device_type = target.machine.device_type(spec.device_type)
     member = target.member
     if member:
@@ -43,7 +45,7 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
 
 
 def _gpus_of_each(member: Member, visible: int) -> int:
-    """A worker that was given its own GPUs may see no others, so those are not divided again."""
+    """Count each worker's GPUs. Those that it was given for itself are not divided again."""
     return max(1, min(member.gpus, visible) if member.gpus else visible // member.local_workers)
 
 
@@ -54,10 +56,70 @@ def _asked_devices(spec: RunSpec) -> int | None:
 
 
 def busiest_cpu_node(specs: Sequence[RunSpec], target: Target) -> int:
-    """The most CPU workers that any of these points puts on one node."""
+    """Return the most CPU workers that any of these points puts on one node."""
     counts, slots = [1], target.slots("cpu")
     for spec in specs:
         strategy, layout = lay_out(spec, target)
         if layout.device_type == "cpu" and strategy.topology.one_device_per_worker("cpu"):
             counts += spread(spec, strategy.topology, "cpu", layout.devices, layout.nodes, slots)
     return max(counts)
+
+
+def check_point(spec: RunSpec, strategy: StrategyInfo, layout: Layout, machine: Machine) -> None:
+    """Raise InfeasibleError unless this point can run on nodes like `machine`."""
+    _check_counts(spec, layout)
+    _check_batch(layout)
+    if layout.device_type == "gpu" and not machine.gpu_count:
+        raise InfeasibleError(
+            "GPUs were asked for, and this machine has none.",
+            "Use --device-type cpu, or a machine with NVIDIA GPUs.",
+        )
+    if strategy.needs_nccl and layout.device_type != "gpu":
+        raise InfeasibleError(
+            f"{strategy.name} needs GPUs: NCCL does not run on CPUs.",
+            f"Use --strategy {strategy.topology.name}, or a machine with NVIDIA GPUs.",
+        )
+    if strategy.needs_even_devices and layout.devices > 1 and layout.devices % 2:
+        raise InfeasibleError(
+            f"{strategy.name} silently drops the last replica's gradients "
+            f"on {layout.devices} devices.",
+            f"Use --devices {layout.devices - 1} or {layout.devices + 1}, or --strategy mirrored.",
+        )
+    if layout.nodes > 1 and not strategy.topology.spans_nodes:
+        raise InfeasibleError(
+            f"{strategy.name} works within one node, and {layout.devices} devices "
+            f"need {layout.nodes}.",
+            f"Use fewer --devices, or --strategy {families_across_nodes()} over several nodes.",
+        )
+    strategy.topology.check(spec, strategy, layout, machine.build_for(strategy.topology))
+
+
+def _check_counts(spec: RunSpec, layout: Layout) -> None:
+    devices, nodes, per_node = layout.devices, layout.nodes, spec.devices_per_node
+    if devices < nodes or (per_node and not per_node * (nodes - 1) < devices <= per_node * nodes):
+        each = f" of {per_node}" if per_node else ""
+        raise InfeasibleError(
+            f"{devices} devices do not fill {nodes} nodes{each}.",
+            "Give either --devices, or --nodes with --devices-per-node.",
+        )
+    if devices % layout.workers:
+        raise InfeasibleError(
+            f"{devices} devices do not divide across {layout.workers} workers, "
+            "and every worker must have the same number.",
+            f"Use a multiple of {layout.workers} for --devices.",
+        )
+
+
+def _check_batch(layout: Layout) -> None:
+    if layout.batch_size:
+        return
+    batch, devices = layout.global_batch_size, layout.devices
+    below = batch // devices * devices
+    batches = [size for size in (below, below + devices) if size]
+    fewer = next(count for count in range(devices, 0, -1) if batch % count == 0)
+    more = next((count for count in range(devices, 2 * devices + 1) if batch % count == 0), None)
+    raise InfeasibleError(
+        f"a global batch of {batch} does not divide across {devices} devices.",
+        f"Use --global-batch-size {' or '.join(map(str, batches))}, "
+        f"or --devices {fewer}{f' or {more}' if more else ''}.",
+    )

@@ -1,4 +1,4 @@
-"""All that a launcher can ask of a node. The same code serves this machine and a remote one."""
+"""Do all that a launcher can ask of a node. The same code serves this machine and a remote one."""
 
 import os
 import shutil
@@ -10,16 +10,18 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from pydantic import BaseModel, ConfigDict
+
 from tfdist.launch.launcher import try_here
 from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import MpiFlavour, find_mpi
-from tfdist.launch.nodes.assignment import Assignment, Process
 from tfdist.launch.nodes.node_data import NodeData
 from tfdist.launch.nodes.node_files import CodeReceiver, FileState, RunFiles
-from tfdist.launch.nodes.process_group import GroupState, ProcessGroup
+from tfdist.launch.nodes.process_group import GroupState, Process, ProcessGroup
 from tfdist.results.record import Environment
 from tfdist.results.store import RunFolder
 from tfdist.spec.families.topology import LibraryBuild
+from tfdist.spec.job import Job
 from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import NodeFacts
 from tfdist.spec.model_probe import ModelProbe
@@ -38,8 +40,25 @@ SSH_SECONDS = 15
 SSH_OPTIONS = ("-o", "BatchMode=yes", "-o", f"ConnectTimeout={SSH_SECONDS}")
 
 
+class Assignment(BaseModel):
+    """An Assignment is one node's part in a run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    job: Job
+    local_ranks: dict[int, int]
+    """This maps the rank of each worker that this node watches to its local rank."""
+    local_workers: int
+    """This counts all the run's workers on this machine, which divide its cores."""
+    folder: Path | None
+    """This is the run's folder, or None where the node cannot see it."""
+    earlier_seconds: float = 0.0
+    pin: bool = True
+    gpus_isolated: bool = False
+
+
 class Service:
-    """Arguments and results cross the wire as JSON, by their annotations."""
+    """A Service runs on a node. Arguments and results cross the wire as JSON, by annotation."""
 
     def __init__(self, machine: Machine, say: Callable[[str], None], *, remote: bool) -> None:
         self.say = say
@@ -94,7 +113,7 @@ class Service:
     # The user's code
 
     def keep_code(self, code: CodeFiles) -> tuple[Path, list[str]]:
-        """Where its copy is here, and the files that have to be sent."""
+        """Return the folder of the code's copy on this node, and the files that it still lacks."""
         return copy_folder(code), keep_copy(code)
 
     def write_code(self, path: Path, chunk: bytes, last: bool) -> None:
@@ -128,7 +147,7 @@ class Service:
         return network.reach(targets)
 
     def ssh_problem(self, host: str) -> str | None:
-        """Why mpirun could not log in to `host` from here."""
+        """Return the reason why mpirun could not log in to `host` from here, if there is one."""
         try:
             done = subprocess.run(
                 ["ssh", "-n", *SSH_OPTIONS, "--", host, "true"],
@@ -152,7 +171,7 @@ class Service:
         folder = RunFolder(assignment.folder or scratch / "run")
         folder.path.mkdir(parents=True, exist_ok=True)
         job, layout = assignment.job, assignment.job.layout
-        if self._remote:  # the user's paths are on another machine
+        if self._remote:  # The user's paths are on another machine.
             moved = {name: folder.output(name, path) for name, path in job.spec.outputs.items()}
             job = job.model_copy(update={"spec": job.spec.model_copy(update=moved)})
         # GPU workers stay unpinned: the wrong socket would cost more than sharing a core does.
@@ -168,7 +187,7 @@ class Service:
             earlier_seconds=assignment.earlier_seconds,
             cpus=dict(enumerate(cpus)),
             gpus=self.machine.inventory.visible,
-            own_gpus=assignment.own_gpus,
+            gpus_isolated=assignment.gpus_isolated,
         )
         order.file.write_text(order.model_dump_json())
         self._files = self._run.enter_context(RunFiles(folder.path))

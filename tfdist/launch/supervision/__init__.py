@@ -1,1 +1,1 @@
-"""One attempt at a run: start its workers, watch them, and say why it failed."""
+"""This package starts the workers of one attempt at a run, watches them, and explains a failure."""
