@@ -59,7 +59,7 @@ def named_in_text():
 def test_what_is_named_in_text_exists(reference):
     module, _, name = reference.removeprefix("tfdist.").partition(":")
     body = TREES[module.replace(".", "/") + ".py"].body
-    assigned = {t.id for node in body if isinstance(node, ast.Assign) for t in node.targets}
+    assigned = {ast.unparse(node.targets[0]) for node in body if isinstance(node, ast.Assign)}
     assert not name or name in assigned | {getattr(node, "name", None) for node in body}
 
 
@@ -74,8 +74,8 @@ def test_no_code_outside_a_familys_files_compares_its_name():
         for leaf in getattr(part, "elts", [part])
         if isinstance(leaf, ast.Constant) and leaf.value in STRATEGIES
     }
-    # The registry of libraries has one that shares a family's name.
-    assert comparing == {"install/libraries.py"}
+    # These two have tables of libraries, one of which shares a family's name.
+    assert comparing == {"install/libraries.py", "util/private_names.py"}
 
 
 def test_a_module_or_class_name_is_used_once():

@@ -6,11 +6,14 @@ import pytest
 from tests.usercode.plain_loop import PROJECT
 from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
-from tfdist.launch.slurm.partition import Partition, PartitionTarget
+from tfdist.launch.slurm.partition import Partition
+from tfdist.launch.slurm.slurm_scheduler import SlurmScheduler
+from tfdist.results.store import Store
 from tfdist.spec.code_names import slug
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_points
+from tfdist.study.queue.queue_plan import plan_queue
 from tfdist.study.study_files import load_study
 from tfdist.usercode.cached_copy import import_folders
 from tfdist.usercode.locate import locate
@@ -50,15 +53,16 @@ def test_a_slurm_job_is_told_the_folder_and_is_another_after_an_edit(folder):
     shutil.copytree(PROJECT, folder, dirs_exist_ok=True)
     spec = make_spec({"model": MODEL[0], "dataset": "reviews.data:load"})
 
-    def plan(target):
-        return plan_points([spec], 1, target, print, dry_run=True)[0]
+    def queued():
+        slurm = SlurmScheduler(Site(), Partition("cpu", nodes=2, cpus=2))
+        return plan_queue([spec], 1, slurm, Store(folder / "results"), print, dry_run=True)[0].run
 
-    queue = PartitionTarget(Site(), Partition("cpu", nodes=2, cpus=2))
-    before = plan(queue)
+    before = queued()
     assert before.spec.code_dir == folder
-    assert plan(LocalLauncher(Machine())).spec == spec  # the tuner finds its runs by their specs
+    (local,) = plan_points([spec], 1, LocalLauncher(Machine()), print, dry_run=True)
+    assert local.spec == spec  # the tuner finds its runs by their specs
     (folder / "reviews/layers.py").write_text("# edited")
-    assert plan(queue).point_id != before.point_id
+    assert queued().point_id != before.point_id
 
 
 @pytest.mark.parametrize(

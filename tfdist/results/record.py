@@ -10,7 +10,6 @@ from typing import Literal, Self
 from pydantic import ConfigDict, model_validator
 
 from tfdist.results.diagnostics import ControlRound, Reduction, Usage
-from tfdist.results.learning import Epoch as Epoch
 from tfdist.spec.layout import Layout
 from tfdist.spec.loops.loop_registry import DEFAULT_LOOP, LOOPS
 from tfdist.spec.prepared_data import DataSummary
@@ -132,6 +131,29 @@ class Window(Stored):
     @property
     def seconds(self) -> float:
         return max(self.worker_seconds)
+
+
+class Epoch(Stored):
+    epoch: int
+    step: int
+    train_loss: float | None
+    val_loss: float | None
+    val_correct: int | None
+    """This is None for a model that is not a classifier."""
+    val_examples: int
+    evaluation_seconds: float
+    val_top5_correct: int | None = None
+    train_accuracy: float | None = None
+    """This is measured on the augmented training batches, while the weights were changing."""
+    train_top5_accuracy: float | None = None
+    learning_rate: float | None = None
+    """This is the rate at the epoch's last step."""
+    wall_seconds: float | None = None
+    """This runs from the first attempt's launch to this validation's end, over every attempt."""
+
+    @property
+    def val_accuracy(self) -> float | None:
+        return None if self.val_correct is None else self.val_correct / self.val_examples
 
 
 class Closing(Stored):

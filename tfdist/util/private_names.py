@@ -16,6 +16,8 @@ TESTED_VERSIONS = {
     "horovod": ("Horovod", "horovod==0.28.1"),
 }
 """This gives each package's title and requirement. A test holds it to what tfdist installs."""
+# Pip alone cannot build these.
+_BUILT_BY_TFDIST = {"horovod": "tfdist setup horovod --rebuild"}
 
 
 @contextmanager
@@ -29,8 +31,8 @@ def relying_on(package: str, name: str) -> Iterator[None]:
     except (ImportError, AttributeError, LookupError, TypeError, ValueError) as error:
         title, requirement = TESTED_VERSIONS[package]
         fix = f'Install the tested version with `pip install "{requirement}"`.'
-        if package == "horovod":  # Pip alone cannot build it.
-            fix = f"Install the tested {requirement} with `tfdist setup horovod --rebuild`."
+        if command := _BUILT_BY_TFDIST.get(package):
+            fix = f"Install the tested {requirement} with `{command}`."
         raise TfdistError(
             f"{title} {sys.modules[package].__version__} lacks or has changed {name}, "
             "a private name that tfdist uses.",
