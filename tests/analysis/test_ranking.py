@@ -26,6 +26,16 @@ def test_a_clear_winner_is_named():
     )
 
 
+def test_a_variable_that_turns_onednn_on_is_named_and_bars_no_ranking():
+    switched = {
+        "environment": {"variables": {"TF_ENABLE_ONEDNN_OPTS": "1"}},
+        "effective": {"onednn": True},
+    }
+    fastest, verdict = ranking(runs("mirrored", QUICK) + runs("horovod", SLOW, **switched))
+    assert fastest == {"mirrored": True, "horovod": False}
+    assert "TF_ENABLE_ONEDNN_OPTS" in verdict
+
+
 def test_overlapping_intervals_name_no_winner():
     assert ranking(runs("mirrored", QUICK) + runs("horovod", NEARLY) + runs("auto", SLOW)) == (
         {"mirrored": None, "horovod": None, "auto": False},

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,10 @@ import pytest
 from tests.commands import points
 from tests.records import make_record
 from tfdist.results.reading import read_results
+from tfdist.results.record import Effective
 from tfdist.results.store import Store
+from tfdist.spec.loops.loop_registry import LOOPS
+from tfdist.spec.stored import Stored
 from tfdist.util.errors import InputError
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/results"
@@ -34,6 +38,15 @@ def test_a_record_of_the_release_has_the_built_in_loops_settings(tmp_path):
     (record,) = read_results([tmp_path], pytest.fail)
     assert record.effective.loop == "builtin"
     assert record.effective.loop_settings == {"xla": True, "kernels": "stock", "onednn": False}
+
+
+def test_a_setting_that_a_loop_gains_takes_its_default_in_older_records(monkeypatch):
+    class Gained(Stored):
+        fused: bool = False
+
+    monkeypatch.setitem(LOOPS, "builtin", replace(LOOPS["builtin"], settings=Gained))
+    older = make_record().effective.model_dump(include=set(Effective.model_fields))
+    assert Effective(**older).loop_settings == {"fused": False}
 
 
 def test_a_format_1_folder_still_opens_whole():

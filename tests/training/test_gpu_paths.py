@@ -31,7 +31,7 @@ from tfdist.worker.work_order import WorkOrder
         ({"strategy": "multiworker", "workers_per_node": 2}, False, ["gpu2", "gpu3"]),
     ],
 )
-def test_the_second_worker_claims_only_its_gpus_isolated(options, gpus_isolated, expected):
+def test_the_second_worker_claims_only_its_own_gpus(options, gpus_isolated, expected):
     job = plan(machine(gpu_count=4), devices=4, **options)[0].job
     first = WorkOrder.model_construct(job=job, gpus_isolated=gpus_isolated).first_gpu(local_rank=1)
     with mock.patch.object(factory.tf, "config") as config:

@@ -162,7 +162,7 @@ def _facts(point: Point) -> dict[str, str]:
         "controller": point.controller,
         "workers": point.workers,
         "threads per worker": point.threads,
-        **point.titled_loop_settings,
+        **point.compared_settings,
         "precision": point.precision,
         "shared cores": point.shared_cores,
     }

@@ -117,7 +117,7 @@ class Point:
     price_usd_per_useful_gpu_hour: Estimate | None = None
     """This is `usd_per_hour` / (`devices` × `efficiency`): it counts idle GPUs and scaling loss."""
     usd_per_hour: float | None = None
-    """This pays for everything that a run of this size rents."""
+    """This is the hourly price of everything that a run of this size rents."""
     billed_machines: int | None = None
     billed_gpus: int | None = None
     idle_gpu_share: float | None = None
@@ -177,7 +177,7 @@ class Point:
     spec: "RunSpec | None" = None
     loop: "LoopInfo | None" = None
     loop_settings: "LoopSettings" = field(default_factory=dict)
-    """The loop declares these. Released rows also have two of them as `xla` and `kernels`."""
+    """These are the settings of the training loop. JSON rows keep `xla` and `kernels` apart."""
     trainable_parameters: int | None = None
     inter_op_threads: int | None = None
     breakdown: "Breakdown | None" = None
@@ -211,8 +211,8 @@ class Point:
         return self.diverged_repeats > 0
 
     @property
-    def titled_loop_settings(self) -> dict[str, bool | str]:
-        return self.loop.titled(self.loop_settings) if self.loop else {}
+    def compared_settings(self) -> dict[str, bool | str]:
+        return self.loop.compared(self.loop_settings) if self.loop else {}
 
     def row(self) -> dict[str, Any]:
         """Return plain values for JSON, CSV or a DataFrame. An estimate gives three keys."""

@@ -77,11 +77,11 @@ def _differences(point: Point, baseline: Point) -> str:
     A series is split only where runs of one size differ, so its sizes may still differ in these.
     """
     machine, baseline_machine = point.environment, baseline.environment
-    settings = baseline.titled_loop_settings
+    settings = baseline.compared_settings
     differs = {
         "hardware": _device_model(point) != _device_model(baseline),
         "data": work(point) != work(baseline),
-        **{name: value != settings.get(name) for name, value in point.titled_loop_settings.items()},
+        **{name: value != settings.get(name) for name, value in point.compared_settings.items()},
         "precision": point.precision != baseline.precision,
         "environment variables": machine
         and baseline_machine

@@ -83,7 +83,7 @@ def _take_executor(out: PathLike, quiet: bool, options: dict[str, Any]) -> tuple
 
 def _report(executor: Executor, result: StudyResult, project_epochs: int) -> Report:
     if result.stopped or result.queued:
-        warn(result.stopped or f"{result.queued} points are still in Slurm's queue.")
+        warn(result.stopped or f"{result.queued} points are still in the queue.")
     return Report._of(result.records, executor.caps.pricing, project_epochs)
 
 

@@ -44,7 +44,7 @@ def open_launcher(site: Site, say: Say) -> Launcher:
     kind = target_class(find_launcher(site))
     if not issubclass(kind, Launcher):
         raise InputError(
-            "this command needs its nodes at once, and cannot wait in Slurm's queue.",
+            "this command needs its nodes at once, and cannot wait in a queue.",
             "Run it inside an allocation, from salloc or sbatch.",
         )
     return kind.open(site, None, say)

@@ -109,7 +109,8 @@ class Effective(Stored):
     def _check_loop_settings(self) -> Self:
         if self.loop not in LOOPS:
             raise ValueError(f"it was made by the loop {self.loop!r}, which this release lacks")
-        extra = self.model_extra or {}
+        extra = self.model_extra
+        assert extra is not None
         extra.update(LOOPS[self.loop].settings.model_validate(extra))
         return self
 

@@ -1,8 +1,7 @@
 """Name the code that tfdist runs in other processes.
 
-An import cannot reach it, since it would load TensorFlow or the user's code into the caller. Every
-module path that tfdist holds as text is here or in a registry of this package, and a test resolves
-them all.
+An import cannot reach it, since it would load TensorFlow or the user's code into the caller. A test
+resolves these names, and those in the registries of this package.
 """
 
 # These are programs, which `python_arguments` starts.

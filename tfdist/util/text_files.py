@@ -47,7 +47,6 @@ def _decoded(content: bytes) -> str | None:
     # Names and numbers are not prose, and scoring them as a language garbles some valid UTF-8.
     # With a sample of one character, what counts is whether the whole file decodes. The library
     # alone cannot tell short UTF-16 with no byte-order mark from the other encodings.
-    # The library alone takes short files in UTF-16 with no mark for other encodings.
     encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252"]
     match = from_bytes(content, steps=1, chunk_size=1, threshold=100, cp_isolation=encodings).best()
     return None if match is None else str(match)

@@ -38,7 +38,7 @@ class State(Protocol):
 
 
 class Checkpoints:
-    """This keeps `progress` and `state`. Every worker must call each method at the same step."""
+    """Checkpoints saves and restores a run. Every worker must call it at the same steps."""
 
     def __init__(
         self,

@@ -58,7 +58,10 @@ class Assignment(BaseModel):
 
 
 class Service:
-    """A Service runs on a node. Arguments and results cross the wire as JSON, by annotation."""
+    """A Service does on one node all that a launcher asks of it.
+
+    Arguments and results cross the wire as JSON, converted by their annotations.
+    """
 
     def __init__(self, machine: Machine, say: Callable[[str], None], *, remote: bool) -> None:
         self.say = say

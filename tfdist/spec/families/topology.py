@@ -47,7 +47,7 @@ class Rendezvous:
 
     rank: int
     hosts: Sequence[str]
-    """This is the machine of each rank."""
+    """This is the machine of each rank. It is empty under the user's mpirun or horovodrun."""
     addresses: Sequence[str]
     """These are the host:port of the ranks that `Topology.listeners` counts. There are none where
     mpirun or horovodrun has brought the workers together."""
@@ -79,7 +79,7 @@ class Topology(ABC):
     recorded_variables: tuple[str, ...] = ()
     """These environment variables change its speed, so records keep them."""
     mpirun_variables: Mapping[str, str] = {}
-    """Workers that mpirun starts get these in place of `rendezvous_variables`."""
+    """Workers that tfdist starts through mpirun get these in place of `rendezvous_variables`."""
 
     @property
     def libraries(self) -> tuple[str, ...]:

@@ -142,4 +142,5 @@ BUILTIN_LOOP = _BuiltinLoopInfo(
         "XLA_FLAGS",
     ),
     settings=BuiltinSettings,
+    set_by_variables=("onednn",),
 )

@@ -39,6 +39,8 @@ class LoopInfo:
     """These environment variables change its results, so records keep them."""
     settings: type[Stored] = Stored
     """Its fields are the loop's part of a record. Reports name them by their titles."""
+    set_by_variables: tuple[str, ...] = ()
+    """These settings follow from `recorded_variables`, which a ranking names and lets differ."""
 
     def entry_point(self, spec: RunSpec) -> str:
         """Return the `module:Class` of the `Task` that each worker runs."""
@@ -69,10 +71,13 @@ class LoopInfo:
         """Name a flag that should speed up a run that is bound by compute, if there is one."""
         return None
 
-    def titled(self, settings: LoopSettings) -> dict[str, bool | str]:
-        """Key `settings` by the names that reports give them."""
-        declared = self.settings.model_fields
-        return {declared[name].title or name: value for name, value in settings.items()}
+    def compared(self, settings: LoopSettings) -> dict[str, bool | str]:
+        """Return the settings that ranked points must share, by the names that reports give."""
+        return {
+            self.settings.model_fields[name].title or name: value
+            for name, value in settings.items()
+            if name not in self.set_by_variables
+        }
 
     def failure_kind(self, error: Exception) -> FrameworkFailure | None:
         """Recognise an exception of the framework, which may itself have failed to load."""
