@@ -10,7 +10,10 @@ from tfdist.spec.run_spec import RunSpec
 
 RELEASED = frozen("options.json")
 # An option that is added later goes here with its default, which is then a promise too.
-ADDED = {"run": {}, "site": {}}
+ADDED = {
+    "run": {"script": None, "script_args": None, "trainer": None, "defaulted": []},
+    "site": {},
+}
 MODELS = {"run": RunSpec, "site": Site}
 
 

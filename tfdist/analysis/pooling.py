@@ -58,7 +58,7 @@ def pool(
         usage=next((record.usage for record in shown if record.usage), None),
         data_digest=record.data.data_digest if record.data else None,
         code_digest=(record.data.code_digest or None) if record.data else None,
-        model=spec.model,
+        model=spec.subject,
         dataset=spec.dataset,
         train_examples=record.data.train_size if record.data else None,
         device_type=layout.device_type,

@@ -1,6 +1,7 @@
 """Define the classes of every command and flag, so that all parse and show their help alike."""
 
 import re
+import shlex
 import shutil
 import textwrap
 from collections import defaultdict
@@ -107,6 +108,11 @@ class Command(click.Command):
         self.common = common
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--" in args and "--script" in self.common:
+            end = args.index("--")
+            # What follows is the script's. Without a script, it is a study's name, as for click.
+            if any(word.startswith("--script") for word in args[:end]) or args[end + 2 :]:
+                args = [*args[:end], f"--script-args={shlex.join(args[end + 1 :])}"]
         if not ctx.resilient_parsing:
             self._check_values_are_given(args)
         try:
@@ -118,7 +124,8 @@ class Command(click.Command):
     def _check_values_are_given(self, args: Sequence[str]) -> None:
         """Refuse a flag with no value, or `--out --diagnose` would write into that folder."""
         flags = {name: one for one in self.params if isinstance(one, Flag) for name in one.opts}
-        flags.pop("--sbatch-option", None)  # Its values are themselves flags.
+        for name in ("--sbatch-option", "--script-args"):  # Their values are themselves flags.
+            flags.pop(name, None)
         for word, following in zip(args, [*args[1:], None], strict=False):
             if word in flags and not flags[word].is_flag and following in (None, *flags):
                 raise InputError(f"{word} has no value.", f"{word}: {flags[word].help}")

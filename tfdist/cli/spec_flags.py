@@ -18,6 +18,7 @@ from tfdist.util.errors import InputError
 DATASET_NAMES = offer([SYNTHETIC, *DATASETS])
 _NAMED_VALUES = {
     "model": offer(MODELS, or_path=True),
+    "script": offer((), or_path=True),
     "dataset": DATASET_NAMES,
     "strategy": offer(STRATEGY_NAMES),
 }

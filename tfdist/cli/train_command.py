@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from tfdist.study.executor import Executor
 
 _COMMON = (
-    *("--model", "--dataset", "--data-dir", "--strategy", "--devices"),
+    *("--script", "--model", "--dataset", "--data-dir", "--strategy", "--devices"),
     *("--batch-size", "--global-batch-size", "--steps", "--epochs", "--out"),
 )
 _COMMON_OF_A_MATRIX = (*_COMMON, "--mode", "--repeats", "--dry-run")
@@ -74,6 +74,7 @@ _matrix_options = together(
 @command(
     "tfdist train --model resnet20 --strategy multiworker:ring --devices 2 --steps 20",
     "tfdist train --model convnet --dataset fashion_mnist --epochs 5 --save-model net.keras",
+    "tfdist train --script train.py --strategy horovod --devices 4 -- --dropout 0.2",
     common=_COMMON,
 )
 @_run_options
@@ -92,6 +93,7 @@ def train(**options: Any) -> None:
     "tfdist scale --model resnet20 --strategy mirrored,multiworker:ring --devices 1,2 "
     "--mode strong,weak --batch-size 64 --steps 20",
     "tfdist scale --hosts a:8,b:8 --strategy horovod --devices 1,8,16 --precision fp32,fp16",
+    "tfdist scale --script train.py --strategy mirrored,multiworker:ring --devices 1,2",
     common=_COMMON_OF_A_MATRIX,
 )
 @_matrix_options

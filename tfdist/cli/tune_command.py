@@ -37,8 +37,8 @@ _SEARCHED = {
     "tfdist tune --model resnet20 --strategy horovod --out results/tune",
     "tfdist run results/tune/tuned.toml --epochs 10",
     common=(
-        *("--model", "--dataset", "--strategy", "--max-batch-size", "--max-step-seconds"),
-        *("--repeats", "--out"),
+        *("--script", "--model", "--dataset", "--strategy", "--max-batch-size"),
+        *("--max-step-seconds", "--repeats", "--out"),
     ),
 )
 @spec_options(without={*_NOT_TUNED, *_SEARCHED})
@@ -81,6 +81,7 @@ def tune(
     from tfdist.results.record import FAILURES_THAT_ARE_RESULTS
     from tfdist.results.store import Store
     from tfdist.study.runner import Runner
+    from tfdist.study.settle import settle
     from tfdist.study.study_files import save_study
     from tfdist.study.tune import Limits, Search, measure_with
     from tfdist.study.tune_layouts import layouts
@@ -94,6 +95,7 @@ def tune(
         show_progress(tally=False) as progress,
         open_launcher(site, progress.say) as launcher,
     ):
+        (asked,) = settle([asked], launcher, progress.say)
         candidates = layouts(asked, given, launcher)
         runner = Runner(launcher, store, progress, command=command_line())
         limits = Limits(repeats, max_batch_size, max_step_seconds)

@@ -3,7 +3,7 @@
 import os
 import socket
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +20,7 @@ from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.site import Site
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.user_facts import UserModel
+from tfdist.spec.user_facts import Program, UserModel
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InputError
 from tfdist.util.subprocess_call import call_in_subprocess
@@ -38,6 +38,8 @@ class Target(AbstractContextManager["Target"]):
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         """This is the first node. The others are like it."""
+        self.programs: dict[Hashable, Program] = {}
+        """Planning keeps here what it has learned of the user's programs on these nodes."""
 
     @classmethod
     def applies(cls, site: Site, topology: Topology | None) -> bool:
@@ -81,6 +83,10 @@ class Target(AbstractContextManager["Target"]):
     def try_model(self, probe: ModelProbe) -> UserModel:
         """Build the user's model where it is to run, and take a step with it."""
         return try_here(probe)
+
+    def try_program(self, probe: ModelProbe) -> Program:
+        """Run the user's program where it is to run, as far as its first `fit`."""
+        return try_program_here(probe)
 
     @abstractmethod
     def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
@@ -135,3 +141,9 @@ def named_variables(site: Site) -> dict[str, str]:
 def try_here(probe: ModelProbe) -> UserModel:
     reply = call_in_subprocess(entry_points.TRY_MODEL, probe.model_dump_json())
     return UserModel.model_validate_json(reply)
+
+
+def try_program_here(probe: ModelProbe) -> Program:
+    # Scripts often look for a GPU before anything else.
+    reply = call_in_subprocess(entry_points.TRY_PROGRAM, probe.model_dump_json(), gpus=True)
+    return Program.model_validate_json(reply)

@@ -2,11 +2,11 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from tfdist.launch import remote_checks
 from tfdist.launch.hosts import Host
@@ -26,7 +26,7 @@ from tfdist.spec.options.site import Site
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import STRATEGIES
-from tfdist.spec.user_facts import UserModel
+from tfdist.spec.user_facts import Program, UserModel
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InfeasibleError, InputError, TfdistError
 from tfdist.util.network import LOOPBACK, Place
@@ -34,6 +34,8 @@ from tfdist.worker.events import Failure
 
 # A jump host drops logins at random once ten are under way (sshd's MaxStartups).
 LOGINS_AT_ONCE = 8
+
+Facts = TypeVar("Facts", UserModel, Program)
 
 
 class RemoteLauncher(Launcher):
@@ -121,18 +123,26 @@ class RemoteLauncher(Launcher):
         return self._prepare(self.connect(self.all_hosts), spec, look_only=look_only)[0]
 
     def try_model(self, probe: ModelProbe) -> UserModel:
-        """Probe the model on every node, since each has its own installed modules and files."""
+        return self._try_everywhere(Service.try_model, probe)
+
+    def try_program(self, probe: ModelProbe) -> Program:
+        return self._try_everywhere(Service.try_program, probe)
+
+    def _try_everywhere(
+        self, attempt: Callable[[Service, ModelProbe], Facts], probe: ModelProbe
+    ) -> Facts:
+        """Try the user's code on every node, since each has its own installed modules and files."""
         nodes = self.connect(self.all_hosts)
         send_code(nodes, probe.code)
         data = self._prepare(nodes, probe.spec) if probe.data else [None] * len(nodes)
         first, *others = wait_all(
-            node.submit(Service.try_model, probe.model_copy(update={"data": prepared}))
+            node.submit(attempt, probe.model_copy(update={"data": prepared}))
             for node, prepared in zip(nodes, data, strict=True)
         )
         for node, other in zip(nodes[1:], others, strict=True):
             if other.fingerprint != first.fingerprint:
                 raise InputError(
-                    f"{probe.spec.model} is not the same on {nodes[0].name} and {node.name}.",
+                    f"{probe.spec.subject} is not the same on {nodes[0].name} and {node.name}.",
                     "Install the same version of its code on every node.",
                 )
         return first
@@ -146,8 +156,8 @@ class RemoteLauncher(Launcher):
             nodes = self.connect(self.all_hosts[: job.layout.nodes])
             places = self._places(len(nodes))
             data = self._prepare(nodes, job.spec, like=job.prepared) if job.prepared else None
-            if job.user_model:
-                send_code(nodes, job.user_model.code)
+            if job.code:
+                send_code(nodes, job.code)
             wants_mpi = self.machine.uses_mpirun(STRATEGIES[job.strategy])
             mpi = self.mpirun(nodes, places) if wants_mpi else None
         except TfdistError as error:

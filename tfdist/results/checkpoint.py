@@ -42,6 +42,8 @@ class Progress(BaseModel):
     """These are the epochs that were validated. A plateau schedule's state follows from them."""
     epoch_totals: list[float] = []
     """These are the objective's measures, summed over the steps since the last of those epochs."""
+    position: dict[str, Any] = {}
+    """A loop whose place does not follow from `step` keeps it here."""
 
 
 def write_checkpoint(path: Path, progress: Progress, arrays: Arrays) -> None:

@@ -4,6 +4,7 @@ This is a stored format. Fields may be added with a default; anything else needs
 FORMAT_VERSION and a migration. Nothing derived (throughput, efficiency, cost) is stored.
 """
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, Self
 
@@ -17,6 +18,10 @@ from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
 
 FORMAT_VERSION = 1
+_ACCURACIES = (
+    *("accuracy", "acc"),
+    *("sparse_categorical_accuracy", "categorical_accuracy", "binary_accuracy"),
+)
 
 Status = Literal["ok", "skipped", "failed"]
 FailureKind = Literal[
@@ -81,6 +86,24 @@ class Collective(Stored):
     settings: dict[str, float | int | str] = {}
 
 
+class FitFacts(Stored):
+    """These say what Keras's `fit` trained with."""
+
+    optimizer: str
+    """This is the class of the optimizer that ran."""
+    input: str
+    """This is arrays, tf.data, PyDataset or generator."""
+    split: Literal["none", "before", "after", "sent", "given"]
+    """This says how the workers came by their shares of a batch.
+
+    none: there was one worker. before: each did the costly part of the input for its share alone.
+    after: each read whole batches. sent: they read different data, so the chief sent them its own.
+    given: the program had sharded its input itself.
+    """
+    substituted: list[str] = []
+    """Each of these sentences names something of the user's that tfdist replaced."""
+
+
 class Effective(Stored):
     """This says what ran, as the workers found it.
 
@@ -104,6 +127,7 @@ class Effective(Stored):
     """Replicas competed for cores, so the run shows overhead and not speed-up."""
     worker_cpus: list[list[int]]
     warnings: list[str] = []
+    fit: FitFacts | None = None
 
     @model_validator(mode="after")
     def _check_loop_settings(self) -> Self:
@@ -128,6 +152,8 @@ class Window(Stored):
     worker_seconds: list[float]
     loss: float | None
     """This is the mean loss over the steps, or None when it was not finite."""
+    examples: int | None = None
+    """This counts the examples where batches vary. None means a whole global batch a step."""
 
     @property
     def seconds(self) -> float:
@@ -151,10 +177,23 @@ class Epoch(Stored):
     """This is the rate at the epoch's last step."""
     wall_seconds: float | None = None
     """This runs from the first attempt's launch to this validation's end, over every attempt."""
+    metrics: dict[str, float | None] = {}
+    """These are the logs of Keras's `fit`, by its names. One that was not finite is None."""
 
     @property
     def val_accuracy(self) -> float | None:
-        return None if self.val_correct is None else self.val_correct / self.val_examples
+        if self.val_correct is None:
+            return accuracy_in(self.metrics, "val_")
+        return self.val_correct / self.val_examples
+
+    def reaches(self, target: float) -> bool:
+        return (self.val_accuracy or 0) >= target
+
+
+def accuracy_in(metrics: Mapping[str, float | None], prefix: str = "") -> float | None:
+    """Return the top-1 accuracy among Keras's logs, if they hold one under a usual name."""
+    names = (prefix + name for name in _ACCURACIES)
+    return next((metrics[name] for name in names if name in metrics), None)
 
 
 class Closing(Stored):
@@ -218,11 +257,13 @@ class RunRecord(Stored):
 
     @property
     def step_seconds(self) -> float | None:
-        """Return the mean steady-state step time of the slowest worker."""
+        """Return the slowest worker's mean steady-state time for a whole global batch."""
         timed = [window for window in self.windows if not window.warmup]
         if not timed:
             return None
-        return sum(window.seconds for window in timed) / sum(window.steps for window in timed)
+        batch = self.layout.global_batch_size
+        steps = sum(w.examples / batch if w.examples else w.steps for w in timed)
+        return sum(window.seconds for window in timed) / steps
 
     @property
     def images_per_second(self) -> float | None:

@@ -43,5 +43,5 @@ def refuse_near_miss(flag: str, name: str) -> None:
 
 def slug(name: str) -> str:
     """Return a short form of `name` that is safe in the name of a folder or a Slurm job."""
-    last = name.rpartition("/")[2].removesuffix(".keras")
+    last = name.rpartition("/")[2].removesuffix(".keras").removesuffix(".py")
     return re.sub(r"\W+", "_", last, flags=re.ASCII)[-_LONGEST_SLUG:]

@@ -16,6 +16,7 @@ BATCH_JOB = "tfdist.study.queue.batch_job"
 
 # These are functions from JSON to JSON, which `call_in_subprocess` calls.
 TRY_MODEL = "tfdist.training.try_model:answer"
+TRY_PROGRAM = "tfdist.training.programs.try_program:answer"
 DISSECT_MODEL = "tfdist.models.dissect:answer"
 DISSECT_USER_MODEL = "tfdist.training.dissect_user_model:answer"
 READ_USER_DATASET = "tfdist.data.user_dataset:answer"

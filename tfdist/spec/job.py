@@ -9,7 +9,7 @@ from tfdist.spec.options.recipe import OPTIMIZER_RATES
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import STRATEGIES
-from tfdist.spec.user_facts import UserModel
+from tfdist.spec.user_facts import CodeFiles, Program, UserModel
 from tfdist.util.digests import digest
 
 USER_MODEL_RATE = 0.01  # This is Keras's default for SGD.
@@ -39,6 +39,14 @@ class Job(BaseModel, frozen=True):
     """Synthetic data needs no preparing, and has None."""
     user_model: UserModel | None = None
     """This is set where the model or the loss is the user's."""
+    program: Program | None = None
+    """This is set where Keras's `fit` trains."""
+
+    @property
+    def code(self) -> CodeFiles | None:
+        """Return the user's files that the workers import."""
+        facts = self.program or self.user_model
+        return facts.code if facts else None
 
     @property
     def topology(self) -> Topology:
@@ -68,7 +76,8 @@ class Job(BaseModel, frozen=True):
         """Allow one op per replica, and one more for an all-reduce beside the backward pass."""
         if self.spec.inter_op_threads:
             return self.spec.inter_op_threads
-        if self.layout.device_type == "gpu":
+        # The user's input pipeline runs on these threads too, as many as plain Python gives it.
+        if self.layout.device_type == "gpu" or self.program:
             return max(self.layout.threads, self.local_replicas + 1)
         if self.layout.threads == self.local_replicas == 1:
             return 1  # Two ops on one core only push each other out of its cache.
@@ -83,7 +92,7 @@ class Job(BaseModel, frozen=True):
 
     @property
     def total_steps(self) -> int:
-        """Count the steps of the run, warm-up included."""
+        """Count the steps of the run, warm-up included. For a program, it is an estimate or 0."""
         if self.spec.steps:
             return self.spec.warmup_steps + self.spec.steps
         return self._steps_by(self.spec.epochs or 0)
@@ -91,7 +100,7 @@ class Job(BaseModel, frozen=True):
     @property
     def warmup_steps(self) -> int:
         """Count the warm-up steps. Under `epochs` they are at most half of the run's own."""
-        if self.spec.steps:
+        if self.spec.steps or not self.total_steps:
             return self.spec.warmup_steps
         return min(self.spec.warmup_steps, self.total_steps // 2)
 
@@ -102,4 +111,6 @@ class Job(BaseModel, frozen=True):
         return {epoch: step for step, epoch in last_epoch.items() if step}
 
     def _steps_by(self, epoch: int) -> int:
+        if self.program:  # Keras ends each epoch with a smaller batch.
+            return epoch * -(-self.data.train_size // self.layout.global_batch_size)
         return epoch * self.data.train_size // self.layout.global_batch_size

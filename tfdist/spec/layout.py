@@ -17,5 +17,5 @@ class Layout(Stored):
     threads: int
     """Each worker process has this many threads."""
     batch_size: int | None
-    """This is each device's batch, or None in a point skipped for a batch that does not divide."""
+    """This is a device's largest batch, or None in a point skipped as it does not divide."""
     global_batch_size: int

@@ -60,6 +60,7 @@ class DataSummary(Stored):
     classes: int
     """This is the number of classes, or 0 if the labels are not classes."""
     train_size: int
+    """This is 0 where the user's input does not say how long an epoch is."""
     test_size: int
     fingerprint: str
     """This hashes the examples, so that the same files at another path are the same data.

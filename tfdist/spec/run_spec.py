@@ -7,17 +7,26 @@ so a new option needs a default that behaves as before, and no default may ever 
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from tfdist.spec.models import MODELS
-from tfdist.spec.options.declare import UserPath, all_options_of, flag, options_of, validated
+from tfdist.spec.options.code_files import CODE_OPTIONS
+from tfdist.spec.options.declare import (
+    Option,
+    UserPath,
+    all_options_of,
+    flag,
+    options_of,
+    validated,
+)
 from tfdist.spec.options.distribution import DistributionOptions
 from tfdist.spec.options.extra_measurements import DiagnosisOptions
 from tfdist.spec.options.faults import FaultOptions
 from tfdist.spec.options.length import LengthOptions, Mode
 from tfdist.spec.options.recipe import RecipeOptions
+from tfdist.spec.options.target import TargetOptions
 from tfdist.spec.options.workload import SYNTHETIC, WorkloadOptions
 from tfdist.spec.strategies import STRATEGY_OPTIONS, options_obeyed
 from tfdist.util.errors import InputError
@@ -38,18 +47,55 @@ __all__ = [
 BENCHMARK_REPEATS = 3
 OUTPUT_OPTIONS = ("save_weights", "save_model")
 """These options name files that the chief writes wherever the user says."""
+_NOT_FOR_SCRIPTS = {
+    *("data_dir", "image_size", "input_shape", "classes", "dataset_size"),
+    *("augment", "cutout", "augment_copies", "zero_gamma", "label_smoothing", "kernels"),
+}
 
 
 # Pydantic lists the fields of the last base first.
 class RunSpec(
     FaultOptions,
     DiagnosisOptions,
+    TargetOptions,
     RecipeOptions,
     LengthOptions,
     DistributionOptions,
     WorkloadOptions,
 ):
     """A RunSpec is everything that the user asked of one run. None means "choose for me"."""
+
+    defaulted: Annotated[
+        tuple[str, ...],
+        Field(exclude=True),
+        Option(
+            "Workload",
+            "NAMES",
+            "The options that were left out, and that the user's program may settle.",
+            "operational",
+            internal=True,
+        ),
+    ] = ()
+
+    @model_validator(mode="after")
+    def _check_script(self) -> Self:
+        if self.script_args and not self.script:
+            raise InputError(
+                f"there is no script to take the arguments {self.script_args}.",
+                "Give --script FILE.py, or put a flag before each value.",
+            )
+        for name in CODE_OPTIONS if self.script else ():
+            if getattr(self, name) != RunSpec.model_fields[name].default:
+                raise InputError(
+                    f"--script and {flag(name)} were both given, and a script has its own {name}.",
+                    f"Leave one out. If {flag(name)} is meant for the script, put it after --.",
+                )
+        if self.script and self.trainer == "builtin":
+            raise InputError(
+                "a script trains with its own fit, so it cannot take --trainer builtin.",
+                "Leave that out, or give --model a function that builds the model.",
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_validation(self) -> Self:
@@ -58,12 +104,16 @@ class RunSpec(
             "--lr-decay plateau": self.lr_decay.startswith("plateau"),
         }
         for option, given in needs.items():
-            if given and not self.epochs:
+            if given and not (self.epochs or self.script):
                 raise InputError(
                     f"{option} needs validation, and only a run of whole epochs has that.",
                     "Give --epochs, the most that the run may take.",
                 )
         return self
+
+    @property
+    def uses_fit(self) -> bool:
+        return self.trainer == "fit" or self.script is not None
 
     @property
     def outputs(self) -> dict[str, Path]:
@@ -102,7 +152,8 @@ class RunSpec(
             "stop_at_target": self.target_accuracy is None,
         }
         of_other_strategies = STRATEGY_OPTIONS - options_obeyed(self.strategy)
-        return {name for name, idle in does_nothing.items() if idle} | of_other_strategies
+        idle = {name for name, is_idle in does_nothing.items() if is_idle} | of_other_strategies
+        return idle | _NOT_FOR_SCRIPTS if self.script else idle
 
     def changed(self, **changes: Any) -> "RunSpec":
         """Return a copy with these changes, and validate it, which `model_copy` does not."""

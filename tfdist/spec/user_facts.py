@@ -107,3 +107,19 @@ class UserModel(BaseModel, frozen=True):
     policy: str
     compiles: bool
     """This says whether every layer allows XLA."""
+
+
+class Program(BaseModel, frozen=True):
+    """A Program holds what running the user's training as far as its first `fit` has shown."""
+
+    code: CodeFiles
+    fingerprint: str
+    """This hashes the code, its arguments, and the model's layers and shapes."""
+    batch_size: int
+    """This is the batch that the program itself asks for."""
+    epochs: int
+    examples: int
+    """An epoch has this many, or 0 if the input does not say."""
+    shape: tuple[int, ...]
+    """This is the shape of an example's first input, as the first batch had it."""
+    notes: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import resolve_strategy
 from tfdist.study.dispatch import Dispatcher, Execution, PointPreview, StudyResult
+from tfdist.study.settle import settle, settle_one
 from tfdist.study.study import Study
 from tfdist.util.files import check_writable
 
@@ -26,6 +27,8 @@ class Executor(Execution):
         """Make one run, or raise InfeasibleError if it cannot run."""
         self._check_store()
         with self._connect(resolve_strategy(spec.strategy, clustered=True).topology) as dispatcher:
+            with self.activity() as say:
+                spec = settle_one(spec, dispatcher.target, say)
             return dispatcher.train(spec)
 
     def matrix(self, study: Study) -> StudyResult:
@@ -34,13 +37,14 @@ class Executor(Execution):
         self._check_store()
         with self._connect() as dispatcher:
             with self.activity() as say:
-                planned = dispatcher.plan(specs, study.repeats, say)
+                planned = dispatcher.plan(settle(specs, dispatcher.target, say), study.repeats, say)
             return dispatcher.run_locked(planned)
 
     def dry_run(self, study: Study) -> list[PointPreview]:
         """Say what `matrix` would run."""
         specs = study.expand(self.warn)
         with self._connect() as dispatcher, self.activity() as say:
+            specs = settle(specs, dispatcher.target, say)
             return dispatcher.preview(dispatcher.plan(specs, study.repeats, say, dry_run=True))
 
     def _check_store(self) -> None:

@@ -12,10 +12,9 @@ from tfdist.spec.layout import Layout
 from tfdist.spec.loops.loop_registry import choose_loop
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec, flag
-from tfdist.spec.user_facts import digest_of
 from tfdist.study.plan_layout import busiest_cpu_node, check_point, lay_out
-from tfdist.study.workload_checks import check_augmentation, check_images, check_job
-from tfdist.study.workloads import Workloads, summarise_data
+from tfdist.study.workload_checks import check_job
+from tfdist.study.workloads import Workloads
 from tfdist.util.digests import digest
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.files import check_writable
@@ -140,32 +139,25 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
     try:
         target.check(spec, strategy, layout)
         check_point(spec, strategy, layout, machine)
-        check_augmentation(spec)
-        code = (
-            workloads.code(spec, spec.model, spec.loss, spec.dataset)
-            if spec.has_user_code
-            else None
-        )
-        prepared = workloads.data(spec)
-        check_images(spec, prepared)
-        user_model = workloads.model(spec, prepared)
-        data = summarise_data(spec, prepared, user_model)
+        workload = workloads.of(spec)
+        facts = machine.loop_facts(loop.name)
         job = Job(
             spec=spec,
             repeat=0,
             strategy=strategy.name,
             loop=loop.name,
             layout=layout,
-            tuning=loop.tune(spec, layout.device_type, machine.loop_facts(loop.name), user_model),
-            data=data,
-            prepared=prepared,
-            user_model=user_model,
+            tuning=loop.tune(spec, layout.device_type, facts, workload.user_model),
+            data=workload.data,
+            prepared=workload.prepared,
+            user_model=workload.user_model,
+            program=workload.program,
         )
         check_job(job)
         loop.check(job)
     except InfeasibleError as refusal:
         return replace(run, refusal=refusal)
-    return replace(run, job=job, code=digest_of([code.digest, data.fingerprint]) if code else "")
+    return replace(run, job=job, code=workload.digest)
 
 
 def _with_id_in_outputs(run: PlannedRun) -> PlannedRun:
@@ -185,7 +177,7 @@ def point_id(spec: RunSpec, layout: Layout) -> str:
     """Return the id of what was asked for. A skipped point is stored under it."""
     asked = [spec.settings(), layout.devices, layout.nodes]
     strategy = spec.strategy.replace(":", "-")
-    return f"{slug(spec.model)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
+    return f"{slug(spec.subject)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
 
 
 def run_id(

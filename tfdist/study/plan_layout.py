@@ -9,6 +9,7 @@ from tfdist.launch.placement import fill_nodes, spread
 from tfdist.spec.cluster import Member
 from tfdist.spec.families.topology import StrategyInfo
 from tfdist.spec.layout import Layout
+from tfdist.spec.loops.loop_registry import choose_loop
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import families_across_nodes, resolve_strategy
 from tfdist.util.errors import InfeasibleError
@@ -33,13 +34,16 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         fullest = max(spread(spec, strategy.topology, device_type, devices, nodes, slots))
         busiest = math.ceil(fullest * workers / devices)
     global_batch = spec.global_batch_size or (spec.batch_size or 0) * devices
+    fits = not global_batch % devices or (
+        choose_loop(spec, strategy).uneven_batches and global_batch > devices
+    )
     return strategy, Layout(
         device_type=device_type,
         devices=devices,
         nodes=nodes,
         workers=workers,
         threads=spec.threads or target.default_threads(busiest),
-        batch_size=None if global_batch % devices else global_batch // devices,
+        batch_size=math.ceil(global_batch / devices) if fits else None,
         global_batch_size=global_batch,
     )
 

@@ -23,8 +23,11 @@ _DISPLACES = {
     "epochs": ("steps",),
     "devices": ("nodes", "devices_per_node"),
     "nodes": ("devices",),
+    "script": ("model", "loss", "dataset"),
     "lr_recipe": ("lr_scaling", "lr_warmup"),
 }
+# The user's program has its own value for the first of each, unless one of them is given.
+_SETTLED_BY_PROGRAMS = (BATCH_OPTIONS, ("steps", "epochs"), ("optimizer",))
 
 Axes = Mapping[str, Sequence[Any]]
 
@@ -69,14 +72,17 @@ class Study:
                 "Give fewer values or repeats, or split the study.",
             )
         specs, used = [], set()
-        for values in (values for matrix in matrices for values in matrix._combinations()):
+        for matrix, values in ((one, values) for one in matrices for values in one._combinations()):
             asked = make_spec(values)
             idle = asked.idle_options()
             used.update(values.keys() - idle)
             defaults = {name: RunSpec.model_fields[name].default for name in idle}
+            if asked.has_user_code:
+                defaults["defaulted"] = matrix._left_out()
             specs.append(asked.model_copy(update=defaults))
         for name in sorted(given - used - {"mode", *BATCH_OPTIONS}):
-            subject = "strategy" if name in STRATEGY_OPTIONS else "dataset and recipe"
+            work = "script" if "script" in given else "dataset and recipe"
+            subject = "strategy" if name in STRATEGY_OPTIONS else work
             warn(f"{flag(name)} is ignored: it does not apply to the chosen {subject}.")
         for caution in dict.fromkeys(filter(None, map(_schedule_caution, specs))):
             warn(caution)
@@ -87,6 +93,11 @@ class Study:
                 "used. Give the others to tfdist report."
             )
         return specs
+
+    def _left_out(self) -> tuple[str, ...]:
+        return tuple(
+            names[0] for names in _SETTLED_BY_PROGRAMS if self.axes.keys().isdisjoint(names)
+        )
 
     def _modes(self) -> list[str]:
         if "mode" not in self.axes:
@@ -167,8 +178,9 @@ def _differ_only_in_target(specs: Sequence[RunSpec]) -> bool:
 
 
 def split_values(name: str, text: str) -> list[str]:
-    """Split a comma list. Paths are never split, nor is a shape that is written with commas."""
-    if name in PATH_OPTIONS or (name == "input_shape" and "x" not in text.lower()):
+    """Split a comma list. Paths and arguments are never split, nor is a shape with commas."""
+    one_shape = name == "input_shape" and "x" not in text.lower()
+    if name in (*PATH_OPTIONS, "script_args") or one_shape:
         return [text]
     return [value.strip() for value in text.split(",") if value.strip()]
 
@@ -177,7 +189,8 @@ def as_axis(name: str, value: Any) -> list[Any]:
     """List the values of an option that was given as one, as a list, or as text with commas."""
     if isinstance(value, str):
         return split_values(name, value)
-    one_shape = (
-        name == "input_shape" and isinstance(value, list) and value and type(value[0]) is int
-    )
-    return value if isinstance(value, list) and not one_shape else [value]
+    if not isinstance(value, list):
+        return [value]
+    one_shape = name == "input_shape" and value and type(value[0]) is int
+    one_command = name == "script_args" and not (value and isinstance(value[0], list))
+    return [value] if one_shape or one_command else value

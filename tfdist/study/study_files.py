@@ -53,8 +53,11 @@ def load_study(source: str | Path) -> Study:
 def save_study(path: Path, spec: RunSpec, description: str) -> None:
     """Write a study whose one point is `spec`. A different file at `path` is kept beside it."""
     header = {"format_version": FORMAT_VERSION, "description": description}
-    stated = {name: getattr(spec, name) for name in ("model", "dataset", "strategy")}
+    names = ("strategy",) if spec.script else ("model", "dataset", "strategy")
+    stated = {name: getattr(spec, name) for name in names}
     values = header | stated | spec.model_dump(mode="json", exclude_defaults=True)
+    if spec.script and spec.code_dir:
+        values["script"] = str(spec.code_dir / spec.script)
     # JSON's strings, numbers, booleans and lists are TOML's too.
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
     content = "".join(lines).encode()
@@ -133,6 +136,8 @@ def _fields(table: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
 
 def _axis(name: str, value: Any, folder: Path) -> list[Any]:
     values = as_axis(name, value)
+    if name == "script":
+        return [str(folder / expand_home(str(item))) for item in values]
     if name in PATH_OPTIONS:  # They are relative to the file, so a study runs from any folder.
         return [folder / expand_home(item) if isinstance(item, str) else item for item in values]
     if name in CODE_OPTIONS:

@@ -48,6 +48,8 @@ def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
 
 def check_job(job: Job) -> None:
     """Make the checks that are possible only once every choice has been made."""
+    if job.spec.script:
+        return
     if job.user_model:
         _check_user_model(job.spec, job.user_model)
     _check_data(job)

@@ -1,5 +1,6 @@
 """Find out what planning needs to know of a model and its data."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from tfdist.launch.launcher import Say, Target
@@ -10,13 +11,26 @@ from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.options.workload import DEFAULT_DATASET_SIZE, SYNTHETIC
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.user_facts import CodeFiles, UserModel
-from tfdist.usercode.locate import locate
+from tfdist.spec.user_facts import CodeFiles, Program, UserModel, digest_of
+from tfdist.study.workload_checks import check_augmentation, check_images
+from tfdist.usercode.locate import locate, locate_script
 
 SYNTHETIC_TEST_SIZE = 1000
 # A probe's outcome depends on these options.
 _PROBED = ("model", "loss", "code_dir", "dataset", "data_dir", "precision", "needs_images")
 _PROBED_SIZES = ("image_size", "input_shape", "classes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """A Workload holds the parts of a Job that say what is trained."""
+
+    data: DataSummary
+    prepared: PreparedData | None = None
+    user_model: UserModel | None = None
+    program: Program | None = None
+    digest: str = ""
+    """This is a hash of the user's code and data, if the run has any."""
 
 
 class Workloads:
@@ -29,6 +43,41 @@ class Workloads:
         self._data: dict[Any, PreparedData | None] = {}
         self._code: dict[Any, CodeFiles] = {}
         self._probed: dict[Any, UserModel] = {}
+
+    def of(self, spec: RunSpec) -> Workload:
+        """Prepare and try what `spec` trains, or raise InfeasibleError if its parts do not fit."""
+        if spec.script:
+            return self._of_program(self.program(spec))
+        check_augmentation(spec)
+        names = (spec.model, spec.loss, spec.dataset)
+        code = self.code(spec, *names) if spec.has_user_code else None
+        prepared = self.data(spec)
+        check_images(spec, prepared)
+        user_model = self.model(spec, prepared)
+        data = summarise_data(spec, prepared, user_model)
+        digest = digest_of([code.digest, data.fingerprint]) if code else ""
+        return Workload(data=data, prepared=prepared, user_model=user_model, digest=digest)
+
+    def program(self, spec: RunSpec) -> Program:
+        """Run the user's program as far as its first `fit`, once for each target."""
+        code = locate_script(spec.script or "", spec.code_dir)
+        if (key := (code.digest, spec.script, spec.script_args)) not in self._target.programs:
+            self._say(f"Running {spec.subject} as far as its first fit")
+            program = self._target.try_program(ModelProbe(spec=spec, code=code, data=None))
+            for note in program.notes:
+                self._say(f"Note: {note}")
+            self._target.programs[key] = program
+        return self._target.programs[key]
+
+    def _of_program(self, program: Program) -> Workload:
+        data = DataSummary(
+            shape=program.shape,
+            classes=0,
+            train_size=program.examples,
+            test_size=0,
+            fingerprint=f"{digest_of([program.examples, program.shape])}+{program.fingerprint}",
+        )
+        return Workload(data=data, program=program, digest=digest_of(data.fingerprint))
 
     def data(self, spec: RunSpec) -> PreparedData | None:
         if spec.dataset == SYNTHETIC:

@@ -20,15 +20,30 @@ def locate(names: Iterable[str | None], code_dir: Path | None) -> CodeFiles:
 
     A module that is not found is no error, since it may be installed.
     """
-    if code_dir and not code_dir.is_dir():
-        raise InputError(f"--code-dir {code_dir} is not a folder.", "Name the one with your code.")
-    roots = tuple(dict.fromkeys(filter(None, (code_dir, Path.cwd()))))
+    roots = _roots(code_dir)
     given = list(filter(None, names))
     imported = _closure([name.partition(":")[0] for name in given if is_function(name)], roots)
-    paths = dict(_rest_of_packages(imported)) | imported
     for name in filter(is_keras_file, given):
         fix = "Give --model a file that Keras's model.save() wrote."
-        paths[MODEL_FILE] = imported[MODEL_FILE] = find_file(name, roots, fix)
+        imported[MODEL_FILE] = find_file(name, roots, fix)
+    return _kept(imported, roots)
+
+
+def locate_script(script: str, code_dir: Path | None) -> CodeFiles:
+    """Find and cache a script and the local files that it imports. It runs in the last root."""
+    roots = _roots(code_dir)
+    path = find_file(script, roots, "Give --script a Python file.")
+    return _kept({script: path} | _closure(list(_imports(path, [])), roots), roots)
+
+
+def _roots(code_dir: Path | None) -> tuple[Path, ...]:
+    if code_dir and not code_dir.is_dir():
+        raise InputError(f"--code-dir {code_dir} is not a folder.", "Name the one with your code.")
+    return tuple(dict.fromkeys(filter(None, (code_dir, Path.cwd()))))
+
+
+def _kept(imported: dict[str, Path], roots: tuple[Path, ...]) -> CodeFiles:
+    paths = dict(_rest_of_packages(imported)) | imported
     files = {
         name: CodeFile(path=path, digest=digest, imported=name in imported)
         for name, path in paths.items()

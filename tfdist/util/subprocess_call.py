@@ -12,7 +12,7 @@ from pkgutil import resolve_name
 from tfdist.util.errors import InputError, TfdistError
 
 _ENVIRONMENT = {
-    "CUDA_VISIBLE_DEVICES": "",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "NO_GCE_CHECK": "true",
     "KERAS_BACKEND": "tensorflow",
@@ -20,12 +20,12 @@ _ENVIRONMENT = {
 _TAIL_LINES = 8
 
 
-def call_in_subprocess(function: str, request: str) -> str:
+def call_in_subprocess(function: str, request: str, *, gpus: bool = False) -> str:
     """Call "module:function" on `request` and return its answer, or raise its TfdistError."""
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__, function],
         input=request,
-        env=os.environ | _ENVIRONMENT,
+        env=os.environ | _ENVIRONMENT | ({} if gpus else {"CUDA_VISIBLE_DEVICES": ""}),
         capture_output=True,
         text=True,
         errors="replace",

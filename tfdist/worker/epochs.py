@@ -59,7 +59,7 @@ class Epochs:
             progress.epoch_totals = []
             self.report(epoch)
             target = job.spec.target_accuracy if job.spec.stop_at_target else None
-            if target and (epoch.val_accuracy or 0) >= target:
+            if target and epoch.reaches(target):
                 return
         self._check_ending(progress.epochs[-1], progress.windows[0].loss or 0.0)
 

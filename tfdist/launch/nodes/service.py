@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from tfdist.launch.launcher import try_here
+from tfdist.launch.launcher import try_here, try_program_here
 from tfdist.launch.machine import Machine
 from tfdist.launch.mpi import MpiFlavour, find_mpi
 from tfdist.launch.nodes.node_data import NodeData
@@ -26,7 +26,7 @@ from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import NodeFacts
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.prepared_data import PreparedData
-from tfdist.spec.user_facts import CodeFiles, UserModel
+from tfdist.spec.user_facts import CodeFiles, Program, UserModel
 from tfdist.usercode.cached_copy import copy_folder, keep_copy
 from tfdist.util import network
 from tfdist.util.cores import Cores
@@ -124,6 +124,9 @@ class Service:
 
     def try_model(self, probe: ModelProbe) -> UserModel:
         return try_here(probe)
+
+    def try_program(self, probe: ModelProbe) -> Program:
+        return try_program_here(probe)
 
     # The network
 

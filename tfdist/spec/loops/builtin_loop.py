@@ -1,15 +1,13 @@
 """Declare tfdist's built-in loop, which trains a Keras model with TensorFlow."""
 
-import os
-import re
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from tfdist.spec.job import Job, Tuning
 from tfdist.spec.layout import DeviceType
-from tfdist.spec.loops.loop_info import FrameworkFailure, LoopInfo, LoopSettings, NodeFacts
+from tfdist.spec.loops.loop_info import LoopSettings, NodeFacts
+from tfdist.spec.loops.tensorflow_loop import ONEDNN_SWITCH, TensorFlowLoopInfo
 from tfdist.spec.models import MODELS
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
@@ -18,24 +16,12 @@ from tfdist.util.errors import InfeasibleError
 
 Kernels = Literal["stock", "tuned"]
 
-_ONEDNN_SWITCH = "TF_ENABLE_ONEDNN_OPTS"
 # tf.distribute's input iterator makes glibc hand freed memory back at once, so gRPC's buffers fault
 # in anew at every step. Horovod has no such iterator, and would win for a reason not its own.
 _KEEP_FREED_MEMORY = {
     "MALLOC_TOP_PAD_": str(256 * 2**20),
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
 }
-_CPU_INFO = Path("/proc/cpuinfo")
-# Left to itself, TensorFlow uses oneDNN only on Linux, and only with these x86 instructions or
-# on Arm's Neoverse V1.
-_ONEDNN_BY_DEFAULT = re.compile(
-    r"\b(avx512_vnni|avx512_bf16|avx_vnni|amx_tile|amx_int8|amx_bf16)\b|CPU part\s*: 0xd40\b"
-)
-# Only TensorFlow's own allocator raises ResourceExhaustedError. A copy to a full GPU, the search
-# for a convolution algorithm, cuDNN, cuBLAS and NCCL each say it in an error of another kind.
-_GPU_IS_FULL = re.compile(
-    "Dst tensor is not initialized|RESOURCE_EXHAUSTED|STATUS_ALLOC_FAILED|out.of.memory", re.I
-)
 
 
 class BuiltinSettings(Stored):
@@ -54,19 +40,11 @@ def can_overlap(job: Job) -> bool:
     return BUILTIN_LOOP.can_overlap(job.spec, job.tuning.settings)
 
 
-class _BuiltinLoopInfo(LoopInfo):
+class _BuiltinLoopInfo(TensorFlowLoopInfo):
     def entry_point(self, spec: RunSpec) -> str:
         if spec.allreduce_bytes:
             return "tfdist.training.allreduce_benchmark:AllReduceBenchmark"
         return self.factory
-
-    def examine_node(self) -> NodeFacts:
-        """Find whether a TensorFlow process started here, in this environment, would use oneDNN."""
-        asked = os.environ.get(_ONEDNN_SWITCH, "").lower()
-        if asked in ("0", "false", "1", "true"):
-            return {"onednn": asked in ("1", "true")}
-        cpu = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
-        return {"onednn": bool(_ONEDNN_BY_DEFAULT.search(cpu))}
 
     def tune(
         self, spec: RunSpec, device_type: DeviceType, node: NodeFacts, user_model: UserModel | None
@@ -85,7 +63,7 @@ class _BuiltinLoopInfo(LoopInfo):
             # The user's layers run as they are, in a process that is set up as for any other model.
             kernels, xla = "stock", xla and (user_model is None or user_model.compiles)
         # Set even where it is the default, so that the record also holds for workers on other CPUs.
-        environment = {_ONEDNN_SWITCH: str(int(onednn))}
+        environment = {ONEDNN_SWITCH: str(int(onednn))}
         return Tuning(
             settings=BuiltinSettings(xla=xla, kernels=kernels, onednn=onednn).model_dump(),
             environment=environment | (_KEEP_FREED_MEMORY if spec.kernels == "tuned" else {}),
@@ -118,29 +96,10 @@ class _BuiltinLoopInfo(LoopInfo):
             return "--kernels tuned" if settings["kernels"] == "stock" else None
         return None if settings["xla"] else "--xla on"
 
-    def failure_kind(self, error: Exception) -> FrameworkFailure | None:
-        classes = {kind.__name__ for kind in type(error).__mro__}
-        full = "OpError" in classes and _GPU_IS_FULL.search(str(error))
-        if full or "ResourceExhaustedError" in classes:
-            return "out_of_memory"
-        return "collective_timeout" if "DeadlineExceededError" in classes else None
-
 
 BUILTIN_LOOP = _BuiltinLoopInfo(
     name="builtin",
     factory="tfdist.training.trainer:Trainer",
     applies=lambda spec, strategy: True,
-    packages={"tensorflow": "TensorFlow", "keras": "Keras"},
-    variables={"KERAS_BACKEND": "tensorflow", "NO_GCE_CHECK": "true"},
-    recorded_variables=(
-        "TF_CUDNN_USE_AUTOTUNE",
-        "TF_DETERMINISTIC_OPS",
-        _ONEDNN_SWITCH,
-        "TF_GPU_ALLOCATOR",
-        "TF_GPU_THREAD_MODE",
-        "TF_XLA_FLAGS",
-        "XLA_FLAGS",
-    ),
     settings=BuiltinSettings,
-    set_by_variables=("onednn",),
 )

@@ -41,6 +41,8 @@ class LoopInfo:
     """Its fields are the loop's part of a record. Reports name them by their titles."""
     set_by_variables: tuple[str, ...] = ()
     """These settings follow from `recorded_variables`, which a ranking names and lets differ."""
+    uneven_batches: bool = False
+    """This says whether a global batch need not divide across the devices."""
 
     def entry_point(self, spec: RunSpec) -> str:
         """Return the `module:Class` of the `Task` that each worker runs."""

@@ -1,4 +1,4 @@
-"""Turn FILE.py:function into module:function and a --code-dir."""
+"""Turn FILE.py:function into module:function, or a script into its name, and a --code-dir."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,11 +13,24 @@ CODE_OPTIONS = ("model", "loss", "dataset")
 """These options can name the user's code."""
 
 
+def _spell_out_script(script: str, code_dir: Path | None) -> dict[str, Any]:
+    if script.lower().endswith(".ipynb"):
+        fix = "Export it first: jupyter nbconvert --to script NOTEBOOK.ipynb"
+        raise InputError(f"--script takes a Python file, and {script} is a notebook.", fix)
+    if code_dir and script == Path(script).name:  # A record names it so, and needs no file.
+        return {}
+    fix = "Give --script a Python file, and put its arguments after --."
+    path = find_file(script, (code_dir, Path.cwd()), fix)
+    return {"script": path.name, "code_dir": path.parent}
+
+
 def spell_out_files(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return `values` with a module in place of each file, and the files' folder as code_dir."""
     spelled = dict(values)
     given = values.get("code_dir")
     code_dir = expand_home(given).absolute() if isinstance(given, str | Path) else None
+    if script := values.get("script"):
+        return spelled | _spell_out_script(str(script), code_dir)
     folder, chosen_by = code_dir, "--code-dir"
     for name in CODE_OPTIONS:
         if not (parts := file_and_function(str(values.get(name)))):

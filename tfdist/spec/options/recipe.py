@@ -32,21 +32,6 @@ _speed = partial(Option, "Training", affects="speed")
 _output = partial(Option, "Outputs", role="operational")
 
 
-def _accuracy(value: Any) -> Any:
-    """Parse an accuracy into a fraction, so that 0.94, 94 and 94% are the same."""
-    if value is None:
-        return None
-    text = str(value).strip()
-    try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        number = 0
-    share = round(number / 100, 12) if text.endswith("%") or number > 1 else number
-    if not 0 < share <= 1:
-        raise ValueError("it should be an accuracy, such as 0.94, 94 or 94%")
-    return share
-
-
 def _keras_file(path: Path | None) -> Path | None:
     if path and path.suffix != ".keras":
         raise ValueError("Keras loads it only if its name ends in .keras")
@@ -94,6 +79,17 @@ class RecipeOptions(Options):
         ),
     ] = "none"
 
+    trainer: Annotated[
+        Literal["fit", "builtin"] | None,
+        Choice,
+        Option(
+            "Training",
+            "fit|builtin",
+            "Train with Keras's fit, or with tfdist's own step. Default: fit for a script, a "
+            "compiled model or a pipeline of yours.",
+        ),
+    ] = None
+    """Planning settles it. In a stored run, None is the built-in trainer."""
     optimizer: Annotated[
         Literal["sgd", "lars", "adam"], Choice, Option("Training", "", "The update rule.")
     ] = "sgd"
@@ -147,14 +143,6 @@ class RecipeOptions(Options):
     deterministic: Annotated[
         bool,
         Option("Training", "", "Turn TF32 off and use only deterministic ops, which is slower."),
-    ] = False
-    target_accuracy: Annotated[
-        float | None,
-        BeforeValidator(_accuracy),
-        _learning("X", "Report the epochs, time and cost to this validation accuracy."),
-    ] = None
-    stop_at_target: Annotated[
-        bool, _learning("", "End the run with the epoch that reaches --target-accuracy.")
     ] = False
 
     save_weights: Annotated[

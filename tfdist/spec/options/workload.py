@@ -1,9 +1,10 @@
 """Declare what is trained, and on which data."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tfdist.spec.code_names import is_function, is_users, refuse_near_miss
 from tfdist.spec.datasets import DATASETS, TFDS_PREFIX, dataset_info
@@ -52,7 +53,26 @@ def _dataset(text: str) -> str:
         raise InputError(cause, suggest(name, _DATASET_NAMES)) from None
 
 
+def _arguments(value: Any) -> Any:
+    """Write a script's arguments, given as words or as a shell would take them, in one way."""
+    if value is None:
+        return None
+    words = map(str, value) if isinstance(value, list | tuple) else shlex.split(str(value))
+    return shlex.join(words) or None
+
+
 class WorkloadOptions(Options):
+    script: Annotated[
+        str | None,
+        Option(
+            "Workload", "FILE.py", "Your own script, which calls Keras's fit. It needs no edit."
+        ),
+    ] = None
+    script_args: Annotated[
+        str | None,
+        BeforeValidator(_arguments),
+        Option("Workload", "TEXT", "The script's arguments. They may also follow --, unquoted."),
+    ] = None
     model: Annotated[
         str,
         AfterValidator(_model),
@@ -150,7 +170,12 @@ class WorkloadOptions(Options):
 
     @property
     def has_user_model(self) -> bool:
-        return self.model not in MODELS
+        return self.script is not None or self.model not in MODELS
+
+    @property
+    def subject(self) -> str:
+        """Name what is trained: the script, or else the model."""
+        return self.script or self.model
 
     @property
     def has_user_dataset(self) -> bool:
@@ -159,11 +184,11 @@ class WorkloadOptions(Options):
     @property
     def needs_probe(self) -> bool:
         """Tell whether only building the model and its loss can show that they work."""
-        return self.has_user_model or self.loss is not None
+        return self.model not in MODELS or self.loss is not None
 
     @property
     def has_user_code(self) -> bool:
-        return self.needs_probe or self.has_user_dataset
+        return self.has_user_model or self.needs_probe or self.has_user_dataset
 
     @property
     def needs_images(self) -> bool:
