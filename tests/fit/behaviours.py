@@ -173,7 +173,7 @@ def traffic(seat):
     def bytes_a_step(**options):
         marks = []
         mark = callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_: marks.append(_bytes_received())
+            on_train_batch_end=lambda batch, logs: marks.append(_bytes_received())
         )
         ids = np.arange(11 * BATCH)
         Case(
@@ -201,7 +201,7 @@ def stop_on_last_worker(hook, seat):
     """Stop on the last worker alone, the second time that `hook` is called there."""
     model, calls = Case().build(seat), itertools.count(1)
 
-    def stop(*_):
+    def stop(index, logs):
         if next(calls) == 2 and seat.rank == seat.strategy.workers - 1:
             model.stop_training = True
 
@@ -238,7 +238,7 @@ def tensorboard(seat):
     board = callbacks.TensorBoard(str(seat.folder), update_freq=2)
     # TensorFlow takes this one function from the TensorBoard package, which tfdist does not need.
     with mock.patch.object(
-        tf.summary, "scalar", lambda name, data, step=None: tf.summary.write(name, data, step)
+        board.summary, "scalar", lambda name, data, step=None: tf.summary.write(name, data, step)
     ):
         Case().train(Case().build(seat), validation_split=0.25, callbacks=[board])
     return sorted(path.parent.name for path in seat.folder.rglob("events.*"))
@@ -263,7 +263,7 @@ def chief_alone(seat):
     return seen | {"loss": case.train(model).history["loss"]}
 
 
-class _StepByHand(models.Wrapper):
+class StepByHand(models.Wrapper):
     def train_step(self, data):
         x, y = data
         with tf.GradientTape() as tape:
@@ -308,5 +308,5 @@ BEHAVIOURS = {
     "stop_after_epoch": partial(stop_on_last_worker, "on_epoch_end"),
     "stop_after_batch": partial(stop_on_last_worker, "on_train_batch_end"),
     "refuse_stateful": partial(refusal, _stateful),
-    "refuse_step_by_hand": partial(refusal, _StepByHand),
+    "refuse_step_by_hand": partial(refusal, StepByHand),
 }
