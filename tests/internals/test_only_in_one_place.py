@@ -11,7 +11,8 @@ from tfdist.install.horovod.build_plan import HOROVOD_VERSION
 from tfdist.util.private_names import TESTED_VERSIONS
 
 ROOT = Path(__file__).parents[2]
-INTERNALS = {f"{library}_internals" for library in ("keras", "tensorflow", "tfds", "horovod")}
+LIBRARIES = ("keras", "keras_fit", "tensorflow", "dataset", "tfds", "horovod")
+INTERNALS = {f"{library}_internals" for library in LIBRARIES}
 PRIVATE_MODULE = re.compile(
     r"(keras\.src|(tensorflow|tf)\.(python|core|compiler)|horovod\.(runner|common)"
     r"|tensorflow_datasets\.\w+|(keras|tensorflow|horovod)[\w.]*\._[a-z]\w*)\b"

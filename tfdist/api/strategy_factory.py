@@ -1,4 +1,4 @@
-"""Offer the strategy factory to a training loop that the user writes."""
+"""Offer the strategy factory to the user's `fit`, or to a training loop that they write."""
 
 import os
 import warnings
@@ -60,7 +60,7 @@ def create_strategy(
     from tfdist.distribute import factory
 
     try:
-        return factory.create_strategy(
+        strategy = factory.create_strategy(
             job.strategy,
             spec,
             device_type=job.layout.device_type,
@@ -75,3 +75,8 @@ def create_strategy(
             "TensorFlow has already fixed its devices in this process.",
             "Call tfdist.create_strategy once, before you make any tensor or model.",
         ) from None
+    if strategy.replicas > 1:
+        from tfdist.training.fit.engine import Engine
+
+        Engine(strategy)
+    return strategy

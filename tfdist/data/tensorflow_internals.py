@@ -3,10 +3,11 @@
 It lies in `data` because that is the lowest package which needs one.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 import tensorflow as tf
 
@@ -37,6 +38,52 @@ def run_independently(operation: tf.Operation) -> None:
     """Keep tf.function from making `operation` wait for the stateful ops traced before it."""
     with _relying_on("Graph.experimental_acd_manager.run_independently"):
         operation.graph.experimental_acd_manager.run_independently(operation)
+
+
+@contextmanager
+def outside_strategies() -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """Hide tf.distribute's scopes from this thread. The result shows them again, for a block."""
+    graph = tf.compat.v1.get_default_graph()
+    names = ("_distribution_strategy_stack", "_variable_creator_stack")
+
+    @contextmanager
+    def using(stacks: Iterable[list[Any]]) -> Iterator[None]:
+        before = [getattr(graph, name) for name in names]
+        for name, stack in zip(names, stacks, strict=True):
+            setattr(graph, name, stack)
+        try:
+            yield
+        finally:
+            for name, stack in zip(names, before, strict=True):
+                setattr(graph, name, stack)
+
+    with _relying_on(" or ".join(f"Graph.{name}" for name in names)):
+        hidden = [getattr(graph, name) for name in names]
+    with using([[], []]):
+        with _relying_on(f"Graph.{names[0]}"):
+            expect(not tf.distribute.has_strategy())
+        yield lambda: using(hidden)
+
+
+def tracing_afresh() -> AbstractContextManager[object]:
+    """Return a context in which a nested tf.function never reuses a trace from outside it."""
+    if tf.executing_eagerly():
+        return nullcontext()
+    # A function that places ops is part of the key under which traces are kept.
+    placing: AbstractContextManager[object] = tf.compat.v1.get_default_graph().device(
+        lambda operation: operation.device
+    )
+    return placing
+
+
+def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `function` with its Python control flow converted, as under tf.function."""
+    with _relying_on("autograph.impl.api.convert"):
+        context = import_module("tensorflow.python.autograph.core.ag_ctx")
+        enabled = context.ControlStatusCtx(context.Status.ENABLED)
+        convert = import_module("tensorflow.python.autograph.impl.api").convert
+        converted: Callable[..., Any] = convert(recursive=True, conversion_ctx=enabled)(function)
+    return converted
 
 
 def profiled_step(number: int) -> AbstractContextManager[object]:

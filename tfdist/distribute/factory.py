@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfdist.distribute.strategy import Strategy, StrategySetup
 from tfdist.spec.job import Job
 from tfdist.spec.layout import DeviceType
-from tfdist.spec.loops.builtin_loop import can_overlap
+from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import STRATEGIES
 from tfdist.util.errors import InfeasibleError
@@ -67,7 +67,7 @@ def start_tensorflow(job: Job, first_gpu: int = 0) -> Strategy:
         device_type=job.layout.device_type,
         local_replicas=job.local_replicas,
         first_gpu=first_gpu,
-        overlap=can_overlap(job),
+        overlap=LOOPS[job.loop].can_overlap(job.spec, job.tuning.settings),
         supervised=True,
     )
     strategy.barrier()

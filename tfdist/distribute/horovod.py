@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,14 @@ from numpy.typing import NDArray
 
 from tfdist.distribute.horovod_internals import rendezvous_server_factory
 from tfdist.distribute.spinning_thread import idle_spinning_thread, thread_ids
-from tfdist.distribute.strategy import HOST, PerReplica, Strategy, StrategySetup
+from tfdist.distribute.strategy import (
+    EXACT_SUMS,
+    HOST,
+    PerReplica,
+    Strategy,
+    StrategySetup,
+    reductions_in,
+)
 from tfdist.results.record import Collective
 from tfdist.spec.families.horovod_topology import SERVE_RENDEZVOUS
 from tfdist.util.network import LOOPBACK, reach
@@ -75,9 +82,21 @@ class Horovod(Strategy):
         if self.workers == 1:
             return list(gradients)
         # With one op per tensor, Horovod can fuse and send each as soon as it exists.
-        return [self._sum(index, gradient) for index, gradient in enumerate(gradients)]
+        with _unscoped():
+            return [self._sum(index, gradient) for index, gradient in enumerate(gradients)]
 
-    def broadcast(self, variables: Sequence[tf.Variable]) -> None:
+    def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
+        with _unscoped():
+            return [
+                hvd.allreduce(value, op=hvd.Sum, device_dense=self._sending_device, name=EXACT_SUMS)
+                for value in values
+            ]
+
+    def _from_chief(self, value: NDArray[Any]) -> NDArray[Any]:
+        with tf.device(HOST):
+            return np.asarray(hvd.broadcast(tf.constant(value), root_rank=0))
+
+    def _broadcast(self, variables: Sequence[tf.Variable]) -> None:
         with tf.device(self._sending_device):
             hvd.broadcast_variables(variables, root_rank=0)
 
@@ -87,7 +106,7 @@ class Horovod(Strategy):
 
     def describe(self, graph: tf.Graph) -> Collective:
         controller = "mpi" if hvd.mpi_enabled() else "gloo"
-        reductions = [op for op in graph.get_operations() if op.type == "HorovodAllreduce"]
+        reductions = reductions_in(graph, "HorovodAllreduce")
         if not reductions:
             return Collective(name="none", controller=controller)
         if "GPU" in reductions[0].device.upper():
@@ -128,7 +147,12 @@ class Horovod(Strategy):
         super().close()
         hvd.shutdown()
 
-    def _sum(self, index: int, gradient: tf.Tensor) -> tf.Tensor:
+    def _sum(self, index: int, gradient: Any) -> Any:
+        if isinstance(gradient, tf.IndexedSlices):
+            with tf.device(self._sending_device):
+                values = hvd.allgather(gradient.values, name=f"gradient_{index}_rows")
+                rows = hvd.allgather(gradient.indices, name=f"gradient_{index}_indices")
+            return tf.IndexedSlices(values, rows, gradient.dense_shape)
         compression = getattr(hvd.Compression, self.setup.spec.compression)
         # Horovod would cast where it sends from. On the GPU it is faster, and halves the copies.
         with self.scope():
@@ -141,6 +165,12 @@ class Horovod(Strategy):
                 name=f"gradient_{index}_{'x'.join(map(str, gradient.shape))}",
             )
             return compression.decompress(total, original_dtype)
+
+
+def _unscoped() -> AbstractContextManager[Any]:
+    """Leave the layers' names out of an op's name, by which Horovod matches it across ranks."""
+    eager = tf.executing_eagerly()
+    return nullcontext() if eager else tf.compat.v1.get_default_graph().name_scope(None)
 
 
 def join_rendezvous() -> None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfdist.distribute.native import NativeStrategy
-from tfdist.distribute.strategy import StrategySetup
+from tfdist.distribute.strategy import PerReplica, StrategySetup
 from tfdist.results.record import Collective
 
 _REDUCTIONS: dict[str, Callable[[int], Any]] = {
@@ -32,6 +32,11 @@ class Mirrored(NativeStrategy):
 
     def gather(self, values: Sequence[float] | NDArray[Any]) -> NDArray[np.float64]:
         return np.array([values], np.float64)
+
+    def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
+        # The chosen reduction would cut these few numbers into packs, and cannot make empty ones.
+        with tf.device(self.setup.devices[0]):
+            return [tf.add_n(self.local(value)) for value in values]
 
     def describe(self, graph: tf.Graph) -> Collective:
         collective = super().describe(graph)

@@ -5,15 +5,30 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfdist.distribute.strategy import PerReplica, Strategy, StrategySetup
+from tfdist.data.tensorflow_internals import outside_strategies
+from tfdist.distribute.strategy import (
+    EXACT_SUMS,
+    Collect,
+    Meet,
+    PerReplica,
+    Strategy,
+    StrategySetup,
+    reductions_in,
+)
 from tfdist.results.record import Collective
+from tfdist.util.errors import InputError
 
 # A pack is sent once its last gradient exists, so one pack can overlap nothing. Four leave a
 # quarter of the bytes exposed; below a megabyte the extra round trips cost more than that saves.
 OVERLAP_PACKS = 4
 MIN_PACK_BYTES = 2**20
+_NESTED = (
+    "the step needs the other replicas inside a tf.cond, a loop or a tf.function of its own, "
+    "where the replicas of one process cannot meet.",
+    "Apply the gradients and compute masked losses outside it, or give each device its own "
+    "process, as horovod does.",
+)
 
 
 class NativeStrategy(Strategy):
@@ -47,7 +62,35 @@ class NativeStrategy(Strategy):
         pairs = [(gradient, gradient) for gradient in gradients]
         return list(self.native.extended.batch_reduce_to("SUM", pairs, options))
 
-    def broadcast(self, variables: Sequence[tf.Variable]) -> None:
+    def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
+        with tf.name_scope(EXACT_SUMS):
+            return list(self.native.extended.batch_reduce_to("SUM", [(v, v) for v in values]))
+
+    def each(self, function: Callable[[int, Meet], Any]) -> list[Any]:
+        if self.local_replicas == 1:
+            return super().each(function)
+        results: list[Any] = [None] * self.local_replicas
+
+        def on_replica(number: int) -> None:
+            context, index = tf.distribute.get_replica_context(), number % self.local_replicas
+            with outside_strategies() as back_inside:
+
+                def meet(collective: Collect, values: Sequence[Any]) -> list[Any]:
+                    if tf.compat.v1.get_default_graph() is not graph:
+                        raise InputError(*_NESTED)
+                    with back_inside():
+                        return list(context.merge_call(lambda _, v: collective(v), args=(values,)))
+
+                graph = tf.compat.v1.get_default_graph()
+                results[index] = function(index, meet)
+
+        numbers = self.native.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group
+        )
+        self.run(on_replica, numbers)
+        return results
+
+    def _broadcast(self, variables: Sequence[tf.Variable]) -> None:
         # Each goes singly through the hosts, so that no device needs room for a second copy.
         for variable in variables if self.replicas > 1 else ():
             copies = self.local(variable)
@@ -56,8 +99,7 @@ class NativeStrategy(Strategy):
                 copy.assign(value)
 
     def describe(self, graph: tf.Graph) -> Collective:
-        operations = graph.get_operations()
-        reductions = [op for op in operations if op.type == "CollectiveReduceV2"]
+        reductions = reductions_in(graph, "CollectiveReduceV2")
         if not reductions:
             return Collective(name="none")
         # TensorFlow (AssignCollectiveType) uses NCCL only if hinted and on GPUs, else a ring.
@@ -71,15 +113,12 @@ class NativeStrategy(Strategy):
             },
         )
 
-    def _from_chief(self, value: NDArray[Any]) -> NDArray[Any]:
-        """Return the chief's `value`, which has the same shape and type as this worker's."""
-        return value
-
     def _choose_pack_bytes(self, gradients: Sequence[PerReplica]) -> int:
         if self.setup.spec.bytes_per_pack is not None:
             return self.setup.spec.bytes_per_pack
         if not self.setup.overlap:
             return 0
         parts = [self.local(gradient)[0] for gradient in gradients]
-        total: int = sum(part.shape.num_elements() * part.dtype.size for part in parts)
+        dense = (part for part in parts if not isinstance(part, tf.IndexedSlices))
+        total: int = sum((part.shape.num_elements() or 0) * part.dtype.size for part in dense)
         return max(total // OVERLAP_PACKS, MIN_PACK_BYTES)

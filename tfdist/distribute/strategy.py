@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from tfdist.results.record import Collective
 from tfdist.spec.run_spec import RunSpec
@@ -17,6 +19,17 @@ HOST = "/device:CPU:0"
 
 # This is one tensor per local replica, in whatever wrapper the strategy uses.
 PerReplica = Any
+Collect = Callable[[Sequence[PerReplica]], list[PerReplica]]
+Meet = Callable[[Collect, Sequence[Any]], list[Any]]
+"""This runs a collective on one replica's tensors, and returns that replica's results."""
+EXACT_SUMS = "exact_sums"
+"""The ops of `sum_exactly` have this in their names."""
+
+
+def reductions_in(graph: tf.Graph, kind: str) -> list[tf.Operation]:
+    """Return the ops of this kind that sum gradients, or else those that sum anything."""
+    found = [op for op in graph.get_operations() if op.type == kind]
+    return [op for op in found if EXACT_SUMS not in op.name] or found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +57,8 @@ class Strategy(Peers):
     """
 
     connection_errors = (tf.errors.OpError,)
+    input_split: str | None = None
+    """This says how the last `fit` shared its input out, in the words of `FitFacts.split`."""
 
     def __init__(self, setup: StrategySetup) -> None:
         self.setup = setup
@@ -67,11 +82,45 @@ class Strategy(Peers):
 
     @abstractmethod
     def all_reduce(self, gradients: Sequence[PerReplica]) -> list[PerReplica]:
-        """Sum each tensor over all replicas. Call it outside `run` and outside XLA."""
+        """Sum each tensor over all replicas. Call it outside `run` and outside XLA.
+
+        IndexedSlices stay sparse: every replica gets the rows of all.
+        """
 
     @abstractmethod
-    def broadcast(self, variables: Sequence[tf.Variable]) -> None:
-        """Give every replica the first replica's values."""
+    def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
+        """Sum as `all_reduce` does, for what is not a gradient and must not be compressed."""
+
+    def each(self, function: Callable[[int, Meet], Any]) -> list[Any]:
+        """Call `function` with each local replica's index, on its device and in no strategy.
+
+        It is also given a way to meet the other replicas in a collective.
+        """
+
+        def meet(collective: Collect, values: Sequence[Any]) -> list[Any]:
+            return [self.local(total)[0] for total in collective(values)]
+
+        with tf.device(self.setup.devices[0]):
+            return [function(0, meet)]
+
+    def broadcast(self, variables: Sequence[Any]) -> None:
+        """Give every replica the first replica's values, of TensorFlow's or Keras's variables."""
+        self._broadcast([v if isinstance(v, tf.Variable) else v.value for v in variables])
+
+    @abstractmethod
+    def _broadcast(self, variables: Sequence[tf.Variable]) -> None: ...
+
+    def share(self, message: bytes) -> bytes:
+        """Return the chief's `message` on every worker. It may be as large as a batch."""
+        size = int(self.gather([len(message)])[0, 0])
+        if self.workers == 1 or not size:
+            return message[:size]
+        sent = np.zeros(size, np.uint8) if self.rank else np.frombuffer(message, np.uint8)
+        return self._from_chief(sent).tobytes()
+
+    def _from_chief(self, value: NDArray[Any]) -> NDArray[Any]:
+        """Return the chief's `value`, which has the same shape and type as this worker's."""
+        return value
 
     @abstractmethod
     def describe(self, graph: tf.Graph) -> Collective:

@@ -1,0 +1,1 @@
+"""Make Keras's own `fit` train correctly under every strategy."""

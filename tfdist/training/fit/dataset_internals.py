@@ -1,0 +1,133 @@
+"""Hold every private name of TensorFlow through which a tf.data pipeline is read and rebuilt."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import tensorflow as tf
+
+from tfdist.data.tensorflow_internals import with_autograph
+from tfdist.util.private_names import expect, relying_on
+
+_relying_on = partial(relying_on, "tensorflow")
+_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+_Dataset = tf.data.Dataset
+# None of these stages looks at an element, so each can change places with a map.
+_REDO: dict[str, Callable[[Any, _Dataset], _Dataset]] = {
+    "Repeat": lambda stage, data: data.repeat(stage._count),
+    "Take": lambda stage, data: data.take(stage._count),
+    "Skip": lambda stage, data: data.skip(stage._count),
+    "Batch": lambda stage, data: data.batch(stage._batch_size, stage._drop_remainder),
+    "Prefetch": lambda stage, data: data,
+    "Options": lambda stage, data: data,
+    "AssertCardinality": lambda stage, data: data.apply(
+        tf.data.experimental.assert_cardinality(stage._expected_cardinality)
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A Stage is one step of a pipeline."""
+
+    dataset: _Dataset
+    """This is the pipeline as far as this step."""
+
+    @property
+    def kind(self) -> str:
+        """Return a name such as Map, Shuffle or Batch."""
+        name = type(self.dataset).__name__
+        return name.removeprefix("_").removeprefix("Parallel").removesuffix("Dataset")
+
+    @property
+    def movable(self) -> bool:
+        return self.kind in (*_REDO, "Map", "Shuffle")
+
+    @property
+    def inputs(self) -> list["Stage"]:
+        with _relying_on("Dataset._inputs"):
+            return [Stage(dataset) for dataset in self.dataset._inputs()]
+
+    def upstream(self) -> Iterator["Stage"]:
+        """Yield this stage and all that feed it."""
+        yield self
+        for stage in self.inputs:
+            yield from stage.upstream()
+
+    def number(self, name: str) -> int:
+        """Return an argument of the stage, such as batch_size."""
+        with _relying_on(f"{type(self.dataset).__name__}._{name}"):
+            return int(getattr(self.dataset, f"_{name}"))
+
+    def redo(self, data: _Dataset) -> _Dataset:
+        """Apply the stage to other `data`. It must not be a map or a shuffle."""
+        with _relying_on(f"the attributes of {type(self.dataset).__name__}"):
+            return _REDO[self.kind](self.dataset, data)
+
+    def reshuffle(self, data: _Dataset, seeds: tuple[int, int]) -> _Dataset:
+        """Shuffle other `data` as this shuffle would with these seeds."""
+        with _relying_on("the attributes of _ShuffleDataset"):
+            variant = tf.raw_ops.ShuffleDatasetV3(
+                input_dataset=tf.data.experimental.to_variant(data),
+                buffer_size=self.dataset._buffer_size,
+                seed=seeds[0],
+                seed2=seeds[1],
+                seed_generator=tf.raw_ops.DummySeedGenerator(),
+                reshuffle_each_iteration=self.dataset._reshuffle_each_iteration,
+                **data._flat_structure,
+            )
+        return tf.data.experimental.from_variant(variant, data.element_spec)
+
+    @property
+    def parallel_calls(self) -> int | None:
+        parallel = "Parallel" in type(self.dataset).__name__
+        return self.number("num_parallel_calls") if parallel else None
+
+    def traced_function(self, element: Any) -> Any:
+        """Call a map's function as it was traced, on an element of the shape that it expects."""
+        with _relying_on("_MapDataset._map_func"):
+            structure = import_module("tensorflow.python.data.util.structure")
+            wrapper = self.dataset._map_func
+            takes, gives, function = (
+                wrapper._input_structure,
+                wrapper.output_structure,
+                wrapper.function,
+            )
+        results = function(*structure.to_tensor_list(takes, element))
+        return structure.from_compatible_tensor_list(gives, tf.nest.flatten(results))
+
+    def python_function(self, element: Any) -> Any:
+        """Call a map's function anew, on an element of any shape."""
+        with _relying_on("_MapDataset._map_func._func"):
+            function = with_autograph(self.dataset._map_func._func)
+        result = function(*element) if type(element) is tuple else function(element)
+        return tuple(result) if isinstance(result, list) else result
+
+    def is_repeatable(self) -> bool:
+        """Tell whether the pipeline so far runs no Python code, and keeps its order."""
+        return not any(stage._may_vary() for stage in self.upstream())
+
+    def _may_vary(self) -> bool:
+        with _relying_on("Dataset._functions"):
+            graphs = [wrapper.function.graph for wrapper in self.dataset._functions()]
+        nodes = []
+        for definition in (graph.as_graph_def() for graph in graphs):
+            nodes += definition.node
+            nodes += (node for inner in definition.library.function for node in inner.node_def)
+        return getattr(self.dataset, "_deterministic", None) == "false" or any(
+            node.op in _PYTHON_OPS
+            or ("deterministic" in node.attr and node.attr["deterministic"].s == b"false")
+            for node in nodes
+        )
+
+
+def parts_of_arrays(dataset: _Dataset) -> tuple[_Dataset, Any, Stage]:
+    """Take apart what Keras makes of arrays: batches of indices, the arrays, and the gathering."""
+    with relying_on("keras", "the pipeline of ArrayDataAdapter"):
+        gather = next(stage for stage in Stage(dataset).upstream() if stage.kind == "Map")
+        (zipped,) = gather.inputs
+        expect(zipped.kind == "Zip")
+        indices, arrays = zipped.inputs
+    return indices.dataset, next(iter(arrays.dataset)), gather

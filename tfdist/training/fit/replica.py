@@ -1,0 +1,220 @@
+"""A Replica stands between Keras and the variables while one replica's step is traced.
+
+To Keras it looks as if the step ran alone on its share of the batch. Every mean over that share
+becomes one over the global batch when it is multiplied by the replica's `weight` and summed.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfdist.data.tensorflow_internals import tracing_afresh
+from tfdist.training.fit import keras_fit_internals as internals
+from tfdist.training.fit.copies import Copies, is_metric_state
+
+Reduce = Callable[[Sequence[Any]], Sequence[Any]]
+Update = Callable[[Sequence[Any]], None]
+
+_THREAD = threading.local()
+
+
+def current_replica() -> "Replica | None":
+    replica: Replica | None = getattr(_THREAD, "replica", None)
+    return replica
+
+
+class Replica:
+    def __init__(
+        self,
+        copies: Copies,
+        *,
+        index: int,
+        number: int,
+        weight: tf.Tensor,
+        sum_gradients: Reduce = list,
+        sum_exactly: Reduce = list,
+    ) -> None:
+        self.number = number
+        """This counts over all workers, while `index` counts within this one."""
+        self.weight = weight
+        """This is the replica's share of the global batch. It is 0 for one that has no share."""
+        self.in_compiled_loss = False
+        self.postponed: list[tuple[Update, Sequence[Any]]] | None = None
+        """While this is a list, it collects each update and its gradients instead of applying it."""
+        self._copies = copies
+        self._index = index
+        self._sum_gradients = sum_gradients
+        self._sum_exactly = sum_exactly
+        self._updating = False
+        self._graph = tf.compat.v1.get_default_graph()
+        self._totals: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
+        self._seen: set[int] = set()
+        self._changed: set[int] = set()
+        self._summed = False
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        _THREAD.replica = self
+        try:
+            with tracing_afresh():
+                yield
+        finally:
+            _THREAD.replica = None
+
+    # Variables
+
+    def copy_of(self, variable: keras.Variable) -> tf.Variable:
+        return self._copies.of(variable)[self._index]
+
+    def read(self, variable: keras.Variable) -> tf.Variable:
+        """Return this replica's copy. A metric's state is first summed over the replicas."""
+        self._seen.add(id(variable))
+        if id(variable) in self._changed and tf.compat.v1.get_default_graph() is self._graph:
+            self._sum_metrics()
+        return self.copy_of(variable)
+
+    def assign(self, variable: keras.Variable, value: tf.Tensor) -> None:
+        copy = self.copy_of(variable)
+        value = tf.cast(value, copy.dtype)
+        if id(variable) in self._totals:
+            self._changed.add(id(variable))
+            if id(variable) not in self._seen and copy.dtype.is_floating:
+                # A value that does not build on the old one is a mean over this share.
+                old = self._totals[id(variable)][1]
+                value = old + (value - old) * tf.cast(self.weight, copy.dtype)
+        copy.assign(value)
+
+    def add(self, variable: keras.Variable, amount: Any) -> None:
+        """Add to a metric's state, which needs no sum over the replicas yet."""
+        self._seen.add(id(variable))
+        copy = self.copy_of(variable)
+        self.assign(variable, copy + tf.cast(amount, copy.dtype))
+
+    # Metrics
+
+    def watch_metrics(self, variables: Sequence[keras.Variable]) -> None:
+        """Note each metric's state before the step. Every replica holds the totals of all."""
+        for variable in filter(is_metric_state, variables):
+            self._totals[id(variable)] = variable, self.copy_of(variable).read_value()
+
+    def finish_metrics(self) -> None:
+        if self._changed or not self._summed:
+            self._sum_metrics()
+
+    def _sum_metrics(self) -> None:
+        self._changed.clear()
+        self._summed = True
+        watched = list(self._totals.values())
+        gains = []
+        for variable, old in watched:
+            gain = tf.cast(self.copy_of(variable), tf.float64) - tf.cast(old, tf.float64)
+            gains.append(self.weighted(gain) if variable.aggregation == "mean" else gain)
+        for (variable, old), gain in zip(watched, self.totals(gains), strict=True):
+            new = tf.cast(tf.cast(old, tf.float64) + gain, old.dtype)
+            self.copy_of(variable).assign(new)
+            self._totals[id(variable)] = variable, new
+
+    # Sums over the replicas
+
+    def weighted(self, value: tf.Tensor) -> tf.Tensor:
+        return tf.math.multiply_no_nan(value, tf.cast(self.weight, value.dtype))
+
+    def unweighted(self, value: tf.Tensor) -> tf.Tensor:
+        """Return what must stand in a mean's place for the replicas' values to be added up."""
+        return tf.math.divide_no_nan(value, tf.cast(self.weight, value.dtype))
+
+    def totals(self, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """Sum small tensors of fixed shapes over the replicas that have a share, in one exchange."""
+        if not values:
+            return []
+        flat = tf.concat([tf.reshape(tf.cast(value, tf.float64), [-1]) for value in values], 0)
+        (total,) = self._sum_exactly([tf.where(self.weight > 0, flat, tf.zeros_like(flat))])
+        parts = tf.split(total, tf.stack([tf.size(value) for value in values]), num=len(values))
+        return [
+            tf.cast(tf.reshape(part, tf.shape(value)), value.dtype)
+            for part, value in zip(parts, values, strict=True)
+        ]
+
+    # Optimizers
+
+    def apply(
+        self, original: Callable[..., Any], optimizer: keras.Optimizer, grads: Any, variables: Any
+    ) -> None:
+        """Average the gradients, and only then let the optimizer unscale, clip and apply them."""
+        if self._updating:  # An optimizer that wraps others has already had them averaged.
+            original(optimizer, grads, variables)
+            return
+
+        def update(averaged: Sequence[Any]) -> None:
+            self._updating = True
+            try:
+                original(optimizer, list(averaged), variables)
+            finally:
+                self._updating = False
+
+        if self.postponed is None:
+            update(self.averaged(grads))
+        else:
+            self.postponed.append((update, list(grads)))
+
+    def averaged(self, gradients: Sequence[Any]) -> list[Any]:
+        given = [gradient for gradient in gradients if gradient is not None]
+        sums = iter(self._sum_gradients(list(map(self._to_send, given))) if given else ())
+        return [None if old is None else _received(next(sums), old) for old in gradients]
+
+    def _to_send(self, gradient: Any) -> Any:
+        if isinstance(gradient, tf.IndexedSlices):
+            values = self._to_send(gradient.values)
+            return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape)
+        tensor = tf.convert_to_tensor(gradient)
+        # Horovod cannot send bfloat16.
+        return self.weighted(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)
+
+
+def _received(total: Any, like: Any) -> Any:
+    if isinstance(total, tf.IndexedSlices):
+        values = tf.ensure_shape(total.values, [None, *like.values.shape[1:]])
+        return tf.IndexedSlices(tf.cast(values, like.dtype), total.indices, like.dense_shape)
+    return tf.ensure_shape(tf.cast(total, like.dtype), like.shape)
+
+
+class Survey(Replica):
+    """A Survey traces the step once, to build what it builds and to learn what it uses."""
+
+    def __init__(self, copies: Copies) -> None:
+        super().__init__(copies, index=0, number=0, weight=tf.ones(()))
+        self.variables: dict[int, keras.Variable | tf.Variable] = {}
+        self.statistics: dict[int, keras.Variable] = {}
+        """These are changed by each replica from its own share, as batch norm's averages are."""
+        self.trained: dict[int, keras.Variable | tf.Variable] = {}
+        self.optimizers: list[keras.Optimizer] = []
+        self.exchanges = False
+        """This says whether the step needs the other replicas before it has its gradients."""
+
+    def copy_of(self, variable: keras.Variable) -> tf.Variable:
+        self.variables[id(variable)] = variable
+        return self._copies.first(variable)
+
+    def assign(self, variable: keras.Variable, value: tf.Tensor) -> None:
+        super().assign(variable, value)
+        if not (self._updating or is_metric_state(variable)) and "float" in variable.dtype:
+            self.statistics[id(variable)] = variable
+
+    def totals(self, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        self.exchanges = True
+        return list(values)
+
+    def apply(
+        self, original: Callable[..., Any], optimizer: keras.Optimizer, grads: Any, variables: Any
+    ) -> None:
+        outermost = not self._updating
+        super().apply(original, optimizer, grads, variables)
+        if outermost:
+            self.optimizers += [] if optimizer in self.optimizers else [optimizer]
+            trained = {id(v): v for v in variables or internals.built_variables(optimizer)}
+            self.trained |= trained
+            self.variables |= trained | {id(v): v for v in optimizer.variables}

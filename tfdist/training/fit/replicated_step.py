@@ -1,0 +1,194 @@
+"""Run a model's own `train_step` or `test_step` on every replica, as one step on one device."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfdist.data.tensorflow_internals import with_autograph
+from tfdist.distribute.strategy import Strategy
+from tfdist.models.keras_internals import all_layers
+from tfdist.training.fit import keras_fit_internals as internals
+from tfdist.training.fit.batches import Batch
+from tfdist.training.fit.copies import Copies
+from tfdist.training.fit.replica import Replica, Survey
+from tfdist.training.fit.shares import Shares
+from tfdist.util.errors import InputError
+
+Logs = Any
+
+
+@lru_cache(maxsize=256)
+def _as_tensor(weights: tuple[float, ...]) -> tf.Tensor:
+    return tf.constant(weights, tf.float32)
+
+
+class ReplicatedStep:
+    def __init__(
+        self,
+        strategy: Strategy,
+        copies: Copies,
+        model: keras.Model,
+        function: Callable[[Batch], Logs],
+        alone: Callable[[Any], Logs],
+    ) -> None:
+        """Distribute `function`. `alone` is Keras's own way to run it on an iterator's batch."""
+        self._strategy = strategy
+        self._copies = copies
+        self._model = model
+        self._alone = alone
+        # Replicas cannot meet inside a tf.function of their own.
+        inner = getattr(function, "python_function", None)
+        self._function = with_autograph(inner) if inner else function
+        own = (keras.Model.train_step, keras.Model.test_step)
+        self._is_keras_step = getattr(function, "__func__", None) in own and (
+            type(model).compute_metrics is keras.Model.compute_metrics
+        )
+        self._survey: Survey | None = None
+        self._step = self._make_step(exchanging=True)
+
+    @property
+    def survey(self) -> Survey:
+        assert self._survey
+        return self._survey
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return list(self.survey.variables.values())
+
+    @property
+    def uses_xla(self) -> bool:
+        """Say whether XLA runs. It can where the all-reduce can be moved out of the step."""
+        separable = self._is_keras_step and not self.survey.exchanges
+        return bool(self._model.jit_compile) and (self._strategy.replicas == 1 or separable)
+
+    def build(self, shares: Shares, *, training: bool) -> None:
+        """Make every variable that the step needs, or refuse a step that would go wrong."""
+        if self._survey:
+            return
+
+        @tf.function(autograph=False)
+        def trace(batch: Batch) -> None:
+            self._survey = Survey(self._copies)
+            with self._survey.active():
+                self._function(batch)
+
+        try:
+            trace.get_concrete_function(shares.parts[0])
+            if self._strategy.replicas > 1:
+                self._check(training=training)
+        except BaseException:
+            self._survey = None
+            raise
+
+    def graph(self, shares: Shares) -> tf.Graph:
+        """Return the traced step, where tfdist traces it."""
+        if self._strategy.replicas == 1 or self._model.run_eagerly:
+            return tf.Graph()
+        return self._step.get_concrete_function(shares.parts, _as_tensor(shares.weights)).graph
+
+    def __call__(self, shares: Shares) -> Logs:
+        if self._strategy.replicas == 1:
+            return self._alone(iter(shares.parts))
+        return self._step(shares.parts, _as_tensor(shares.weights))
+
+    def without_all_reduce(self) -> Callable[[Shares], Logs]:
+        if self._strategy.replicas == 1:
+            return self
+        step = self._make_step(exchanging=False)
+        return lambda shares: step(shares.parts, _as_tensor(shares.weights))
+
+    def _check(self, *, training: bool) -> None:
+        survey = self.survey
+        for layer in all_layers(self._model):
+            if getattr(layer, "stateful", False):
+                raise InputError(
+                    f"the layer {layer.name} is stateful: it carries each row of a batch over to "
+                    "the next batch, which cannot be kept up across replicas.",
+                    "Use one device, or set stateful=False.",
+                )
+        if training and self._model.trainable_weights and not survey.optimizers:
+            raise InputError(
+                "train_step applies no gradients through a Keras optimizer, so there is no place "
+                "at which to average them.",
+                "Update the weights with optimizer.apply, or use one device.",
+            )
+        for variable in survey.trained.values():
+            foreign = not isinstance(variable, keras.Variable)
+            if foreign and len(self._strategy.local(variable)) < self._strategy.local_replicas:
+                raise InputError(
+                    f"{variable.name} is a tf.Variable, which cannot be copied to each device.",
+                    "Make it with add_weight or keras.Variable.",
+                )
+
+    def _make_step(self, *, exchanging: bool) -> Any:
+        strategy = self._strategy
+
+        def step(parts: Sequence[Batch], weights: tf.Tensor) -> Logs:
+            generator = internals.global_generator()
+            graph = tf.compat.v1.get_default_graph()
+            if not tf.executing_eagerly() and graph.seed is not None:
+                graph.seed += strategy.rank  # Otherwise tf.random gives all workers the same.
+
+            def on_replica(index: int, meet: Callable[..., Any]) -> Logs:
+                internals.set_global_generator(generator)
+                exchanges = {
+                    "sum_gradients": partial(meet, strategy.all_reduce),
+                    "sum_exactly": partial(meet, strategy.sum_exactly),
+                }
+                replica = Replica(
+                    self._copies,
+                    index=index,
+                    number=strategy.replica_ids[index],
+                    weight=weights[index],
+                    **exchanges if exchanging else {},
+                )
+                with replica.active():
+                    return self._on_replica(replica, parts[index])
+
+            return strategy.each(on_replica)[0]
+
+        if self._model.run_eagerly:
+            return step
+        return tf.function(step, autograph=False, reduce_retracing=True)
+
+    def _on_replica(self, replica: Replica, batch: Batch) -> Logs:
+        replica.watch_metrics(self.variables)
+        if self.uses_xla:
+            self._around_xla(replica, batch)
+            logs = self._model.get_metrics_result()
+        else:
+            logs = self._function(batch)
+        replica.finish_metrics()
+        return logs if self._is_keras_step else _averaged(replica, logs)
+
+    def _around_xla(self, replica: Replica, batch: Batch) -> None:
+        """Compile the gradients and the update apart. No all-reduce can run inside XLA."""
+        compiled = partial(tf.function, autograph=False, jit_compile=True)
+        updates = []
+
+        def gradients(batch: Batch) -> list[Sequence[Any]]:
+            replica.postponed = []
+            self._function(batch)
+            postponed, replica.postponed = replica.postponed, None
+            updates[:] = [update for update, _ in postponed]
+            return [found for _, found in postponed]
+
+        for found, update in zip(compiled(gradients)(batch), updates, strict=True):
+            compiled(update)(replica.averaged(found))
+
+
+def _averaged(replica: Replica, logs: Logs) -> Logs:
+    """Average the numbers that a user's step returns, so that callbacks decide alike."""
+    flat = tf.nest.flatten(logs)
+    places = [
+        place
+        for place, value in enumerate(flat)
+        if isinstance(value, tf.Tensor) and value.dtype.is_floating and value.shape.rank == 0
+    ]
+    means = replica.totals([replica.weighted(tf.cast(flat[p], tf.float64)) for p in places])
+    for place, mean in zip(places, means, strict=True):
+        flat[place] = tf.cast(mean, flat[place].dtype)
+    return tf.nest.pack_sequence_as(logs, flat)

@@ -1,0 +1,100 @@
+"""A Session is one call of `fit`, in which Keras's own loop reads shares and takes joint steps."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from tfdist.distribute.strategy import Strategy
+from tfdist.training.fit import fit_callbacks
+from tfdist.training.fit.copies import Copies
+from tfdist.training.fit.keras_fit_internals import EpochCursor
+from tfdist.training.fit.replicated_step import Logs, ReplicatedStep
+from tfdist.training.fit.shares import Shares
+from tfdist.training.fit.sources import ShareStream, source_for
+
+Arguments = dict[str, Any]
+"""These are all the arguments of `fit`, by name."""
+
+
+class Session:
+    ratio: float | None = None
+    """Global batches are this many times the input's own, if it is set."""
+    chief_only: tuple[type, ...] = fit_callbacks.WRITERS
+
+    def __init__(self, strategy: Strategy, copies: Copies, model: keras.Model) -> None:
+        self.strategy = strategy
+        self.copies = copies
+        self.model = model
+        self.cursors: list[EpochCursor] = []
+        """The first goes through the training data, and the second through the validation data."""
+        self.step: ReplicatedStep | None = None
+        """This is the training step, once it has run."""
+        self._ready: list[ReplicatedStep] = []
+        self._spread = False
+
+    def fit(self, keras_fit: Callable[..., Any], arguments: Arguments) -> Any:
+        if self.strategy.workers > 1:
+            self._share_callbacks(arguments)
+        return keras_fit(self.model, **arguments)
+
+    def cursor(self, steps_per_execution: int, **arguments: Any) -> EpochCursor:
+        """Make what Keras iterates over. Each execution is one step, since replicas meet in it."""
+        source = source_for(self.strategy, self.ratio, **arguments)
+        steps = arguments["steps_per_epoch"]
+        scaled = math.ceil(steps / (self.ratio or 1)) if steps and steps > 0 else steps
+        after = self.after_validation if self.cursors else self.after_training
+        self.cursors.append(EpochCursor(source, scaled, after))
+        return self.cursors[-1]
+
+    def take_step(self, step: ReplicatedStep, stream: ShareStream, *, training: bool) -> Logs:
+        shares = next(stream)
+        self.get_ready(step, shares, training=training)
+        return step(shares)
+
+    def get_ready(self, step: ReplicatedStep, shares: Shares, *, training: bool) -> None:
+        """Before a step's first run, give all replicas the chief's variables."""
+        if step not in self._ready:
+            step.build(shares, training=training)
+            self._ready.append(step)
+            if training:
+                self.step = step
+                self.restore(step)
+            # Validation has the trained variables already, but may have some of its own.
+            known = set() if training or not self.step else self.step.survey.variables.keys()
+            variables = step.variables + (self.model.variables if training else [])
+            self.copies.broadcast(
+                list({id(v): v for v in variables if id(v) not in known}.values())
+            )
+        if not self._spread:
+            # A callback may have changed the first copies behind Keras's back.
+            self.copies.spread(step.variables)
+            self._spread = True
+
+    def restore(self, step: ReplicatedStep) -> None:
+        """Change the chief's variables between their creation and their broadcast."""
+
+    def after_training(self) -> None:
+        """End an epoch's training, before validation and the callbacks."""
+        self.average_statistics()
+        self._spread = False
+
+    def after_validation(self) -> None:
+        self._spread = False
+
+    def average_statistics(self) -> None:
+        if self.step and self.strategy.replicas > 1:
+            self.copies.average(list(self.step.survey.statistics.values()))
+
+    def close(self) -> None:
+        """Pass on what Keras and the callbacks did to the first copies as `fit` ended."""
+        for step in self._ready:
+            self.copies.spread(step.variables)
+
+    def _share_callbacks(self, arguments: Arguments) -> None:
+        callbacks = fit_callbacks.listed(arguments["callbacks"])
+        if self.strategy.rank:
+            callbacks = [one for one in callbacks if not isinstance(one, self.chief_only)]
+            arguments["verbose"] = 0
+        arguments["callbacks"] = [*callbacks, fit_callbacks.Agreement(self.strategy, callbacks)]
