@@ -68,7 +68,9 @@ class NativeStrategy(Strategy):
 
     def each(self, function: Callable[[int, Meet], Any]) -> list[Any]:
         if self.local_replicas == 1:
-            return super().each(function)
+            # TensorFlow batches a reduction only if its tensors have their device's full name.
+            with tf.device(self.native.extended.worker_devices[0]):
+                return super().each(function)
         results: list[Any] = [None] * self.local_replicas
 
         def on_replica(number: int) -> None:

@@ -7,7 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfdist.results.record import Epoch, Window
+from tfdist.spec.job import Job
 from tfdist.worker.events import EventWriter, Notice
+from tfdist.worker.peers import Peers
+from tfdist.worker.run_context import RunContext
+from tfdist.worker.timing import Report
 
 _PREFIX = "events.out.tfevents."
 
@@ -31,7 +35,8 @@ class TensorBoardWriter:
             self._write(result.epoch, _epoch_scalars(result))
             return
         self._step += result.steps
-        speed = None if result.warmup else self._batch * result.steps / result.seconds
+        examples = result.examples or self._batch * result.steps
+        speed = None if result.warmup else examples / result.seconds
         self._write(self._step, {"step/loss": result.loss, "step/images_per_second": speed})
 
     def _write(self, step: int, scalars: dict[str, float | None]) -> None:
@@ -60,6 +65,14 @@ class TensorBoardWriter:
         return writer
 
 
+def listeners_for(job: Job, peers: Peers, context: RunContext, events: EventWriter) -> list[Report]:
+    """Return the writer that --tensorboard asks for, on the chief."""
+    if not job.spec.tensorboard or peers.rank:
+        return []
+    batch = job.layout.global_batch_size
+    return [TensorBoardWriter(context.folder.tensorboard, events, batch).add]
+
+
 def _epoch_scalars(epoch: Epoch) -> dict[str, float | None]:
     top5 = epoch.val_top5_correct
     return {
@@ -71,4 +84,4 @@ def _epoch_scalars(epoch: Epoch) -> dict[str, float | None]:
         "validation/top5_accuracy": None if top5 is None else top5 / epoch.val_examples,
         "epoch/learning_rate": epoch.learning_rate,
         "epoch/wall_seconds": epoch.wall_seconds,
-    }
+    } | {f"metrics/{name}": value for name, value in epoch.metrics.items()}

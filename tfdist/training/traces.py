@@ -1,7 +1,7 @@
-"""Record a timeline of the collectives or a profiler trace, of a few steps that are not timed."""
+"""Take the extra steps after a run: for a timeline, a profiler trace or control measurements."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,41 @@ import tensorflow as tf
 
 from tfdist.data.tensorflow_internals import profiled_step
 from tfdist.distribute.strategy import Strategy
-from tfdist.training.step import TrainStep
+from tfdist.worker.controls import Controls, DivisibleStep
 from tfdist.worker.events import EventWriter, Notice
+from tfdist.worker.loop import Task
+from tfdist.worker.run_context import RunContext
 
 TRACED_STEPS = 10
 
 
-def take_steps(strategy: Strategy, step: TrainStep, batches: Any, events: EventWriter) -> None:
+def investigate(
+    task: Task[Strategy],
+    context: RunContext,
+    step: DivisibleStep,
+    batches: Any,
+    make_cached: Callable[[], Any],
+    *,
+    burst: int,
+    step_seconds: float,
+) -> None:
+    """Take the steps that the run's flags ask for. `Controls` explains the arguments."""
+    spec, strategy, events, folder = task.job.spec, task.peers, task.events, context.folder
+    if spec.timeline:
+        with events.patience("recording the timeline"), strategy.timeline(folder.timeline):
+            take_steps(strategy, step, batches, events)
+    if spec.profile:
+        with events.patience("profiling"), profiling(folder.profile(strategy.rank), events):
+            take_steps(strategy, step, batches, events)
+    if spec.diagnose:
+        with events.patience("loading the data"):
+            cached = make_cached()
+        on_gpu = strategy.setup.on_gpu
+        controls = Controls(strategy, step, events, batches, cached, burst=burst, on_gpu=on_gpu)
+        controls.measure(step_seconds, lambda: context.stop_asked)
+
+
+def take_steps(strategy: Strategy, step: DivisibleStep, batches: Any, events: EventWriter) -> None:
     strategy.barrier()
     for number in range(TRACED_STEPS):
         with profiled_step(number):

@@ -23,8 +23,7 @@ from tfdist.training.objective import make_objective
 from tfdist.training.optimizer import OPTIMIZERS
 from tfdist.training.outputs import save_outputs
 from tfdist.training.step import TrainStep
-from tfdist.training.tensorboard_writer import TensorBoardWriter
-from tfdist.worker.controls import Controls
+from tfdist.training.tensorboard_writer import listeners_for
 from tfdist.worker.events import EventWriter
 from tfdist.worker.loop import Loop
 from tfdist.worker.run_context import RunContext
@@ -103,33 +102,17 @@ class Trainer(Loop[Strategy]):
         return what_ran.closing(self.job, self.peers, self.step, self.batches)
 
     def listeners(self, context: RunContext) -> list[Report]:
-        if not (self.job.spec.tensorboard and self.peers.rank == 0):
-            return []
-        batch = self.job.layout.global_batch_size
-        return [TensorBoardWriter(context.folder.tensorboard, self.events, batch).add]
+        return listeners_for(self.job, self.peers, context, self.events)
 
     def investigate(self, context: RunContext, step_seconds: float) -> None:
-        spec, strategy, events, folder = self.job.spec, self.peers, self.events, context.folder
-        if spec.timeline:
-            with events.patience("recording the timeline"), strategy.timeline(folder.timeline):
-                traces.take_steps(strategy, self.step, self._batches, events)
-        if spec.profile:
-            profiling = traces.profiling(folder.profile(strategy.rank), events)
-            with events.patience("profiling"), profiling:
-                traces.take_steps(strategy, self.step, self._batches, events)
-        if spec.diagnose:
-            with events.patience("loading the data"):
-                one_step = self._stream(0).take(strategy.local_replicas)
-                cached = iter(strategy.distribute(one_step.cache().repeat()))
-            Controls(
-                strategy,
-                self.step,
-                events,
-                self._batches,
-                cached,
-                burst=READS_PER_REPLICA,
-                on_gpu=strategy.setup.on_gpu,
-            ).measure(step_seconds, lambda: context.stop_asked)
+        def cached() -> Any:
+            one_step = self._stream(0).take(self.peers.local_replicas)
+            return iter(self.peers.distribute(one_step.cache().repeat()))
+
+        steps = (self.step, self._batches, cached)
+        traces.investigate(
+            self, context, *steps, burst=READS_PER_REPLICA, step_seconds=step_seconds
+        )
 
     def _stream(self, first_step: int) -> tf.data.Dataset:
         job = self.job

@@ -23,7 +23,7 @@ MIN_OVERLAP_SECONDS = 0.001
 
 
 def effective(
-    job: Job, strategy: Strategy, model: keras.Model, graph: tf.Graph, *, rate: float
+    job: Job, strategy: Strategy, model: keras.Model, graph: tf.Graph, *, rate: float, **found: Any
 ) -> Effective:
     on_gpu = strategy.setup.on_gpu
     precision = keras.mixed_precision.global_policy().name
@@ -38,6 +38,7 @@ def effective(
         learning_rate=rate,
         trainable_parameters=sum(math.prod(w.shape) for w in model.trainable_variables),
         warnings=strategy.warnings() + (_gpu_warnings(precision) if on_gpu else []),
+        **found,
     )
 
 

@@ -133,7 +133,9 @@ class UserCode:
 
     def _is_users(self, module: str, file: str) -> bool:
         top = module.partition(".")[0]
-        if top in ("tfdist", "keras", "tensorflow", "__main__"):
+        if top == "__main__":
+            return str(Path(file).parent) in self._folders
+        if top in ("tfdist", "keras", "tensorflow"):
             return False  # The record has their versions.
         # The top-level name decides, since a virtual environment may lie in the user's folder too.
         starts = tuple(f"{folder}/{top}{end}" for folder in self._folders for end in ("/", ".py"))

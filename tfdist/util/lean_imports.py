@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# TensorFlow and Keras load these if they are installed, for features that a worker never uses.
+# TensorFlow and Keras load these if they are installed, for features that only a script might use.
 _OPTIONAL = ("matplotlib", "pandas", "scipy", "sklearn", "IPython", "jax")
 
 
 @contextmanager
-def lean_imports() -> Iterator[None]:
+def lean_imports(*, hiding: bool = True) -> Iterator[None]:
     """Hide optional packages and pause the garbage collector. Afterwards both work as ever."""
-    hidden = [name for name in _OPTIONAL if name not in sys.modules]
+    hidden = [name for name in _OPTIONAL if hiding and name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     try:

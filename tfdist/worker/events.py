@@ -107,6 +107,8 @@ _TYPES: dict[str, type[Event]] = {kind.__name__: kind for kind in get_args(Event
 class EventWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.folder = path.parent
+        """This is scratch space, which is removed after the attempt."""
         self.ticks = 0
         self.waiting_for: str | None = None
 
@@ -115,8 +117,8 @@ class EventWriter:
         self.ticks += 1
 
     @contextmanager
-    def patience(self, what: str) -> Iterator[None]:
-        """Mark work that may take far longer than a step, such as "compiling"."""
+    def patience(self, what: str | None) -> Iterator[None]:
+        """Mark work that may take far longer than a step, such as "compiling", or None for none."""
         before, self.waiting_for = self.waiting_for, what
         try:
             yield

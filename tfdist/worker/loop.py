@@ -26,7 +26,7 @@ P = TypeVar("P", bound=Peers)
 
 
 class Task(ABC, Generic[P]):
-    """A Task is what a worker process is started for: a Loop, or a benchmark in its place."""
+    """A Task is what a worker process is started for: a Training, or a benchmark instead."""
 
     def __init__(self, job: Job, peers: P, events: EventWriter) -> None:
         self.job = job
@@ -43,48 +43,16 @@ class Task(ABC, Generic[P]):
         """Do the work, and report it through the events. The last one is a Closing."""
 
 
-class Loop(Task[P]):
-    """A Loop trains one model. Every worker calls each of its methods at the same step."""
-
-    def __init__(self, job: Job, peers: P, events: EventWriter) -> None:
-        super().__init__(job, peers, events)
-        self.schedule = Schedule(job)
+class Training(Task[P]):
+    """A Training is a Task that is timed, checkpointed and recorded, whoever takes its steps."""
 
     @abstractmethod
-    def open_stream(self, first_step: int) -> None:
-        """Make the next step take the batch of `first_step`."""
-
-    @abstractmethod
-    def trace(self) -> Effective:
-        """Build the step, and say what will really run. `describe_run` fills in the rest."""
-
-    @abstractmethod
-    def rehearse(self, steps: int) -> None:
-        """Compile the step and go through the stream's next `steps` batches, changing no state."""
-
-    @abstractmethod
-    def take_step(self, rate: float) -> None:
-        """Start one step at this learning rate. It may still be running on return."""
-
-    @abstractmethod
-    def finish(self) -> list[float]:
-        """Wait for every local replica's update, and return this worker's running totals.
-
-        There is one for each of the validator's measures, the loss first. Summed over the workers,
-        each grows by its mean over the global batch at every step.
-        """
+    def train(self, context: RunContext, checkpoints: Checkpoints, report: Report) -> None:
+        """Go on from the checkpoint to the end, and check that the replicas then agree."""
 
     @abstractmethod
     def state(self) -> State:
         """Return everything that later steps depend on, for checkpoints."""
-
-    @abstractmethod
-    def validator(self) -> Validator:
-        """Return what validates the model after each epoch."""
-
-    @abstractmethod
-    def trainable_weights(self) -> Iterable[WeightCopies]:
-        """Yield each weight that must be the same on all replicas."""
 
     @abstractmethod
     def save_outputs(self) -> None:
@@ -108,31 +76,10 @@ class Loop(Task[P]):
         report = self._reporter(context, progress)
         report = sampler.alongside(report, events.send, peers.rank) if sampler else report
         self._get_ready(progress.step)
-        steps = TimedSteps(
-            peers,
-            self,
-            schedule=self.schedule,
-            checkpoints=checkpoints,
-            tick=events.tick,
-            report=report,
-        )
         other_load = OtherLoad()
-        if job.spec.epochs:
-            Epochs(
-                job=job,
-                steps=steps,
-                validate=self.validator(),
-                schedule=self.schedule,
-                checkpoints=checkpoints,
-                context=context,
-                report=report,
-            ).run()
-        else:
-            steps.run_to(job.warmup_steps, warmup=True)
-            steps.run_to(job.total_steps, warmup=False)
+        self.train(context, checkpoints, report)
         load = float(peers.gather([other_load.share()]).max())
         with events.patience("checking and saving the result"):
-            check_agreement(peers, self.trainable_weights())
             self.save_outputs()
             if sampler:
                 events.send(sampler.gathered(peers))
@@ -167,6 +114,75 @@ class Loop(Task[P]):
                 listener(result)
 
         return report
+
+    def _get_ready(self, step: int) -> None:
+        """Do what must come before the first step, and is not training."""
+
+
+class Loop(Training[P]):
+    """A Loop trains one model, a step at a time. Every worker calls each method at one step."""
+
+    def __init__(self, job: Job, peers: P, events: EventWriter) -> None:
+        super().__init__(job, peers, events)
+        self.schedule = Schedule(job)
+
+    @abstractmethod
+    def open_stream(self, first_step: int) -> None:
+        """Make the next step take the batch of `first_step`."""
+
+    @abstractmethod
+    def trace(self) -> Effective:
+        """Build the step, and say what will really run. `describe_run` fills in the rest."""
+
+    @abstractmethod
+    def rehearse(self, steps: int) -> None:
+        """Compile the step and go through the stream's next `steps` batches, changing no state."""
+
+    @abstractmethod
+    def take_step(self, rate: float) -> None:
+        """Start one step at this learning rate. It may still be running on return."""
+
+    @abstractmethod
+    def finish(self) -> list[float]:
+        """Wait for every local replica's update, and return this worker's running totals.
+
+        There is one for each of the validator's measures, the loss first. Summed over the workers,
+        each grows by its mean over the global batch at every step.
+        """
+
+    @abstractmethod
+    def validator(self) -> Validator:
+        """Return what validates the model after each epoch."""
+
+    @abstractmethod
+    def trainable_weights(self) -> Iterable[WeightCopies]:
+        """Yield each weight that must be the same on all replicas."""
+
+    def train(self, context: RunContext, checkpoints: Checkpoints, report: Report) -> None:
+        job, peers, events = self.job, self.peers, self.events
+        steps = TimedSteps(
+            peers,
+            self,
+            schedule=self.schedule,
+            checkpoints=checkpoints,
+            tick=events.tick,
+            report=report,
+        )
+        if job.spec.epochs:
+            Epochs(
+                job=job,
+                steps=steps,
+                validate=self.validator(),
+                schedule=self.schedule,
+                checkpoints=checkpoints,
+                context=context,
+                report=report,
+            ).run()
+        else:
+            steps.run_to(job.warmup_steps, warmup=True)
+            steps.run_to(job.total_steps, warmup=False)
+        with events.patience("checking and saving the result"):
+            check_agreement(peers, self.trainable_weights())
 
     def _get_ready(self, step: int) -> None:
         events = self.events

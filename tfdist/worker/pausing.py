@@ -24,8 +24,8 @@ Arrays = dict[str, NDArray[Any]]
 class State(Protocol):
     """A State is a loop's variables, by their names in a checkpoint."""
 
-    def shapes(self) -> Mapping[str, tuple[tuple[int, ...], str]]:
-        """Return each variable's shape, with the name of its NumPy type."""
+    def shapes(self) -> Mapping[str, tuple[tuple[int, ...], str]] | None:
+        """Return each variable's shape, with the name of its NumPy type, if they are known yet."""
 
     def snapshot(self) -> Arrays:
         """Return the values to save. Every worker calls this, and only the chief's are used."""
@@ -49,6 +49,8 @@ class Checkpoints:
         state: State,
     ) -> None:
         self.progress = Progress(run=job.training_id)
+        self.frozen = False
+        """Once this is set, the latest checkpoint stays the latest."""
         self._job = job
         self._peers = peers
         self._events = events
@@ -74,7 +76,7 @@ class Checkpoints:
     def pause(self) -> None:
         """Save if it is time, or save and raise if a worker was told to stop. It is a barrier."""
         signalled, due = self._look()
-        if (signalled or due) and self.progress.step > self._saved_step:
+        if (signalled or due) and self.progress.step > self._saved_step and not self.frozen:
             with self._events.patience("saving a checkpoint"):
                 self._save()
         if signalled:
@@ -129,10 +131,13 @@ class Checkpoints:
         return progress.model_dump_json().encode()
 
     def _check_fits(self, progress: Progress, arrays: Arrays) -> None:
-        if progress.run != self.progress.run or not 0 < progress.step <= self._job.total_steps:
+        shapes = self._state.shapes()
+        # A program that makes its own variables also decides how long it trains.
+        last = progress.step if shapes is None else self._job.total_steps
+        if progress.run != self.progress.run or not 0 < progress.step <= last:
             raise CheckpointError("belongs to a run with other options or data")
         found = {name: (array.shape, array.dtype.name) for name, array in arrays.items()}
-        if found != self._state.shapes():
+        if shapes not in (None, found):
             raise CheckpointError("holds other variables than this model and optimizer have")
 
     def _preempted(self, signalled: list[int]) -> RunFailedError:

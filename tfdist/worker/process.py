@@ -40,6 +40,7 @@ def main(order_file: str) -> int:
     order = WorkOrder.model_validate_json(Path(order_file).read_bytes())
     job = order.job
     rank = int(os.environ[RANK_VARIABLE]) if RANK_VARIABLE in os.environ else mpi_rank(os.environ)
+    os.environ[RANK_VARIABLE] = str(rank)  # A script may read it, under mpirun too.
     local_rank = order.local_ranks[rank]
     _log_to(order.folder.worker_log(rank))
     events = EventWriter(order.events_file(rank))
@@ -65,7 +66,7 @@ def main(order_file: str) -> int:
 def _work(order: WorkOrder, local_rank: int, events: EventWriter, sampler: Sampler) -> None:
     job = order.job
     # The framework is imported only now, because threads inherit the CPU affinity they start with.
-    with lean_imports():
+    with lean_imports(hiding=not job.spec.script):
         task: type[Task[Peers]] = resolve_name(LOOPS[job.loop].entry_point(job.spec))
     events.send(Phase(name="launch", seconds=time.time() - order.launched))
     with events.phase("cluster"):

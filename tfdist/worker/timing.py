@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tfdist.results.checkpoint import Progress
 from tfdist.results.record import Epoch, Window
 from tfdist.worker.events import RunFailedError
 from tfdist.worker.pausing import Checkpoints
@@ -31,6 +32,41 @@ class Stepper(Protocol):
     def finish(self) -> list[float]: ...
 
 
+class Windows:
+    """This sizes a run's windows, and books each. All workers have the same times, and so agree."""
+
+    def __init__(self, progress: Progress, report: Report) -> None:
+        self._progress = progress
+        self._report = report
+        self._seconds = sum(window.seconds for window in progress.windows)
+
+    @property
+    def length(self) -> int:
+        """Return the most steps that the next window may hold."""
+        return self._steps_in(max(LOOK_SECONDS, WINDOW_SHARE_OF_RUN * self._seconds))
+
+    @property
+    def between_looks(self) -> int:
+        """Return the steps after which to look whether a pause is wanted."""
+        return self._steps_in(LOOK_SECONDS)
+
+    def add(self, window: Window, *, finite: bool) -> None:
+        """Book a window, and fail the run unless its loss was `finite`."""
+        self._progress.step += window.steps
+        self._progress.windows.append(window)
+        self._seconds += window.seconds
+        self._report(window)
+        if not finite:
+            cause = f"the loss was no longer finite by step {self._progress.step}."
+            raise RunFailedError("diverged", cause, LOWER_THE_RATE)
+
+    def _steps_in(self, seconds: float) -> int:
+        if not self._progress.windows:
+            return 1
+        latest = self._progress.windows[-1]
+        return math.ceil(seconds * latest.steps / latest.seconds)
+
+
 class TimedSteps:
     """This takes steps in windows, and reports each. Between windows, `checkpoints` may pause."""
 
@@ -48,28 +84,19 @@ class TimedSteps:
         self._loop = loop
         self._schedule = schedule
         self._tick = tick
-        self._report = report
         self._checkpoints = checkpoints
         self._progress = checkpoints.progress
-        self._seconds = sum(window.seconds for window in self._progress.windows)
+        self._windows = Windows(self._progress, report)
         self._totals: Any = 0.0
 
     def run_to(self, last: int, *, warmup: bool) -> None:
         """Train until `last` steps have been taken in all."""
         while self._progress.step < last:
-            # Every worker sizes the window from the same gathered times, so they all agree.
-            seconds = max(LOOK_SECONDS, WINDOW_SHARE_OF_RUN * self._seconds)
-            self._window(min(last, self._progress.step + self._steps_in(seconds)), warmup)
-
-    def _steps_in(self, seconds: float) -> int:
-        if not self._progress.windows:
-            return 1
-        latest = self._progress.windows[-1]
-        return math.ceil(seconds * latest.steps / latest.seconds)
+            self._window(min(last, self._progress.step + self._windows.length), warmup)
 
     def _take_steps(self, last: int) -> int:
         """Go on to `last`, or until a pause is wanted, and return the number of steps taken."""
-        first, between_looks = self._progress.step, self._steps_in(LOOK_SECONDS)
+        first, between_looks = self._progress.step, self._windows.between_looks
         for taken in range(last - first):
             if taken and taken % between_looks == 0 and self._checkpoints.wanted():
                 return taken
@@ -94,11 +121,5 @@ class TimedSteps:
             loss=added[0] / steps if finite else None,
         )
         progress = self._progress
-        progress.step += steps
-        progress.windows.append(window)
         progress.epoch_totals = np.add(progress.epoch_totals or 0.0, added).tolist()
-        self._seconds += window.seconds
-        self._report(window)
-        if not finite:
-            cause = f"the loss was no longer finite by step {progress.step}."
-            raise RunFailedError("diverged", cause, LOWER_THE_RATE)
+        self._windows.add(window, finite=finite)

@@ -204,6 +204,16 @@ class EpochCursor(_KerasEpochs):  # type: ignore[misc, valid-type]
         step: tuple[int, int, Any] = super().__next__()
         return step
 
+    def skip_epoch(self) -> None:
+        """Leave the input as an epoch would, and read it only if the next goes on from there."""
+        with super().catch_stop_iteration():
+            for _, _, batches in self:
+                if self.steps_per_epoch:
+                    next(batches)
+                elif self.source.num_batches is None:
+                    raise StopIteration
+        self._num_batches = self.source.num_batches
+
     @contextmanager
     def catch_stop_iteration(self) -> Iterator[None]:
         with super().catch_stop_iteration():

@@ -44,7 +44,7 @@ class Replica:
         """This is the replica's share of the global batch. It is 0 for one that has no share."""
         self.in_compiled_loss = False
         self.postponed: list[tuple[Update, Sequence[Any]]] | None = None
-        """While this is a list, it collects each update and its gradients instead of applying it."""
+        """While this is a list, it collects each update with its gradients, unapplied."""
         self._copies = copies
         self._index = index
         self._sum_gradients = sum_gradients
@@ -128,7 +128,7 @@ class Replica:
         return tf.math.divide_no_nan(value, tf.cast(self.weight, value.dtype))
 
     def totals(self, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        """Sum small tensors of fixed shapes over the replicas that have a share, in one exchange."""
+        """Sum small tensors over the replicas that have a share, in one exchange."""
         if not values:
             return []
         flat = tf.concat([tf.reshape(tf.cast(value, tf.float64), [-1]) for value in values], 0)

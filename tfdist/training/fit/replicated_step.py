@@ -78,7 +78,7 @@ class ReplicatedStep:
         try:
             trace.get_concrete_function(shares.parts[0])
             if self._strategy.replicas > 1:
-                self._check(training=training)
+                self.check(training=training)
         except BaseException:
             self._survey = None
             raise
@@ -100,7 +100,8 @@ class ReplicatedStep:
         step = self._make_step(exchanging=False)
         return lambda shares: step(shares.parts, _as_tensor(shares.weights))
 
-    def _check(self, *, training: bool) -> None:
+    def check(self, *, training: bool) -> None:
+        """Refuse a step that cannot be right on several replicas."""
         survey = self.survey
         for layer in all_layers(self._model):
             if getattr(layer, "stateful", False):

@@ -31,6 +31,8 @@ class Session:
         """The first goes through the training data, and the second through the validation data."""
         self.step: ReplicatedStep | None = None
         """This is the training step, once it has run."""
+        self.variables: list[keras.Variable] = []
+        """These are the model's, and all others that the training step uses."""
         self._ready: list[ReplicatedStep] = []
         self._spread = False
 
@@ -60,19 +62,20 @@ class Session:
             self._ready.append(step)
             if training:
                 self.step = step
-                self.restore(step)
+                self.variables = list(
+                    {id(v): v for v in step.variables + self.model.variables}.values()
+                )
+                self.restore()
             # Validation has the trained variables already, but may have some of its own.
-            known = set() if training or not self.step else self.step.survey.variables.keys()
-            variables = step.variables + (self.model.variables if training else [])
-            self.copies.broadcast(
-                list({id(v): v for v in variables if id(v) not in known}.values())
-            )
+            known = set() if training else set(map(id, self.variables))
+            wanted = self.variables if training else step.variables
+            self.copies.broadcast([variable for variable in wanted if id(variable) not in known])
         if not self._spread:
             # A callback may have changed the first copies behind Keras's back.
             self.copies.spread(step.variables)
             self._spread = True
 
-    def restore(self, step: ReplicatedStep) -> None:
+    def restore(self) -> None:
         """Change the chief's variables between their creation and their broadcast."""
 
     def after_training(self) -> None:

@@ -1,6 +1,7 @@
 """A UserProgram is code that calls Keras's `fit` as it would on one device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from tfdist.usercode.importer import UserCode
 
@@ -15,3 +16,19 @@ class UserProgram(ABC):
     @abstractmethod
     def run(self) -> None:
         """Build the model and the input, and call `fit`."""
+
+
+class Interruption(BaseException):
+    """An Interruption ends a program early, past any `except Exception` of the user's."""
+
+    def __init__(self, error: Exception | None = None) -> None:
+        self.error = error
+
+    @staticmethod
+    def ends(run: Callable[[], None]) -> None:
+        """Call `run`, and raise the error of any interruption that has one."""
+        try:
+            run()
+        except Interruption as interruption:
+            if interruption.error:
+                raise interruption.error from None

@@ -1,0 +1,187 @@
+"""Run the user's program in a worker, and measure the `fit` that it calls."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from typing import Any
+
+import keras
+
+from tfdist.distribute.factory import start_tensorflow
+from tfdist.distribute.strategy import Strategy
+from tfdist.results.record import Closing, Effective, FitFacts
+from tfdist.spec.job import Job
+from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.user_facts import CodeFiles
+from tfdist.training import traces, what_ran
+from tfdist.training.fit.copies import Copies
+from tfdist.training.fit.engine import Engine
+from tfdist.training.fit.keras_fit_internals import input_kind
+from tfdist.training.fit.shares import DATA_DIFFERS, Shares
+from tfdist.training.outputs import save_outputs
+from tfdist.training.programs.choose_program import program_for
+from tfdist.training.programs.file_guard import FileGuard
+from tfdist.training.programs.fit_clock import FitClock
+from tfdist.training.programs.fit_state import MAX_ENDED_BYTES, FitState, Position
+from tfdist.training.programs.measured_fit import Books, MeasuredFit
+from tfdist.training.programs.script_program import ScriptProgram
+from tfdist.training.programs.user_program import Interruption
+from tfdist.training.tensorboard_writer import listeners_for
+from tfdist.util.errors import InputError
+from tfdist.worker.events import EventWriter, Notice, Phase
+from tfdist.worker.loop import Training
+from tfdist.worker.pausing import Checkpoints
+from tfdist.worker.run_context import RunContext
+from tfdist.worker.self_checks import check_replica_count
+from tfdist.worker.timing import Report
+
+_NO_XLA = "XLA was turned off, since this step needs the other replicas before it ends."
+
+
+class FitLoop(Training[Strategy]):
+    join = staticmethod(start_tensorflow)
+
+    def __init__(self, job: Job, strategy: Strategy, events: EventWriter) -> None:
+        super().__init__(job, strategy, events)
+        self._state = FitState(strategy)
+        self._engine = Engine(strategy, self._begin_fit)
+        self._last: MeasuredFit | None = None
+        self._effective: Effective | None = None
+
+    def state(self) -> FitState:
+        return self._state
+
+    def train(self, context: RunContext, checkpoints: Checkpoints, report: Report) -> None:
+        job, events, progress = self.job, self.events, checkpoints.progress
+        check_replica_count(self.peers, job.layout.devices)
+        self._books = Books(
+            job=job,
+            events=events,
+            context=context,
+            checkpoints=checkpoints,
+            state=self._state,
+            clock=FitClock(self.peers, checkpoints, report, job.layout.global_batch_size),
+            report=report,
+            position=Position.model_validate(progress.position),
+            starting=self._start_training,
+            resuming=progress.step > 0,
+        )
+        self._guard = FileGuard(events.folder, [context.folder.path])
+        self._started = time.perf_counter()
+        code = job.code or CodeFiles(roots=(), files={})
+        with events.patience(f"running {job.spec.subject}"):
+            probe = ModelProbe(spec=job.spec, code=code, data=job.prepared)
+            self._program = program_for(probe, job.seed)
+            self._say_where()
+            # What a resumed script does before its checkpoint, it has done before.
+            self._guard.guarded = "existing" if job.spec.steps or progress.step else "nothing"
+            try:
+                Interruption.ends(self._program.run)
+            finally:
+                self._guard.release()
+        if not (self._last and self._effective):
+            raise InputError(f"{job.spec.subject} took no training step through Keras's fit.")
+        if job.spec.steps and not self._books.clock.timed_steps:
+            raise InputError(
+                f"fit ended after {progress.step} steps, before the first timed one.",
+                "Give it more data, or give fewer --warmup-steps.",
+            )
+        events.send(self._described(self._effective))
+
+    def _say_where(self) -> None:
+        program = self._program
+        away = isinstance(program, ScriptProgram) and not program.is_at_home
+        if away and not (self.job.spec.steps or self.peers.rank):
+            assert isinstance(program, ScriptProgram)
+            text = f"the first host lacks your folder, so the script writes into {program.folder}."
+            self.events.send(Notice(text=text))
+
+    def _begin_fit(self, strategy: Strategy, copies: Copies, model: keras.Model) -> MeasuredFit:
+        books = self._books
+        if self.job.spec.steps and books.fits:  # The program caught the interruption.
+            raise Interruption
+        if not books.fits:
+            self.events.send(Phase(name="model", seconds=time.perf_counter() - self._started))
+        if self.job.spec.steps or strategy.rank:
+            self._guard.guarded = "all"
+        elif books.fits == len(books.position.histories):
+            self._guard.release()
+        if books.fits and not (books.resuming or books.checkpoints.frozen):
+            self._stop_saving_if_large()
+        return MeasuredFit(books, strategy, copies, model)
+
+    def _stop_saving_if_large(self) -> None:
+        if self._state.is_too_large():
+            self._books.checkpoints.frozen, self._state.arrays = True, {}
+            text = (
+                f"the fits so far hold over {MAX_ENDED_BYTES >> 30} GiB of variables, which a "
+                "checkpoint would need too, so no more checkpoints are saved."
+            )
+            if not self.peers.rank:
+                self.events.send(Notice(text=text))
+
+    def _start_training(self, fit: MeasuredFit) -> None:
+        assert fit.step
+        self._last = fit
+        if fit.model.jit_compile and not fit.step.uses_xla:
+            self._books.substituted[_NO_XLA] = None
+        if self._effective:
+            return
+        optimizers = (getattr(o, "inner_optimizer", o) for o in fit.step.survey.optimizers)
+        facts = FitFacts(
+            optimizer=", ".join(type(optimizer).__name__ for optimizer in optimizers),
+            input=input_kind(fit.cursors[0].source.adapter),
+            split=fit.cursors[0].source.split,
+        )
+        graph = fit.step.graph(next(iter(fit.samples.values())))
+        found = {"rate": fit.learning_rate or 0.0, "xla": fit.step.uses_xla, "fit": facts}
+        self._effective = what_ran.effective(self.job, self.peers, fit.model, graph, **found)
+        self.events.send(self._described(self._effective))
+
+    def _described(self, effective: Effective) -> Effective:
+        """Add what may change while the program runs."""
+        assert effective.fit and self._last
+        split = self._last.cursors[0].source.split
+        substituted = [*self._program.substituted, *self._books.substituted]
+        facts = effective.fit.model_copy(update={"split": split, "substituted": substituted})
+        warnings = effective.warnings + ([DATA_DIFFERS] if split == "sent" else [])
+        return effective.model_copy(update={"fit": facts, "warnings": warnings})
+
+    def save_outputs(self) -> None:
+        assert self._last
+        self._last.average_statistics()
+        if self.peers.rank == 0:
+            save_outputs(self.job, self._last.model)
+
+    def closing(self) -> Closing:
+        return what_ran.peaks(self.peers)
+
+    def listeners(self, context: RunContext) -> list[Report]:
+        return listeners_for(self.job, self.peers, context, self.events)
+
+    def investigate(self, context: RunContext, step_seconds: float) -> None:
+        fit = self._last
+        assert fit
+        cached = repeat(next(iter(fit.samples.values())))
+        with self._engine.hiding():
+            steps = (_FurtherSteps(fit), fit.further_batches(), lambda: cached)
+            traces.investigate(self, context, *steps, burst=1, step_seconds=step_seconds)
+
+
+class _FurtherSteps:
+    """These are the steps of a `fit` that has ended, without its callbacks."""
+
+    def __init__(self, fit: MeasuredFit) -> None:
+        assert fit.step
+        self._step = fit.step
+        self._samples = fit.samples.values()
+        self.finish = fit.finish
+
+    def __call__(self, batches: Any) -> None:
+        self._step(next(batches))
+
+    def without_all_reduce(self, batches: Iterator[Shares]) -> Callable[[Any], None]:
+        alone = self._step.without_all_reduce()
+        for shares in self._samples:
+            alone(shares)
+        return lambda batches: alone(next(batches))
