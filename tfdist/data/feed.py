@@ -85,6 +85,16 @@ class Feed(ABC):
         with tf.device("/device:CPU:0"):
             return {split: list(map(tf.constant, load(split))) for split in self._used_splits}
 
+    def _pool(self, array: Any) -> tf.Variable | tf.Tensor:
+        """Keep `array` where `decode` runs: on every device, or under `fit` on the host."""
+        if not self.spec.uses_fit:
+            return tf.Variable(array, trainable=False)
+        with tf.device("/device:CPU:0"):
+            return tf.constant(array)
+
+    def _rows(self, pool: tf.Variable | tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+        return tf.gather(pool if self.spec.uses_fit else pool.value(), indices)
+
     def _copied(self, values: tf.Tensor, draws: tf.Tensor | None) -> tf.Tensor:
         """Repeat the rows of `values`, so that there is one for each row of `draws`."""
         copies = self.spec.augment_copies

@@ -27,14 +27,22 @@ class DatasetCall(BaseModel):
     name: str
     data_dir: Path | None
     code: CodeFiles
+    for_fit: bool
+    """If so, only plain arrays are stored, and anything else is left as it is written."""
 
 
 def prepare_user_dataset(
-    name: str, data_dir: Path | None, code: CodeFiles, say: Callable[[str], None]
+    name: str,
+    data_dir: Path | None,
+    code: CodeFiles,
+    say: Callable[[str], None],
+    *,
+    for_fit: bool = False,
 ) -> PreparedData:
     """Call the user's function. Only that can tell whether what it reads has changed."""
     say(f"Calling {name}")
-    call = DatasetCall(name=name, data_dir=data_dir and expand_home(data_dir).absolute(), code=code)
+    data_dir = data_dir and expand_home(data_dir).absolute()
+    call = DatasetCall(name=name, data_dir=data_dir, code=code, for_fit=for_fit)
     reply = call_in_subprocess(entry_points.READ_USER_DATASET, call.model_dump_json())
     if (data := PreparedData.model_validate_json(reply)).origin != name:
         say(f"Note: the data is from {data.origin}")

@@ -48,7 +48,7 @@ class SyntheticFeed(Feed):
         for split in self._used_splits:
             size = summary.train_size if split == "train" else summary.test_size
             arrays = generate(summary.shape, summary.classes, min(size, fits, POOL_EXAMPLES), split)
-            self._pools[split] = [tf.Variable(array, trainable=False) for array in arrays]
+            self._pools[split] = list(map(self._pool, arrays))
 
     def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
         slots = self._copied(tf.cast(indices, tf.int64), draws) % self._pools[split][0].shape[0]
@@ -57,7 +57,7 @@ class SyntheticFeed(Feed):
     def decode(self, split: Split, payload: Payload) -> tuple[tf.Tensor, tf.Tensor]:
         slots, *rest = payload
         draws = rest[0] if rest else None
-        images, labels = (tf.gather(pool.value(), slots) for pool in self._pools[split])
+        images, labels = (self._rows(pool, slots) for pool in self._pools[split])
         if draws is not None and self.spec.augment == "crop-flip":
             images = crop_and_flip(images, draws)
         return self._cut_out(self._resized(images, draws), draws), labels

@@ -56,6 +56,20 @@ def ends_in_batches(dataset: tf.data.Dataset) -> bool | None:
     return _walk_stages(dataset)
 
 
+def starts_in_generator(dataset: tf.data.Dataset) -> bool:
+    """Tell whether the dataset's elements come from `Dataset.from_generator`."""
+    with _relying_on("the graph of Dataset.from_generator"):
+        spec = tf.TensorSpec((), tf.int32)
+        expect(_calls_generator(tf.data.Dataset.from_generator(tuple, output_signature=spec)))
+        return _calls_generator(dataset)
+
+
+def _calls_generator(dataset: tf.data.Dataset) -> bool:
+    graphs = (wrapper.function.graph for wrapper in dataset._functions())
+    here = any(op.type == "GeneratorDataset" for graph in graphs for op in graph.get_operations())
+    return here or any(map(_calls_generator, dataset._inputs()))
+
+
 def _walk_stages(dataset: tf.data.Dataset) -> bool | None:
     stages = [dataset]
     while stages:

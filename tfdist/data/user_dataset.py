@@ -1,30 +1,32 @@
-"""Call the user's dataset function, and keep what it returns as arrays in the cache."""
+"""Keep the user's dataset as arrays in the cache, or find that `fit` must read it as written."""
 
 import hashlib
-import random
-import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdist.data.listing import by_split
 from tfdist.data.prepare import DatasetCall
+from tfdist.data.user_splits import (
+    FORMS,
+    UserSplits,
+    call_dataset,
+    is_dataset,
+    is_pair,
+    pipeline_kind,
+)
 from tfdist.spec.prepared_data import SPLITS, PreparedData, Split, user_array_path
 from tfdist.spec.user_facts import Example, Field, Structure
 from tfdist.usercode.importer import UserCode
 from tfdist.util.cache import cache_dir, locked_cache
-from tfdist.util.errors import InputError
+from tfdist.util.errors import InputError, NeedsFitError
 from tfdist.util.files import atomic_write
 
 MAX_CLASSES = 1_000_000
 _MOST_INPUTS = 64
-_FORMS = (
-    "Return ((x_train, y_train), (x_test, y_test)) as keras.datasets does, "
-    "or two finite tf.data datasets of (x, y)."
-)
+_USE_FIT = "Use --trainer fit, which reads it as it is."
 Arrays = list[NDArray[Any]]
 
 
@@ -34,70 +36,92 @@ def answer(request: str) -> str:
 
 
 def load(call: DatasetCall) -> PreparedData:
-    name, user = call.name, UserCode(call.code)
-    if call.data_dir and not user.takes(name, "data_dir"):
-        raise InputError(
-            f"{name} takes no data_dir.", "Add that argument, or leave out --data-dir."
-        )
-    with user.blamed(name):
-        read = [_read(name, part) for part in _call(user, name, call.data_dir)]
-    example, train = read[0]
+    user = UserCode(call.code)
+    with user.blamed(call.name):
+        splits = call_dataset(user, call.name, call.data_dir)
+        if call.for_fit and any(map(pipeline_kind, splits.parts)):
+            return _as_written(call, splits)
+        try:
+            return _as_arrays(call.name, splits)
+        except NeedsFitError:
+            if call.for_fit:
+                return _as_written(call, splits)
+            raise
+
+
+def _as_written(call: DatasetCall, splits: UserSplits) -> PreparedData:
+    """Describe data that each worker gets from the function itself. No pipeline is read here."""
+    digest = hashlib.sha256(repr(splits.fit_arguments).encode())
+    for array in _arrays_in([part for part in splits.parts if not pipeline_kind(part)]):
+        numbers = array.dtype.kind in "biuf"
+        digest.update(array.tobytes() if numbers else repr(array.tolist()).encode())
+    return PreparedData(
+        name=call.name,
+        folder=call.data_dir or Path(),
+        shape=(),
+        classes=0,
+        train_size=0,
+        test_size=0,
+        mean=(),
+        std=(),
+        fingerprint=digest.hexdigest()[:12],
+        origin=call.name,
+        as_written=True,
+        data_dir=call.data_dir,
+    )
+
+
+def _arrays_in(value: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(value, Mapping | tuple | list):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _arrays_in(part)
+    else:  # A ragged tensor has no array of its own.
+        yield np.asarray(getattr(value, "flat_values", value))
+
+
+def _as_arrays(name: str, splits: UserSplits) -> PreparedData:
+    for argument in splits.fit_arguments:
+        raise NeedsFitError(f"{name} gives a {argument}, which only fit takes.", _USE_FIT)
+    read = [_read(name, part) for part in splits.parts]
+    example, train, dtypes = read[0]
     if len(read) == 1:
         train, test = _hold_out(name, train)
     elif read[1][0] == example:
         test = read[1][1]
     else:
-        sides = [f"{one.inputs} with labels {one.labels}" for one, _ in read]
-        raise InputError(
+        sides = [f"{one.inputs} with labels {one.labels}" for one, *_ in read]
+        raise NeedsFitError(
             f"{name} gives training examples of {sides[0]}, and test examples of {sides[1]}.",
             "Give both the same shapes and types.",
         )
-    return _store(name, example, {"train": train, "test": test}, held_out=len(read) == 1)
+    stored = _store(name, example, {"train": train, "test": test}, held_out=len(read) == 1)
+    return stored.model_copy(update={"given_dtypes": dtypes})
 
 
-def _call(user: UserCode, name: str, data_dir: Path | None) -> list[Any]:
-    """Return the function's splits, seeded so that one which shuffles gives every host the same."""
-    random.seed(0)
-    np.random.seed(0)
-    user.get(name)
-    if seeded := "tensorflow" in sys.modules:
-        sys.modules["tensorflow"].random.set_seed(0)
-    result = user.call(name, {"data_dir": data_dir}, {"data_dir": "Give --data-dir."})
-    parts = [result]
-    if isinstance(result, Mapping) and "train" in result:
-        parts = list(by_split({str(key): part for key, part in result.items()}).values())
-    elif _is_pair(result) and all(_is_pair(part) or _is_dataset(part) for part in result):
-        parts = list(result)
-    if not seeded and any(map(_is_dataset, parts)):  # It imported TensorFlow only when called.
-        return _call(user, name, data_dir)
-    return parts
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, tuple | list) and len(value) == 2
-
-
-def _is_dataset(value: Any) -> bool:
-    return hasattr(value, "element_spec")
-
-
-def _read(name: str, part: Any) -> tuple[Example, Arrays]:
-    if not _is_pair(shape := part.element_spec if _is_dataset(part) else part):
+def _read(name: str, part: Any) -> tuple[Example, Arrays, tuple[str, ...]]:
+    """Return a split's form, its arrays as they are stored, and the types that they came in."""
+    if (kind := pipeline_kind(part)) and not is_dataset(part):
+        raise NeedsFitError(f"{name} gives a {kind}, which only fit reads.", _USE_FIT)
+    if not is_pair(shape := part.element_spec if is_dataset(part) else part):
         many = isinstance(shape, tuple | list)
         found = f"{len(shape)} items" if many else f"a {type(shape).__name__}"
-        raise InputError(f"{name} gives {found} where a pair of inputs and labels belongs.", _FORMS)
-    if _is_dataset(part):
+        cause = f"{name} gives {found} where a pair of inputs and labels belongs."
+        if len(shape) in (1, 3) if many else isinstance(shape, Mapping) or hasattr(shape, "shape"):
+            raise NeedsFitError(cause, "Use --trainer fit for sample weights, or for no labels.")
+        raise InputError(cause, FORMS)
+    if is_dataset(part):
         from tfdist.data.user_tf_data import drain
 
         part = drain(name, part)
     (inputs, first), (labels, second) = _flatten(name, part[0]), _flatten(name, part[1])
-    if len(counts := dict.fromkeys(len(array) for array in first + second)) > 1:
+    arrays = [_widened(name, array) for array in first + second]
+    if len(counts := dict.fromkeys(len(array) for array in arrays)) > 1:
         raise InputError(
             f"{name} gives arrays of {' and '.join(f'{count:,}' for count in counts)} examples "
             "in one split.",
-            _FORMS,
+            FORMS,
         )
-    return Example(inputs=inputs, labels=labels), first + second
+    return Example(inputs=inputs, labels=labels), arrays, tuple(a.dtype.name for a in first + second)
 
 
 def _flatten(name: str, value: Any) -> tuple[Structure, Arrays]:
@@ -113,7 +137,7 @@ def _flatten(name: str, value: Any) -> tuple[Structure, Arrays]:
         kind, parts = "list", [("", part) for part in value]
     arrays = [_array(name, part) for _, part in parts]
     fields = (
-        Field(name=key, shape=array.shape[1:], dtype=array.dtype.name)
+        Field(name=key, shape=array.shape[1:], dtype=_stored_dtype(array))
         for (key, _), array in zip(parts, arrays, strict=True)
     )
     return Structure(kind=kind, fields=tuple(fields)), arrays
@@ -125,15 +149,24 @@ def _array(name: str, value: Any) -> NDArray[Any]:
     except ValueError:  # The rows have different lengths.
         array = np.empty(1, object)
     if array.dtype.kind not in "biuf":
-        raise InputError(
+        raise NeedsFitError(
             f"{name} gives text, objects or rows of different lengths.",
-            "Return numbers: tokenise text, and pad sequences to one length.",
+            "Use --trainer fit, or return numbers: tokenise text, and pad sequences to one length.",
         )
     if not (array.ndim and array.size):
-        raise InputError(f"{name} gives an array of shape {array.shape}, with no examples.", _FORMS)
+        raise InputError(f"{name} gives an array of shape {array.shape}, with no examples.", FORMS)
+    return array
+
+
+def _stored_dtype(array: NDArray[Any]) -> str:
+    if array.dtype.kind == "f":
+        return "float32"
     # TensorFlow keeps int32 on the host, which would cost a GPU a copy per step.
-    wide = np.float32 if array.dtype.kind == "f" else np.int64
-    array = np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else wide)
+    return "uint8" if array.dtype == np.uint8 else "int64"
+
+
+def _widened(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    array = np.ascontiguousarray(array, _stored_dtype(array))
     if not np.isfinite([array.min(), array.max()]).all():
         row = np.argwhere(~np.isfinite(array))[0, 0]
         raise InputError(
@@ -144,12 +177,12 @@ def _array(name: str, value: Any) -> NDArray[Any]:
 
 def _hold_out(name: str, arrays: Arrays) -> tuple[Arrays, Arrays]:
     if (count := len(arrays[0])) < 2:
-        raise InputError(f"{name} gives a single example.", _FORMS)
+        raise InputError(f"{name} gives a single example.", FORMS)
     held = np.random.RandomState(0).permutation(count) < max(1, count // 10)
     return [array[~held] for array in arrays], [array[held] for array in arrays]
 
 
-def _classes(labels: Arrays) -> int:
+def count_classes(labels: Arrays) -> int:
     """Count the classes if the labels are class numbers or one-hot rows, and otherwise return 0."""
     both = np.concatenate(labels)
     if both.ndim > 2 or both.min() < 0 or both.max() >= MAX_CLASSES or (both % 1).any():
@@ -181,7 +214,7 @@ def _store(
         name=name,
         folder=folder,
         shape=image or example.inputs.fields[0].shape,
-        classes=_classes([splits[split][-1] for split in SPLITS]) if one_label else 0,
+        classes=count_classes([splits[split][-1] for split in SPLITS]) if one_label else 0,
         train_size=len(splits["train"][0]),
         test_size=len(splits["test"][0]),
         mean=tuple(float(channel.mean(dtype=np.float64)) for channel in pixels),

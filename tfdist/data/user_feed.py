@@ -82,10 +82,7 @@ class GeneratedFeed(Feed):
         each = sum(array.nbytes for array in generate_like(example, 1, "train"))
         self._size = min(POOL_EXAMPLES, max(2, POOL_BYTES // each))
         self._pools = {
-            split: [
-                tf.Variable(array, trainable=False)
-                for array in generate_like(example, self._size, split)
-            ]
+            split: list(map(self._pool, generate_like(example, self._size, split)))
             for split in self._used_splits
         }
 
@@ -93,5 +90,5 @@ class GeneratedFeed(Feed):
         return (tf.cast(indices, tf.int64) % self._size,)
 
     def decode(self, split: Split, payload: Payload) -> tuple[Any, Any]:
-        rows = [tf.gather(pool.value(), payload[0]) for pool in self._pools[split]]
+        rows = [self._rows(pool, payload[0]) for pool in self._pools[split]]
         return as_batch(self._example, rows)

@@ -12,7 +12,7 @@ from tfdist.util.errors import InputError
 _BATCH = 256
 # Joining the batches takes a second copy, and every worker holds one more.
 SHARE_OF_MEMORY = 0.25
-_PAD = "Return dense numbers: tokenise text, and pad every example to one shape."
+_PAD = "Use --trainer fit, or tokenise text and pad every example to one shape."
 
 
 def drain(name: str, dataset: tf.data.Dataset) -> Any:
@@ -20,10 +20,11 @@ def drain(name: str, dataset: tf.data.Dataset) -> Any:
     if not all(isinstance(spec, tf.TensorSpec) and spec.dtype != tf.string for spec in specs):
         raise InputError(f"{name} gives text, or ragged or sparse tensors.", _PAD)
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise InputError(f"{name} gives an endless dataset.", "Leave out repeat(), or add take().")
+        fix = "Use --trainer fit, or leave out repeat(), or add take()."
+        raise InputError(f"{name} gives an endless dataset.", fix)
     options = tf.data.Options()
     options.deterministic = True
-    batched = dataset if _is_batched(dataset) else dataset.batch(_BATCH)
+    batched = dataset if is_batched(dataset) else dataset.batch(_BATCH)
     limit, size, batches = SHARE_OF_MEMORY * psutil.virtual_memory().total, 0, []
     for batch in batched.with_options(options):
         batches.append([tensor.numpy() for tensor in tf.nest.flatten(batch)])
@@ -31,7 +32,7 @@ def drain(name: str, dataset: tf.data.Dataset) -> Any:
             raise InputError(
                 f"{name} gives more than {limit / 2**30:.1f} GiB, a quarter of this machine's "
                 "memory, and it has to be held whole.",
-                "Use take() for a part of it, or --dataset folder for images, which streams.",
+                "Use --trainer fit, which streams it, or take() for a part of it.",
             )
     if not batches:
         raise InputError(f"{name} gives an empty dataset.", "Check its filters and --data-dir.")
@@ -41,7 +42,8 @@ def drain(name: str, dataset: tf.data.Dataset) -> Any:
     return tf.nest.pack_sequence_as(dataset.element_spec, list(map(np.concatenate, columns)))
 
 
-def _is_batched(dataset: tf.data.Dataset) -> bool:
+def is_batched(dataset: tf.data.Dataset) -> bool:
+    """Tell from its stages and shapes whether each element is a batch."""
     shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
     if any(shape.rank == 0 for shape in shapes):
         return False

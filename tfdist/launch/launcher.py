@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from tfdist.data.prepare import find_prepared, prepare_dataset, prepare_user_dataset
 from tfdist.launch.machine import Machine
@@ -38,8 +38,8 @@ class Target(AbstractContextManager["Target"]):
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         """This is the first node. The others are like it."""
-        self.programs: dict[Hashable, Program] = {}
-        """Planning keeps here what it has learned of the user's programs on these nodes."""
+        self.findings: dict[Hashable, Any] = {}
+        """Planning keeps here what it has learned of models and data on these nodes."""
 
     @classmethod
     def applies(cls, site: Site, topology: Topology | None) -> bool:
@@ -73,8 +73,10 @@ class Target(AbstractContextManager["Target"]):
         """Prepare the dataset on every node. With `look_only`, return None if that needs work."""
         if spec.has_user_dataset:
             code = locate([spec.dataset], spec.code_dir)
-            return (
-                None if look_only else prepare_user_dataset(spec.dataset, spec.data_dir, code, say)
+            if look_only:
+                return None
+            return prepare_user_dataset(
+                spec.dataset, spec.data_dir, code, say, for_fit=spec.uses_fit
             )
         if look_only:
             return find_prepared(spec.dataset, spec.data_dir)

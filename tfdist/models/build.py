@@ -1,5 +1,6 @@
 """Build a registered model, or the model that a job trains."""
 
+from collections.abc import Iterable
 from pkgutil import resolve_name
 
 import keras
@@ -44,6 +45,20 @@ def build_model(
     return model
 
 
+def with_normalisation(
+    model: keras.Model, shape: tuple[int, ...], mean: Iterable[float], std: Iterable[float]
+) -> keras.Model:
+    """Return a model that normalises each channel of its images, and then calls `model`."""
+    pixels = keras.Input(shape, dtype="float32", name="pixels")
+    normalise = keras.layers.Normalization(
+        mean=list(map(float, mean)),
+        variance=[float(deviation) ** 2 for deviation in std],
+        dtype="float32",
+        name="normalisation",
+    )
+    return keras.Model(pixels, model(normalise(pixels)), name=f"{model.name}_from_pixels", dtype="float32")
+
+
 def last_gammas(model: keras.Model) -> list[keras.Variable]:
     """Return the scale of the batch norm that ends each residual branch, if there are any.
 
@@ -82,7 +97,8 @@ def model_for(job: Job, rank: int) -> keras.Model:
             rank=rank,
         )
     facts, user = job.user_model, UserCode(job.user_model.code)
-    model = user_model.create(user, job.spec, facts.given_inputs, facts.given_classes, job.seed)
+    shapes = facts.given_inputs and facts.given_inputs.shapes
+    model = user_model.create(user, job.spec, shapes, facts.given_classes, job.seed)
     user_model.finish_building(model, facts.example.inputs)
     for name, digest in user.modules().items():
         if facts.modules.get(name, digest) != digest:

@@ -93,10 +93,49 @@ def compiled_loss(model: keras.Model) -> tuple[Any, Any] | None:
 @_checked
 def saved_loss(file: Path) -> dict[str, Any] | None:
     """Return the serialised `loss` and `loss_weights` of a .keras file, or None for no loss."""
-    with zipfile.ZipFile(file) as archive:
-        compiled = json.loads(archive.read("config.json")).get("compile_config") or {}
-    found = {name: compiled.get(name) for name in ("loss", "loss_weights")}
+    found = {name: _saved_compile_config(file).get(name) for name in ("loss", "loss_weights")}
     return found if found["loss"] else None
+
+
+@_checked
+def was_saved_compiled(file: Path) -> bool:
+    return bool(_saved_compile_config(file))
+
+
+def _saved_compile_config(file: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:
+        return json.loads(archive.read("config.json")).get("compile_config") or {}
+
+
+@_checked
+def compile_arguments(model: keras.Model) -> dict[str, Any]:
+    """Return the arguments that compile() got. A change to them shows in a saved model."""
+    arguments: dict[str, Any] = model._compile_config.config
+    return arguments
+
+
+@_checked
+def take_schedule(optimizer: keras.Optimizer) -> Callable[[int], Any] | None:
+    """Make the optimizer's rate one that can be set, and return the schedule that it had."""
+    rate = optimizer._learning_rate
+    if isinstance(rate, keras.Variable):
+        return None
+    optimizer._learning_rate = keras.Variable(
+        float(optimizer.learning_rate),
+        name="learning_rate",
+        dtype="float32",
+        trainable=False,
+        aggregation="only_first_replica",
+    )
+    is_schedule = isinstance(rate, keras.optimizers.schedules.LearningRateSchedule)
+    return rate if is_schedule else lambda _: rate()
+
+
+@_checked
+def given_rate(optimizer: keras.Optimizer) -> Any:
+    """Return the optimizer's `learning_rate` argument: a number, a schedule or a function."""
+    rate = optimizer._learning_rate
+    return float(rate) if isinstance(rate, keras.Variable) else rate
 
 
 @_checked
@@ -214,6 +253,11 @@ def _try_losses(model: keras.Model) -> None:
         expect(model.loss == given["loss"])
     with _relying_on("CompileLoss._user_loss_weights"):
         expect(compiled._user_loss_weights == given["loss_weights"])
+    with _relying_on("Model._compile_config.config"):
+        expect(given.items() <= model._compile_config.config.items())
+    with _relying_on("Optimizer._learning_rate"):
+        schedule = keras.optimizers.schedules.CosineDecay(1.0, 1)
+        expect(keras.optimizers.SGD(schedule)._learning_rate is schedule)
     with _relying_on("compile_config in .keras files"):
         saved = keras.saving.serialize_keras_object(model)["compile_config"]
         expect(given.items() <= saved.items())

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -25,7 +26,7 @@ _REPLICA_STRIDE = 1_000_003
 
 
 def create(
-    user: UserCode, spec: RunSpec, inputs: Structure | None, classes: int | None, seed: int
+    user: UserCode, spec: RunSpec, input_shape: Any, classes: int | None, seed: int
 ) -> keras.Model:
     """Call the user's model function, or load their .keras file.
 
@@ -36,8 +37,7 @@ def create(
     if isinstance(user.get(spec.model), keras.Model):
         raise InputError(f"{spec.model} is a model.", "Name a function that builds and returns it.")
     keras.utils.set_random_seed(seed)
-    shape = inputs.map(lambda field: field.shape) if inputs else None
-    model = user.call(spec.model, {"input_shape": shape, "classes": classes}, _WANTS)
+    model = user.call(spec.model, {"input_shape": input_shape, "classes": classes}, _WANTS)
     if not isinstance(model, keras.Model):
         raise InputError(
             f"{spec.model} returned {type(model).__name__}, not a Keras model.",
@@ -53,6 +53,8 @@ def _load(user: UserCode, spec: RunSpec) -> keras.Model:
             "Save it again with Keras 3's model.save().",
         )
     with user.blamed(f"loading {spec.model}", _LOAD_IT_YOURSELF):
+        if spec.uses_fit:
+            return keras.saving.load_model(user.model_file, safe_mode=True)
         # Compiling here would bring the optimizer's state onto every device.
         model = keras.saving.load_model(user.model_file, compile=False, safe_mode=True)
         if not spec.loss and (loss := keras_internals.saved_loss(user.model_file)):
@@ -85,29 +87,22 @@ def separate_draws(model: keras.Model, rank: int, seed: int) -> None:
     tf.random.set_seed(seed + rank * _REPLICA_STRIDE)
 
 
-def obstacles(model: keras.Model) -> Iterator[tuple[str, str]]:
-    """Yield, each with its fix, what tfdist's step would silently train otherwise than Keras."""
+def obstacles(model: keras.Model) -> Iterator[str]:
+    """Yield what the built-in step would silently train otherwise than Keras."""
     for method in ("train_step", "compute_loss"):
-        if not getattr(type(model), method).__module__.startswith("keras."):
-            yield (
-                f"it has its own {method}, which tfdist's step would not call",
-                "Put the loss in compile(), --loss or add_loss().",
-            )
-    if not model.trainable_variables:
-        yield "it has no trainable weights", "Unfreeze some of its layers."
+        if has_custom(model, method):
+            yield f"it has its own {method}, which tfdist's step would not call"
     for weight in model.trainable_variables:
         if weight.constraint:
-            yield f"{weight.path} has a constraint, which is not applied", "Leave it out."
+            yield f"{weight.path} has a constraint, which is not applied"
         if weight.dtype != "float32":
-            yield (
-                f"{weight.path} is {weight.dtype}",
-                "Keep weights in float32. --precision fp16 and bf16 compute in half precision.",
-            )
+            yield f"{weight.path} is {weight.dtype}, and not float32"
     for layer in all_layers(model):
         if getattr(layer, "stateful", False):
-            yield f"{layer.name} is stateful, and batches are shuffled", "Use stateful=False."
+            yield f"{layer.name} is stateful, and batches are shuffled"
         if getattr(layer, "synchronized", False):
-            yield (
-                f"{layer.name} is synchronized, which would do nothing under Horovod",
-                "Use synchronized=False.",
-            )
+            yield f"{layer.name} is synchronized, which would do nothing under Horovod"
+
+
+def has_custom(model: keras.Model, method: str) -> bool:
+    return not getattr(type(model), method).__module__.startswith("keras.")

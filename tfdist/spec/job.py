@@ -12,8 +12,6 @@ from tfdist.spec.strategies import STRATEGIES
 from tfdist.spec.user_facts import CodeFiles, Program, UserModel
 from tfdist.util.digests import digest
 
-USER_MODEL_RATE = 0.01  # This is Keras's default for SGD.
-
 
 class Tuning(BaseModel, frozen=True):
     """A Tuning holds the choices that a loop made for a job."""
@@ -86,9 +84,7 @@ class Job(BaseModel, frozen=True):
     @property
     def base_learning_rate(self) -> float:
         """Return the rate before any scaling."""
-        spec = self.spec
-        for_sgd = USER_MODEL_RATE if spec.has_user_model else MODELS[spec.model].learning_rate
-        return spec.learning_rate or OPTIMIZER_RATES.get(spec.optimizer, for_sgd)
+        return self.spec.base_learning_rate
 
     @property
     def total_steps(self) -> int:

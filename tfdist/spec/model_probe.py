@@ -12,5 +12,5 @@ class ModelProbe(BaseModel):
     code: CodeFiles
     data: PreparedData | None
     """This is the dataset to try the model on, or None for synthetic data."""
-    usual: tuple[tuple[int, ...], int] | None = None
-    """These are the default input shape and number of classes, if the model is built in."""
+    undecided: bool = False
+    """If so, no trainer was asked for, and a compiled model raises NeedsFitError."""

@@ -32,6 +32,9 @@ class PreparedData(BaseModel, frozen=True):
     own_size: bool = True  # If not, the images are large or mixed, and are cropped to `shape`.
     unreadable: int = 0  # This many images were left out.
     example: Example | None = None  # Only the user's dataset has this, and `load_user_arrays`.
+    given_dtypes: tuple[str, ...] = ()  # The user's arrays had these types before they were stored.
+    as_written: bool = False  # If so, nothing is stored or counted: workers call the function.
+    data_dir: Path | None = None  # They give it this folder, which is --data-dir on this host.
 
     def load(self, split: Split) -> Examples:
         """Return NHWC images and labels, memory-mapped so that a host's workers share one copy."""

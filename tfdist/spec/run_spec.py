@@ -5,12 +5,13 @@ A default is part of the stored format: runs are identified by the options that 
 so a new option needs a default that behaves as before, and no default may ever change.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.code_files import CODE_OPTIONS
 from tfdist.spec.options.declare import (
@@ -25,11 +26,11 @@ from tfdist.spec.options.distribution import DistributionOptions
 from tfdist.spec.options.extra_measurements import DiagnosisOptions
 from tfdist.spec.options.faults import FaultOptions
 from tfdist.spec.options.length import LengthOptions, Mode
-from tfdist.spec.options.recipe import RecipeOptions
+from tfdist.spec.options.recipe import OPTIMIZER_RATES, POLICIES, RecipeOptions
 from tfdist.spec.options.target import TargetOptions
 from tfdist.spec.options.workload import SYNTHETIC, WorkloadOptions
 from tfdist.spec.strategies import STRATEGY_OPTIONS, options_obeyed
-from tfdist.util.errors import InputError
+from tfdist.util.errors import InfeasibleError, InputError
 
 __all__ = [
     "BENCHMARK_REPEATS",
@@ -45,11 +46,12 @@ __all__ = [
 ]
 
 BENCHMARK_REPEATS = 3
+USER_MODEL_RATE = 0.01  # This is Keras's default for SGD.
 OUTPUT_OPTIONS = ("save_weights", "save_model")
 """These options name files that the chief writes wherever the user says."""
 _NOT_FOR_SCRIPTS = {
     *("data_dir", "image_size", "input_shape", "classes", "dataset_size"),
-    *("augment", "cutout", "augment_copies", "zero_gamma", "label_smoothing", "kernels"),
+    *("augment", "cutout", "augment_copies", "zero_gamma", "label_smoothing"),
 }
 
 
@@ -133,15 +135,19 @@ class RunSpec(
         }
         if not self.stop_at_target:  # Then only reports read it, and the training is the same.
             settings.pop("target_accuracy", None)
+        if not self.uses_fit:
+            settings.pop("overrides", None)
         return settings
 
     def idle_options(self) -> set[str]:
         """Return the options that would do nothing, given the others."""
-        synthetic = self.dataset == SYNTHETIC
+        synthetic, may_fit = self.dataset == SYNTHETIC, self.trainer != "builtin"
         does_nothing = {
             "data_dir": synthetic,
             "input_shape": not synthetic,
-            "classes": not synthetic,
+            "classes": not (synthetic or (self.has_user_dataset and may_fit)),
+            "overrides": not (self.has_user_model and may_fit),
+            "kernels": self.uses_fit,
             "dataset_size": not synthetic,
             "base_batch_size": self.lr_scaling == "none",
             "nesterov": self.optimizer == "adam",
@@ -154,6 +160,25 @@ class RunSpec(
         of_other_strategies = STRATEGY_OPTIONS - options_obeyed(self.strategy)
         idle = {name for name, is_idle in does_nothing.items() if is_idle} | of_other_strategies
         return idle | _NOT_FOR_SCRIPTS if self.script else idle
+
+    def without(self, names: Iterable[str]) -> Self:
+        """Return a copy with these options at their defaults."""
+        return self.model_copy(update={name: RunSpec.model_fields[name].default for name in names})
+
+    @property
+    def base_learning_rate(self) -> float:
+        """Return the rate of tfdist's own optimizer, before any scaling."""
+        for_sgd = USER_MODEL_RATE if self.has_user_model else MODELS[self.model].learning_rate
+        return self.learning_rate or OPTIMIZER_RATES.get(self.optimizer, for_sgd)
+
+    def check_policy(self, policy: str) -> None:
+        """Raise InfeasibleError if `policy`, which the user's layers have, is not --precision."""
+        if self.precision != "fp32" and policy != POLICIES[self.precision]:
+            how = "was saved with" if is_keras_file(self.model) else "sets its layers to"
+            raise InfeasibleError(
+                f"{self.model} {how} {policy}, so it cannot run in {self.precision}.",
+                "Leave out --precision, or give --model a function that leaves the policy alone.",
+            )
 
     def changed(self, **changes: Any) -> "RunSpec":
         """Return a copy with these changes, and validate it, which `model_copy` does not."""

@@ -41,6 +41,10 @@ class Structure(BaseModel, frozen=True):
         return self.pack([function(field) for field in self.fields])
 
     @property
+    def shapes(self) -> Any:
+        return self.map(lambda field: field.shape)
+
+    @property
     def image_shape(self) -> tuple[int, ...] | None:
         """Return the shape as an image's, or None if it is none. A plain grid has one channel."""
         shape = self.fields[0].shape
@@ -107,6 +111,8 @@ class UserModel(BaseModel, frozen=True):
     policy: str
     compiles: bool
     """This says whether every layer allows XLA."""
+    compiled: bool = False
+    """This says whether the user called compile(), of which only the loss is used."""
 
 
 class Program(BaseModel, frozen=True):

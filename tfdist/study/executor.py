@@ -44,7 +44,7 @@ class Executor(Execution):
         """Say what `matrix` would run."""
         specs = study.expand(self.warn)
         with self._connect() as dispatcher, self.activity() as say:
-            specs = settle(specs, dispatcher.target, say)
+            specs = settle(specs, dispatcher.target, say, dry_run=True)
             return dispatcher.preview(dispatcher.plan(specs, study.repeats, say, dry_run=True))
 
     def _check_store(self) -> None:

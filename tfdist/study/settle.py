@@ -4,31 +4,68 @@ A settled spec says everything itself, so a queued job or a stored run never set
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from tfdist.launch.launcher import Say, Target
 from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.user_facts import Program
+from tfdist.study.plan import check_outputs
 from tfdist.study.workloads import Workloads
+from tfdist.util.errors import InfeasibleError
 
 
-def settle(specs: Sequence[RunSpec], target: Target, say: Say) -> list[RunSpec]:
+def settle(
+    specs: Sequence[RunSpec], target: Target, say: Say, *, dry_run: bool = False
+) -> list[RunSpec]:
     """Settle the points of a matrix, which are benchmarks unless they ask for epochs."""
-    workloads = Workloads(target, say)
-    return list(dict.fromkeys(_settled(spec, workloads, alone=False) for spec in specs))
+    return _settle(specs, target, say, dry_run=dry_run, alone=False)
 
 
 def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
     """Settle a single run, which by default trains just what the program would train alone."""
-    return _settled(spec, Workloads(target, say), alone=True)
+    return _settle([spec], target, say, dry_run=False, alone=True)[0]
+
+
+def _settle(
+    specs: Sequence[RunSpec], target: Target, say: Say, *, dry_run: bool, alone: bool
+) -> list[RunSpec]:
+    if target.is_chief:  # Settling may already prepare a dataset.
+        check_outputs(specs)
+    workloads = Workloads(target, say, dry_run=dry_run)
+    settled = [_settled(spec, workloads, alone=alone) for spec in specs]
+    for name in dict.fromkeys(spec.dataset for spec in settled if spec.defaulted and dry_run):
+        say(f"Note: --dry-run does not call {name}, which may bring its own batch size and trainer")
+    return list(dict.fromkeys(settled))
 
 
 def _settled(spec: RunSpec, workloads: Workloads, *, alone: bool) -> RunSpec:
-    changes: dict[str, Any] = {"defaulted": (), "trainer": "fit" if spec.uses_fit else None}
-    if spec.script:
-        program = workloads.program(spec)
-        if "batch_size" in spec.defaulted:
-            name = "global_batch_size" if alone or spec.mode == "strong" else "batch_size"
-            changes |= {"batch_size": None, name: program.batch_size}
-        if "steps" in spec.defaulted and (alone or spec.target_accuracy):
-            changes |= {"steps": None, "epochs": program.epochs}
-    return spec.model_copy(update=changes)
+    """Return the settled spec. It keeps its `defaulted` if the user's data cannot be seen here."""
+    as_written = False
+    if spec.has_user_dataset and spec.trainer != "builtin":
+        if (data := workloads.data(spec.model_copy(update={"trainer": "fit"}))) is None:
+            return spec.model_copy(update={"defaulted": (*spec.defaulted, "classes")})
+        as_written = data.as_written
+    fit = spec.uses_fit or as_written or (spec.trainer is None and workloads.needs_fit(spec))
+    changes: dict[str, Any] = {"defaulted": (), "trainer": "fit" if fit else None}
+    settled = spec.model_copy(update=changes)
+    unused = {"classes": spec.has_user_dataset and not as_written, "overrides": not fit}
+    settled = settled.without([*settled.idle_options(), *filter(unused.get, unused)])
+    if spec.script or as_written:
+        with suppress(InfeasibleError):  # Planning comes upon it again, and skips the point.
+            changes = _from_program(spec, workloads.program(settled), alone=alone)
+    return settled.model_copy(update=changes)
+
+
+def _from_program(spec: RunSpec, program: Program, *, alone: bool) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    if "batch_size" in spec.defaulted:
+        name = "global_batch_size" if alone or spec.mode == "strong" else "batch_size"
+        changes |= {"batch_size": None, name: program.batch_size}
+    if spec.script and "steps" in spec.defaulted and (alone or spec.target_accuracy):
+        changes |= {"steps": None, "epochs": program.epochs}
+    # A compiled rate was chosen for the program's own batch.
+    own_rate = spec.has_user_model and not (spec.learning_rate or spec.gives("base_batch_size"))
+    if own_rate and spec.lr_scaling != "none":
+        changes["base_batch_size"] = program.batch_size
+    return changes

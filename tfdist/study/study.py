@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tfdist.spec.options.rates import parse_decay, parse_warmup
+from tfdist.spec.options.recipe import OVERRIDING
 from tfdist.spec.run_spec import BENCHMARK_REPEATS, PATH_OPTIONS, RunSpec, flag, make_spec
 from tfdist.spec.strategies import STRATEGY_OPTIONS
 from tfdist.util.errors import InputError, suggest
@@ -27,7 +28,7 @@ _DISPLACES = {
     "lr_recipe": ("lr_scaling", "lr_warmup"),
 }
 # The user's program has its own value for the first of each, unless one of them is given.
-_SETTLED_BY_PROGRAMS = (BATCH_OPTIONS, ("steps", "epochs"), ("optimizer",))
+_SETTLED_BY_PROGRAMS = (BATCH_OPTIONS, ("steps", "epochs"), ("trainer",))
 
 Axes = Mapping[str, Sequence[Any]]
 
@@ -74,12 +75,11 @@ class Study:
         specs, used = [], set()
         for matrix, values in ((one, values) for one in matrices for values in one._combinations()):
             asked = make_spec(values)
+            asked = _with_overrides(asked, values)
             idle = asked.idle_options()
             used.update(values.keys() - idle)
-            defaults = {name: RunSpec.model_fields[name].default for name in idle}
-            if asked.has_user_code:
-                defaults["defaulted"] = matrix._left_out()
-            specs.append(asked.model_copy(update=defaults))
+            defaulted = matrix._left_out() if asked.has_user_code else ()
+            specs.append(asked.without(idle).model_copy(update={"defaulted": defaulted}))
         for name in sorted(given - used - {"mode", *BATCH_OPTIONS}):
             work = "script" if "script" in given else "dataset and recipe"
             subject = "strategy" if name in STRATEGY_OPTIONS else work
@@ -138,6 +138,15 @@ class Study:
     def _count_runs(self) -> int:
         repeats = self.repeats or (1 if "epochs" in self.axes else BENCHMARK_REPEATS)
         return math.prod(map(len, self._dimensions())) * repeats
+
+
+def _with_overrides(spec: RunSpec, given: Mapping[str, Any]) -> RunSpec:
+    """Note the options that were given at their defaults, which the spec alone cannot tell."""
+    idle = spec.idle_options()
+    names = [name for name in OVERRIDING if name in given and name not in idle]
+    overrides = {*filter(None, (spec.overrides or "").split("+"))}
+    overrides.update(name for name in names if not spec.gives(name))
+    return spec.model_copy(update={"overrides": "+".join(sorted(overrides)) or None})
 
 
 def _displaced(axes: Axes, overriding: Axes) -> set[str]:

@@ -56,6 +56,8 @@ def save_study(path: Path, spec: RunSpec, description: str) -> None:
     names = ("strategy",) if spec.script else ("model", "dataset", "strategy")
     stated = {name: getattr(spec, name) for name in names}
     values = header | stated | spec.model_dump(mode="json", exclude_defaults=True)
+    if spec.has_user_code and not spec.uses_fit:  # Left out, it would be chosen afresh.
+        values["trainer"] = "builtin"
     if spec.script and spec.code_dir:
         values["script"] = str(spec.code_dir / spec.script)
     # JSON's strings, numbers, booleans and lists are TOML's too.

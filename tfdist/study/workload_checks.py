@@ -7,7 +7,7 @@ from tfdist.spec.job import Job
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.prepared_data import PreparedData
-from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.run_spec import RunSpec, flag
 from tfdist.spec.user_facts import UserModel
 from tfdist.util.errors import InfeasibleError
 
@@ -29,6 +29,11 @@ def check_augmentation(spec: RunSpec, shape: tuple[int, ...] | None = None) -> N
 
 def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
     """Check that the user's data suits a built-in model, resizing and augmentation."""
+    if prepared and prepared.as_written and (spec.augments or spec.image_size):
+        raise InfeasibleError(
+            f"fit reads {spec.dataset} as it is written, so tfdist cannot augment or resize it.",
+            "Do that in the dataset, or give --trainer builtin, which turns it into arrays first.",
+        )
     if not (prepared and prepared.example and spec.needs_images):
         return
     example = prepared.example
@@ -46,14 +51,47 @@ def check_images(spec: RunSpec, prepared: PreparedData | None) -> None:
         )
 
 
+def check_fit_options(spec: RunSpec) -> None:
+    """Refuse the options that only the built-in step can obey."""
+    other_way = "" if spec.script else ", or use --trainer builtin"
+    if spec.accumulate > 1:
+        raise InfeasibleError(
+            "Keras's fit takes each batch whole, so --accumulate cannot split it.",
+            f"Compile an optimizer with gradient_accumulation_steps{other_way}.",
+        )
+    if spec.augment_copies > 1:
+        raise InfeasibleError(
+            "Keras's fit would count each of the --augment-copies as an example.",
+            "Use --trainer builtin.",
+        )
+    if spec.label_smoothing:
+        raise InfeasibleError(
+            "--label-smoothing would not change the loss that Keras's fit is given.",
+            f"Compile a loss with label_smoothing{other_way}.",
+        )
+
+
 def check_job(job: Job) -> None:
     """Make the checks that are possible only once every choice has been made."""
-    if job.spec.script:
+    if job.spec.uses_fit:
+        _check_schedule(job)
+        if not (job.spec.script or (job.prepared and job.prepared.as_written)):
+            _check_data(job)
         return
     if job.user_model:
         _check_user_model(job.spec, job.user_model)
     _check_data(job)
     _check_recipe(job)
+
+
+def _check_schedule(job: Job) -> None:
+    spec = job.spec
+    for name in () if job.data.train_size else filter(spec.gives, ("lr_warmup", "lr_decay")):
+        raise InfeasibleError(
+            f"{flag(name)} counts epochs, and the input of {spec.subject} does not say how long "
+            "one is.",
+            "Give it a steps_per_epoch, or compile an optimizer with a schedule.",
+        )
 
 
 def _check_data(job: Job) -> None:
@@ -89,12 +127,7 @@ def _check_recipe(job: Job) -> None:
 
 
 def _check_user_model(spec: RunSpec, user_model: UserModel) -> None:
-    if spec.precision != "fp32" and user_model.policy != POLICIES[spec.precision]:
-        how = "was saved with" if is_keras_file(spec.model) else "sets its layers to"
-        raise InfeasibleError(
-            f"{spec.model} {how} {user_model.policy}, so it cannot run in {spec.precision}.",
-            "Leave out --precision, or give --model a function that leaves the policy alone.",
-        )
+    spec.check_policy(user_model.policy)
     if spec.target_accuracy and not user_model.scoring:
         raise InfeasibleError(
             f"{spec.model} is not a classifier of {spec.dataset}, so it has a validation loss "

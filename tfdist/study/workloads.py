@@ -1,8 +1,11 @@
 """Find out what planning needs to know of a model and its data."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TypeVar
 
+from tfdist.spec.synthetic_data import synthetic_summary
 from tfdist.launch.launcher import Say, Target
 from tfdist.spec.datasets import dataset_info
 from tfdist.spec.model_probe import ModelProbe
@@ -12,13 +15,15 @@ from tfdist.spec.options.workload import DEFAULT_DATASET_SIZE, SYNTHETIC
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.user_facts import CodeFiles, Program, UserModel, digest_of
-from tfdist.study.workload_checks import check_augmentation, check_images
+from tfdist.study.workload_checks import check_augmentation, check_fit_options, check_images
 from tfdist.usercode.locate import locate, locate_script
+from tfdist.util.errors import InfeasibleError, InputError, NeedsFitError
 
-SYNTHETIC_TEST_SIZE = 1000
 # A probe's outcome depends on these options.
 _PROBED = ("model", "loss", "code_dir", "dataset", "data_dir", "precision", "needs_images")
-_PROBED_SIZES = ("image_size", "input_shape", "classes")
+_PROBED_SIZES = ("image_size", "input_shape", "classes", "dataset_size")
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,80 +45,155 @@ class Workloads:
         self._target = target
         self._say = say
         self._dry_run = dry_run
-        self._data: dict[Any, PreparedData | None] = {}
-        self._code: dict[Any, CodeFiles] = {}
-        self._probed: dict[Any, UserModel] = {}
 
     def of(self, spec: RunSpec) -> Workload:
         """Prepare and try what `spec` trains, or raise InfeasibleError if its parts do not fit."""
-        if spec.script:
-            return self._of_program(self.program(spec))
+        if spec.uses_fit:
+            return self._for_fit(spec)
         check_augmentation(spec)
         names = (spec.model, spec.loss, spec.dataset)
-        code = self.code(spec, *names) if spec.has_user_code else None
+        code = self._code(spec, *names) if spec.has_user_code else None
         prepared = self.data(spec)
         check_images(spec, prepared)
-        user_model = self.model(spec, prepared)
+        user_model = self._model(spec, prepared)
         data = summarise_data(spec, prepared, user_model)
         digest = digest_of([code.digest, data.fingerprint]) if code else ""
         return Workload(data=data, prepared=prepared, user_model=user_model, digest=digest)
 
+    def needs_fit(self, spec: RunSpec) -> bool:
+        """Tell whether the built-in trainer would train the user's model otherwise than Keras."""
+        if not spec.has_user_model:
+            return False
+        spec = spec.model_copy(update={"trainer": "fit"} if spec.has_user_dataset else {})
+        prepared = self.data(spec)
+        if stand_in := prepared is None and spec.dataset != SYNTHETIC:
+            # Noise of the published shape stands in for data that is not at hand.
+            info = dataset_info(spec.dataset)
+            sizes = {"input_shape": info.shape, "classes": info.classes, "dataset": SYNTHETIC}
+            spec = spec.model_copy(update=sizes)
+        try:
+            check_images(spec, prepared)
+            self._model(spec.without(["trainer"]), prepared, undecided=True)
+        except InfeasibleError:  # Planning comes upon it again, and skips the point.
+            return False
+        except NeedsFitError:
+            return True
+        except InputError:
+            if not stand_in:
+                raise
+        return False
+
     def program(self, spec: RunSpec) -> Program:
         """Run the user's program as far as its first `fit`, once for each target."""
-        code = locate_script(spec.script or "", spec.code_dir)
-        if (key := (code.digest, spec.script, spec.script_args)) not in self._target.programs:
-            self._say(f"Running {spec.subject} as far as its first fit")
-            program = self._target.try_program(ModelProbe(spec=spec, code=code, data=None))
+        check_fit_options(spec)
+        if spec.script:
+            code, prepared = locate_script(spec.script, spec.code_dir), None
+            facts: Hashable = (spec.script, spec.script_args)
+            doing = f"Running {spec.subject} as far as its first fit"
+        else:
+            code, prepared = self._code(spec, spec.model, spec.loss, spec.dataset), self.data(spec)
+            check_augmentation(spec)
+            check_images(spec, prepared)
+            facts, doing = _probed(spec), f"Trying {spec.model} under Keras's fit"
+
+        def probe() -> Program:
+            self._say(doing)
+            program = self._target.try_program(ModelProbe(spec=spec, code=code, data=prepared))
             for note in program.notes:
                 self._say(f"Note: {note}")
-            self._target.programs[key] = program
-        return self._target.programs[key]
+            return program
 
-    def _of_program(self, program: Program) -> Workload:
-        data = DataSummary(
-            shape=program.shape,
-            classes=0,
-            train_size=program.examples,
-            test_size=0,
-            fingerprint=f"{digest_of([program.examples, program.shape])}+{program.fingerprint}",
-        )
-        return Workload(data=data, program=program, digest=digest_of(data.fingerprint))
+        return self._once(("program", code.digest, facts), probe)
 
     def data(self, spec: RunSpec) -> PreparedData | None:
         if spec.dataset == SYNTHETIC:
             return None
-        if (key := (spec.dataset, spec.data_dir, spec.code_dir)) not in self._data:
-            self._data[key] = self._target.prepare(spec, self._say, look_only=self._dry_run)
-        return self._data[key]
+        code = self._code(spec, spec.dataset).digest if spec.has_user_dataset else ""
+        key = ("data", spec.dataset, spec.data_dir, spec.code_dir, code, self._dry_run)
+        for_fit = spec.uses_fit and spec.has_user_dataset
+        prepare = partial(self._target.prepare, spec, self._say, look_only=self._dry_run)
+        prepared = self._once((*key, for_fit), prepare)
+        if not (prepared and prepared.as_written):  # These arrays serve the built-in trainer too.
+            self._once((*key, False), lambda: prepared)
+        return prepared
 
-    def code(self, spec: RunSpec, *names: str | None) -> CodeFiles:
-        if (key := (spec.code_dir, names)) not in self._code:
-            self._code[key] = locate(names, spec.code_dir)
-        return self._code[key]
+    def _for_fit(self, spec: RunSpec) -> Workload:
+        check_fit_options(spec)
+        prepared = self.data(spec)
+        if prepared is None and spec.dataset != SYNTHETIC:
+            code = self._code(spec, spec.model, spec.loss, spec.dataset)
+            return Workload(data=summarise_data(spec, None), digest=code.digest)
+        program = self.program(spec)
+        if spec.script or (prepared and prepared.as_written):
+            # Only its folder tells one pipeline's files from another's, short of reading them.
+            source = [prepared.fingerprint, str(spec.data_dir)] if prepared else []
+            data = DataSummary(
+                shape=program.shape,
+                classes=0,
+                train_size=program.examples,
+                test_size=0,
+                fingerprint=digest_of([program.examples, program.shape, *source]),
+            )
+        elif prepared or not spec.has_user_model:
+            data = summarise_data(spec, prepared)
+        else:
+            data = synthetic_summary(spec, program.shape, spec.classes or 0)
+        if not spec.has_user_code:
+            return Workload(data=data, prepared=prepared, program=program)
+        data = data.model_copy(update={"fingerprint": f"{data.fingerprint}+{program.fingerprint}"})
+        digest = digest_of(data.fingerprint)
+        return Workload(data=data, prepared=prepared, program=program, digest=digest)
 
-    def model(self, spec: RunSpec, data: PreparedData | None) -> UserModel | None:
+    def _code(self, spec: RunSpec, *names: str | None) -> CodeFiles:
+        code_dir = spec.code_dir if spec.has_user_code else None
+        return self._once(("code", code_dir, names), partial(locate, names, code_dir))
+
+    def _model(
+        self, spec: RunSpec, data: PreparedData | None, *, undecided: bool = False
+    ) -> UserModel | None:
         """Probe the model. Return None if none of it is the user's, or its data is not at hand."""
         if not spec.needs_probe:
             return None
-        code = self.code(spec, spec.model, spec.loss)
+        code = self._code(spec, spec.model, spec.loss)
         if data is None and spec.dataset != SYNTHETIC:
             return None
-        facts = (getattr(spec, name) for name in (*_PROBED, *_PROBED_SIZES))
-        if (key := (*facts, bool(spec.epochs), bool(spec.save_model))) not in self._probed:
+        key = ("model", code.digest, _probed(spec))
+        if refusal := self._target.findings.get((*key, "needs fit")) if undecided else None:
+            raise refusal
+
+        def probe() -> UserModel:
             self._say(f"Trying {spec.model} on a few examples")
-            info = MODELS.get(spec.model)
-            usual = (info.input_shape, info.classes) if info else None
-            probe = ModelProbe(spec=spec, code=code, data=data, usual=usual)
-            user_model = self._target.try_model(probe)
+            request = ModelProbe(spec=spec, code=code, data=data, undecided=undecided)
+            try:
+                user_model = self._target.try_model(request)
+            except NeedsFitError as refusal:
+                self._target.findings[(*key, "needs fit")] = refusal
+                raise
             if spec.precision == "fp32" and user_model.policy != POLICIES["fp32"]:
                 self._say(f"Note: {spec.model} computes in {user_model.policy}, and runs so here")
-            if spec.has_user_model and user_model.has_loss and "optimizer" not in spec.settings():
+            if user_model.compiled and not undecided:
                 self._say(
-                    f"Note: {spec.model} is trained with {spec.optimizer}, whatever it was "
-                    "compiled with. --optimizer and --learning-rate choose"
+                    f"Note: the built-in trainer trains {spec.model} with {spec.optimizer}, "
+                    "whatever it was compiled with. --trainer fit keeps its optimizer and metrics"
                 )
-            self._probed[key] = user_model
-        return self._probed[key]
+            return user_model
+
+        user_model = self._once(key, probe)
+        if undecided and user_model.compiled:
+            raise NeedsFitError(f"{spec.model} is compiled.")
+        return user_model
+
+    def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
+        if key not in self._target.findings:
+            self._target.findings[key] = find()
+        found: Found = self._target.findings[key]
+        return found
+
+
+def _probed(spec: RunSpec) -> Hashable:
+    """Return the options on which a probe's outcome depends."""
+    facts = (getattr(spec, name) for name in (*_PROBED, *_PROBED_SIZES))
+    return (*facts, bool(spec.epochs), bool(spec.save_model))
 
 
 def summarise_data(
@@ -141,10 +221,4 @@ def _synthetic(spec: RunSpec, user_model: UserModel | None) -> DataSummary:
         model = MODELS[spec.model]
         shape = spec.resized(spec.input_shape or model.input_shape)
         classes = spec.classes or model.classes
-    return DataSummary(
-        shape=shape,
-        classes=classes,
-        train_size=spec.dataset_size or DEFAULT_DATASET_SIZE,
-        test_size=SYNTHETIC_TEST_SIZE,
-        fingerprint=SYNTHETIC,
-    )
+    return synthetic_summary(spec, shape, classes)

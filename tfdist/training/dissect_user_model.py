@@ -39,7 +39,7 @@ def dissect_user_model(subject: Subject) -> Anatomy:
     given, classes = model_arguments(ModelProbe(spec=spec, code=code, data=subject.data), user)
     if subject.input_shape:
         given = Structure.one(subject.input_shape, "float32")
-    model = user_model.create(user, spec, given, classes, spec.seed)
+    model = user_model.create(user, spec, given and given.shapes, classes, spec.seed)
     example = _example(model, subject, given)
     shapes = [shape[1:] for shape in _shapes(example)]
     fix = "Give --input-shape, the shape of one example, or the --dataset that it trains on."

@@ -29,7 +29,7 @@ class Optimizer(ABC):
     ) -> list[tf.Operation]:
         """Update one replica from summed gradients, or change nothing if `enabled` is false."""
         directions = [
-            _unless_skipped(enabled, self._direction(weight, gradient), 0.0)
+            _unless_skipped(enabled, direction(self._spec, weight, gradient), 0.0)
             for weight, gradient in zip(self._weights, gradients, strict=True)
         ]
         return self._update(directions, _unless_skipped(enabled, rate, 0.0), enabled)
@@ -38,12 +38,6 @@ class Optimizer(ABC):
     def _update(
         self, directions: Sequence[tf.Tensor], rate: tf.Tensor, enabled: tf.Tensor | None
     ) -> list[tf.Operation]: ...
-
-    def _direction(self, weight: tf.Variable, gradient: tf.Tensor) -> tf.Tensor:
-        spec = self._spec
-        if spec.weight_decay and (spec.weight_decay_on == "all" or _is_kernel(weight)):
-            return gradient + spec.weight_decay * weight
-        return gradient
 
     def _slots(self, name: str) -> list[tf.Variable]:
         slots = [tf.Variable(tf.zeros(weight.shape), trainable=False) for weight in self._weights]
@@ -80,23 +74,6 @@ class MomentumSGD(Optimizer):
         ]
 
 
-class Lars(MomentumSGD):
-    """LARS (You, Gitman and Ginsburg, 2017) scales each kernel's gradient to the kernel's norm.
-
-    Biases and batch norm take plain SGD steps, since they start at or near zero.
-    """
-
-    def _direction(self, weight: tf.Variable, gradient: tf.Tensor) -> tf.Tensor:
-        direction = super()._direction(weight, gradient)
-        if not _is_kernel(weight):
-            return direction
-        size, slope = (tf.sqrt(2 * tf.nn.l2_loss(part)) for part in (weight, gradient))
-        slope += self._spec.weight_decay * size
-        return direction * tf.where(
-            (size > 0) & (slope > 0), self._spec.lars_trust * size / slope, 1.0
-        )
-
-
 class Adam(Optimizer):
     """This is Adam as Keras computes it. Weight decay joins the gradient, so it is not AdamW."""
 
@@ -124,10 +101,25 @@ class Adam(Optimizer):
         ]
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": MomentumSGD, "lars": Lars, "adam": Adam}
+OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": MomentumSGD, "lars": MomentumSGD, "adam": Adam}
 
 
-def _is_kernel(weight: tf.Variable) -> bool:
+def direction(spec: RunSpec, weight: tf.Variable | tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+    """Return the gradient with its weight decay, scaled as LARS does if that is the optimizer.
+
+    LARS (You, Gitman and Ginsburg, 2017) scales each kernel's gradient to the kernel's norm.
+    Biases and batch norm take plain SGD steps, since they start at or near zero.
+    """
+    decays = spec.weight_decay and (spec.weight_decay_on == "all" or is_kernel(weight))
+    decayed = gradient + spec.weight_decay * weight if decays else gradient
+    if spec.optimizer != "lars" or not is_kernel(weight):
+        return decayed
+    size, slope = (tf.sqrt(2 * tf.nn.l2_loss(part)) for part in (weight, gradient))
+    slope += spec.weight_decay * size
+    return decayed * tf.where((size > 0) & (slope > 0), spec.lars_trust * size / slope, 1.0)
+
+
+def is_kernel(weight: tf.Variable | tf.Tensor) -> bool:
     return len(weight.shape) > 1
 
 

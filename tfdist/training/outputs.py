@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from tfdist.models.build import with_normalisation
 from tfdist.models.plain_model import plain_model
 from tfdist.spec.job import Job
 from tfdist.util.files import atomic_write
@@ -21,7 +22,7 @@ def save_outputs(job: Job, model: keras.Model) -> None:
         # Keras writes only to a name that ends in .keras, and not atomically.
         with atomic_write(path) as file, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             made = Path(scratch) / "model.keras"
-            _from_pixels(job, model if job.spec.has_user_model else plain_model(model)).save(made)
+            _to_save(job, model).save(made)
             with made.open("rb") as source:
                 shutil.copyfileobj(source, file)
 
@@ -34,17 +35,15 @@ def _by_path(model: keras.Model) -> dict[str, Any]:
     return arrays
 
 
-def _from_pixels(job: Job, model: keras.Model) -> keras.Model:
+def _to_save(job: Job, model: keras.Model) -> keras.Model:
     """Put the dataset's normalisation in front, since whoever loads the file cannot know it."""
-    if not job.prepared or (job.spec.has_user_model and job.spec.has_user_dataset):
+    spec, data = job.spec, job.prepared
+    if spec.has_user_model and spec.has_user_dataset:
         return model
-    pixels = keras.Input(job.input_shape, dtype="float32", name="pixels")
-    normalise = keras.layers.Normalization(
-        mean=list(job.prepared.mean),
-        variance=[std**2 for std in job.prepared.std],
-        dtype="float32",
-        name="normalisation",
-    )
-    return keras.Model(
-        pixels, model(normalise(pixels)), name=f"{model.name}_from_pixels", dtype="float32"
-    )
+    if data and data.as_written:  # It was trained behind its normalisation.
+        _, normalise, inner = model.layers
+        config = normalise.get_config()
+        shape, std = model.input_shape[1:], np.sqrt(config["variance"])
+        return with_normalisation(plain_model(inner), shape, config["mean"], std)
+    model = model if spec.has_user_model else plain_model(model)
+    return with_normalisation(model, job.input_shape, data.mean, data.std) if data else model

@@ -11,6 +11,7 @@ from tfdist.data.user_feed import as_batch, generate_like
 from tfdist.models.keras_internals import all_layers, is_called_on, loss_name
 from tfdist.spec.code_names import is_function
 from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.models import MODELS
 from tfdist.spec.user_facts import Example, Field, Structure
 from tfdist.training.user_loss import UserLoss
 from tfdist.usercode.importer import UserCode
@@ -37,10 +38,11 @@ def model_arguments(probe: ModelProbe, user: UserCode) -> tuple[Structure | None
         return data.example.inputs, data.classes or None
     if data:
         return Structure.one(spec.resized(data.shape), "float32"), data.classes or None
-    shape, classes = probe.usual or (DEFAULT_SHAPE, DEFAULT_CLASSES)
-    told = bool(probe.usual or spec.input_shape or spec.image_size) or needs("input_shape")
+    usual = MODELS.get(spec.model)
+    shape, classes = (usual.input_shape, usual.classes) if usual else (DEFAULT_SHAPE, DEFAULT_CLASSES)
+    told = bool(usual or spec.input_shape or spec.image_size) or needs("input_shape")
     inputs = Structure.one(spec.resized(spec.input_shape or shape), "float32") if told else None
-    return inputs, spec.classes or (classes if probe.usual or needs("classes") else None)
+    return inputs, spec.classes or (classes if usual or needs("classes") else None)
 
 
 def inputs_of(model: keras.Model, given: Structure | None, name: str) -> Structure:
@@ -89,6 +91,13 @@ def labels_for(outputs: Any, loss: UserLoss | None, classes: int | None) -> Stru
         else:
             fields.append(Field(shape=shape, dtype="float32"))
     return Structure(kind="list" if fields[1:] else "one", fields=tuple(fields))
+
+
+def is_images_and_classes(example: Example) -> bool:
+    """Tell whether the usual synthetic data, which a model can learn, has this form."""
+    inputs, (labels, *other_labels) = example.inputs.fields[0], example.labels.fields
+    image = example.inputs.kind == "one" and len(inputs.shape) == 3 and not inputs.values
+    return image and bool(labels.values) and not (labels.shape or other_labels)
 
 
 def sample_batch(probe: ModelProbe, example: Example) -> tuple[Any, Any]:

@@ -8,13 +8,15 @@ import tensorflow as tf
 
 from tfdist.models import user_model
 from tfdist.models.build import build_model
-from tfdist.models.keras_internals import all_layers, check_keras, loss_name, supports_xla
+from tfdist.models.keras_internals import all_layers, check_keras, loss_name, supports_xla, was_saved_compiled
+from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.user_facts import Example, Scoring, Structure, UserModel, digest_of
 from tfdist.training.objective import UserObjective, penalty
 from tfdist.training.probe_data import (
     inputs_of,
+    is_images_and_classes,
     labels_for,
     labels_of,
     model_arguments,
@@ -22,9 +24,9 @@ from tfdist.training.probe_data import (
 )
 from tfdist.training.user_loss import UserLoss, find_loss
 from tfdist.usercode.importer import UserCode
-from tfdist.util.errors import InputError
+from tfdist.util.errors import InputError, NeedsFitError
 
-_GIVE_A_LOSS = "Compile it with a loss, or give --loss a name such as mse, or pkg.module:function."
+GIVE_A_LOSS = "Compile it with a loss, or give --loss a name such as mse, or pkg.module:function."
 
 
 def answer(request: str) -> str:
@@ -38,7 +40,10 @@ def try_out(probe: ModelProbe) -> UserModel:
     keras.mixed_precision.set_global_policy(POLICIES[spec.precision])
     given, classes = model_arguments(probe, user)
     if spec.has_user_model:
-        model = user_model.create(user, spec, given, classes, spec.seed)
+        model = user_model.create(user, spec, given and given.shapes, classes, spec.seed)
+        if probe.undecided and _is_compiled(probe, user, model):
+            raise NeedsFitError(f"{spec.model} is compiled.")
+        _check_obstacles(spec.model, model)
     else:
         assert given
         model = build_model(spec.model, given.fields[0].shape, classes or 1)
@@ -49,9 +54,13 @@ def try_out(probe: ModelProbe) -> UserModel:
         user_model.finish_building(model, inputs)
         batch, _ = sample_batch(probe, example)
         outputs = model(batch, training=False)
-        probabilities = _gives_probabilities(model, batch, outputs)
-    for cause, fix in user_model.obstacles(model):
-        raise InputError(f"{spec.model} cannot be trained: {cause}.", fix)
+        probabilities = gives_probabilities(model, batch, outputs)
+    _check_obstacles(spec.model, model)
+    if not model.trainable_variables:
+        raise InputError(
+            f"{spec.model} cannot be trained: it has no trainable weights.",
+            "Unfreeze some of its layers.",
+        )
     with user.blamed("the loss"):
         loss = find_loss(model, spec.loss, user, logits=not probabilities)
     if data is None:
@@ -67,8 +76,6 @@ def try_out(probe: ModelProbe) -> UserModel:
     layers, modules = all_layers(model), user.modules()
     # The shapes catch some of what a function reads from elsewhere, such as a width in a file.
     shapes = [[type(layer).__name__ for layer in layers], [tuple(w.shape) for w in model.weights]]
-    image = inputs.kind == "one" and len(inputs.fields[0].shape) == 3
-    plain = image and not inputs.fields[0].values and not example.labels.fields[0].shape
     return UserModel(
         code=probe.code,
         modules=modules,
@@ -76,16 +83,30 @@ def try_out(probe: ModelProbe) -> UserModel:
         given_inputs=given,
         given_classes=model_arguments(probe, user)[1],
         example=example,
-        generated=data is None and not (plain and scoring),
+        generated=data is None and not (is_images_and_classes(example) and scoring),
         scoring=scoring,
         probabilities=probabilities,
         has_loss=loss is not None,
         policy=user_model.policy_of(model),
         compiles=all(map(supports_xla, layers)),
+        compiled=_is_compiled(probe, user, model),
     )
 
 
-def _gives_probabilities(model: keras.Model, batch: Any, outputs: Any) -> bool:
+def _is_compiled(probe: ModelProbe, user: UserCode, model: keras.Model) -> bool:
+    if is_keras_file(probe.spec.model):  # It was loaded without its optimizer.
+        return was_saved_compiled(user.model_file)
+    return bool(model.compiled)
+
+
+def _check_obstacles(name: str, model: keras.Model) -> None:
+    for cause in user_model.obstacles(model):
+        raise NeedsFitError(
+            f"the built-in trainer cannot train {name}: {cause}.", "Use --trainer fit."
+        )
+
+
+def gives_probabilities(model: keras.Model, batch: Any, outputs: Any) -> bool:
     if not tf.is_tensor(outputs):
         return False
     values = tf.cast(outputs, tf.float32).numpy()
@@ -125,7 +146,7 @@ def _scoring(
         return Scoring(width=width, probabilities=probabilities)
     if not loss:
         raise InputError(
-            f"{name} has no loss, and is not a classifier of labels like {labels}.", _GIVE_A_LOSS
+            f"{name} has no loss, and is not a classifier of labels like {labels}.", GIVE_A_LOSS
         )
     return None
 

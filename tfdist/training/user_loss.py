@@ -53,10 +53,22 @@ def find_loss(
     `logits` says whether the model gives logits, which a named cross-entropy has to be told.
     """
     names = output_names(model)
-    if name:
-        return UserLoss(user.get(name) if is_function(name) else _named(name, logits), None, names)
-    compiled = compiled_loss(model)
-    return UserLoss(*compiled, names) if compiled else None
+    given = (given_loss(name, user, logits=logits), None) if name else compiled_loss(model)
+    found = UserLoss(*given, names) if given else None
+    for loss in found.objects if found else ():
+        if loss.reduction in ("sum", "none", None):
+            raise InputError(
+                f"the loss {loss.name} has reduction={loss.reduction!r}, so its size would change "
+                "with the batch on each device.",
+                "Use the default reduction, which is the mean.",
+            )
+    return found
+
+
+def given_loss(name: str, user: UserCode, *, logits: bool) -> Any:
+    """Return what --loss names, as compile() takes it."""
+    loss = user.get(name) if is_function(name) else _named(name, logits)
+    return loss() if inspect.isclass(loss) else loss
 
 
 def _named(name: str, logits: bool) -> Any:
@@ -78,15 +90,7 @@ def _as_object(loss: str | Callable[..., Any] | None) -> keras.Loss | None:
     found: Any = keras.losses.get(loss) if isinstance(loss, str) else loss
     if inspect.isclass(found):
         found = found()
-    if not isinstance(found, keras.Loss):
-        return wrap_loss(found)
-    if found.reduction in ("sum", "none", None):
-        raise InputError(
-            f"the loss {found.name} has reduction={found.reduction!r}, so its size would change "
-            "with the batch on each device.",
-            "Use the default reduction, which is the mean.",
-        )
-    return found
+    return found if isinstance(found, keras.Loss) else wrap_loss(found)
 
 
 def _by_output(values: Any, names: Sequence[str], what: str) -> list[Any]:

@@ -34,6 +34,14 @@ class InfeasibleError(InputError):
     """A valid request cannot run correctly here. A matrix skips it, and `train` refuses it."""
 
 
+class NeedsFitError(InputError):
+    """The built-in trainer cannot train the user's model or data as Keras's `fit` would."""
+
+
+ERRORS = {kind.__name__: kind for kind in (TfdistError, InputError, InfeasibleError, NeedsFitError)}
+"""These errors keep their class when another process reports them."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return the fix for an unknown name: the nearest known one, or else all of them."""
     names = list(known)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pkgutil import resolve_name
 
-from tfdist.util.errors import InputError, TfdistError
+from tfdist.util.errors import ERRORS, TfdistError
 
 _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
@@ -37,8 +37,7 @@ def call_in_subprocess(function: str, request: str, *, gpus: bool = False) -> st
         )
     reply = json.loads(done.stdout.splitlines()[-1])
     if "answer" not in reply:
-        kind = InputError if reply["bad_input"] else TfdistError
-        raise kind(reply["cause"], reply["fix"])
+        raise ERRORS[reply["kind"]](reply["cause"], reply["fix"])
     return str(reply["answer"])
 
 
@@ -47,7 +46,8 @@ def _main(function: str) -> None:
     try:
         reply = {"answer": resolve_name(function)(sys.stdin.read())}
     except TfdistError as error:
-        reply = {"cause": error.cause, "fix": error.fix, "bad_input": isinstance(error, InputError)}
+        kind = next(kind.__name__ for kind in type(error).__mro__ if kind in ERRORS.values())
+        reply = {"cause": error.cause, "fix": error.fix, "kind": kind}
     print("\n" + json.dumps(reply), flush=True)
     os._exit(0)  # tf.data's threads may still be calling Python.
 

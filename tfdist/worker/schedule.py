@@ -47,13 +47,17 @@ class Schedule:
 
     def observe(self, epochs: Sequence[Epoch]) -> None:
         """Take in every validation so far, from which a plateau schedule's whole state follows."""
+        self.observe_losses([(epoch.step, epoch.val_loss) for epoch in epochs])
+
+    def observe_losses(self, losses: Sequence[tuple[int, float | None]]) -> None:
+        """Take in the last step and the validation loss of every epoch so far."""
         if self._decay.kind != "plateau":
             return
         best, waited, self._plateaus = math.inf, 0, 0
-        for epoch in epochs:
-            if epoch.val_loss is not None and epoch.val_loss < best * (1 - PLATEAU_MARGIN):
-                best, waited = epoch.val_loss, 0
-            elif epoch.step > self._warmup_steps:
+        for step, loss in losses:
+            if loss is not None and loss < best * (1 - PLATEAU_MARGIN):
+                best, waited = loss, 0
+            elif step > self._warmup_steps:
                 waited += 1
             if waited == self._decay.numbers[0]:
                 waited, self._plateaus = 0, self._plateaus + 1

@@ -21,7 +21,7 @@ _SCRATCH_VARIABLES = ("SLURM_TMPDIR", "LOCAL_SCRATCH")
 class NodeData:
     def __init__(self) -> None:
         self._staged: Path | None = None
-        self._user_datasets: dict[tuple[str, Path | None, str], PreparedData] = {}
+        self._user_datasets: dict[tuple[str, Path | None, str, bool], PreparedData] = {}
 
     def stage(self, archive: Path, into: Path | None, say: Callable[[str], None]) -> None:
         """Unpack `archive`, which then stands in for --data-dir until `close`."""
@@ -46,15 +46,19 @@ class NodeData:
         *,
         look_only: bool,
         code: CodeFiles | None = None,
+        for_fit: bool = False,
     ) -> PreparedData | None:
         """Prepare a dataset here. `home` is the controller's home folder, which may differ."""
 
         def prepare(folder: Path | None) -> PreparedData:
             if code is None:
                 return prepare_dataset(name, folder, say)
-            key = (name, folder, code.digest)
+            key = (name, folder, code.digest, for_fit)
             if key not in self._user_datasets:  # Every run asks again.
-                self._user_datasets[key] = prepare_user_dataset(name, folder, code, say)
+                data = prepare_user_dataset(name, folder, code, say, for_fit=for_fit)
+                self._user_datasets[key] = data
+                if not data.as_written:  # These arrays serve the built-in trainer too.
+                    self._user_datasets[name, folder, code.digest, False] = data
             return self._user_datasets[key]
 
         if self._staged:

@@ -26,6 +26,9 @@ OPTIMIZER_RATES = {"adam": 0.001, "lars": 1.0}
 POLICIES = {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}
 """This gives Keras's name for each --precision."""
 
+OVERRIDING = ("optimizer", "momentum", "weight_decay", "base_batch_size")
+"""For these options, the default is a value too, which may differ from the user's program's."""
+
 _rate = partial(Option, "Learning rate", affects="learning")
 _learning = partial(Option, "Training", affects="learning")
 _speed = partial(Option, "Training", affects="speed")
@@ -38,12 +41,19 @@ def _keras_file(path: Path | None) -> Path | None:
     return path
 
 
+def _overrides(text: str | None) -> str | None:
+    names = {name.strip().replace("-", "_") for name in (text or "").split("+")} - {""}
+    if not names <= set(OVERRIDING):
+        raise ValueError(f"it takes {', '.join(OVERRIDING)}, joined by +")
+    return "+".join(sorted(names)) or None
+
+
 class RecipeOptions(Options):
     learning_rate: Annotated[
         Positive | None,
         _rate(
             "RATE",
-            "Before scaling. Default: the model's own for SGD (0.01 to 0.1), "
+            "Before scaling. Default: the compiled rate, or the model's for SGD (0.01 to 0.1), "
             f"{OPTIMIZER_RATES['lars']:g} for LARS, {OPTIMIZER_RATES['adam']:g} for Adam.",
         ),
     ] = None
@@ -91,8 +101,18 @@ class RecipeOptions(Options):
     ] = None
     """Planning settles it. In a stored run, None is the built-in trainer."""
     optimizer: Annotated[
-        Literal["sgd", "lars", "adam"], Choice, Option("Training", "", "The update rule.")
+        Literal["sgd", "lars", "adam"], Choice, Option("Training", "", "The update rule, in place of a compiled one.")
     ] = "sgd"
+    overrides: Annotated[
+        str | None,
+        AfterValidator(_overrides),
+        Option(
+            "Training",
+            "NAME+NAME",
+            "Options that replace what you compiled even at their defaults. Giving one does so too.",
+        ),
+    ] = None
+    """A stored run or a printed command leaves defaults out, and so needs this to say it all."""
     momentum: Annotated[
         Fraction, _learning("X", "Momentum of SGD and LARS, and Adam's beta 1.")
     ] = 0.9
@@ -156,6 +176,11 @@ class RecipeOptions(Options):
     tensorboard: Annotated[
         bool, _output("", "Write TensorBoard event files into each run's folder.")
     ] = False
+
+    def gives(self, name: str) -> bool:
+        """Tell whether the user gave this option, so that it replaces their program's value."""
+        overriding = (self.overrides or "").split("+")
+        return name in overriding or getattr(self, name) != type(self).model_fields[name].default
 
     @model_validator(mode="before")
     @classmethod

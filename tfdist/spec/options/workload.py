@@ -129,7 +129,7 @@ class WorkloadOptions(Options):
     ] = None
     classes: Annotated[
         Annotated[int, Field(ge=2, le=1_000_000)] | None,
-        Option("Workload", "N", "Classes of synthetic data. Default: the model's usual number."),
+        Option("Workload", "N", "Classes of synthetic data, or of your pipeline. Default: the model's, or counted."),
     ] = None
     dataset_size: Annotated[
         Annotated[int, Field(ge=1, le=100_000_000)] | None,

@@ -14,6 +14,7 @@ from tfdist.results.record import Epoch, RunRecord
 from tfdist.study.plan import equalise_threads, plan_points
 from tfdist.study.queue.ticket import Outcome, Request, Ticket
 from tfdist.study.runner import Observer, Runner
+from tfdist.study.settle import settle
 from tfdist.util.errors import TfdistError
 from tfdist.util.processes import interrupt_on_termination
 from tfdist.worker.events import Event, Failure
@@ -41,7 +42,9 @@ class _BatchJob(Observer):
         """Make the runs, and say whether there is more to do than the time limit allowed."""
         request, store, outcome = self._request, self._ticket.store, self.outcome
         with self.scheduler.open_allocation(request.site, _say) as launcher:
-            specs = equalise_threads([request.spec], launcher, request.busiest)
+            specs = [request.spec.model_copy(update={"defaulted": request.defaulted})]
+            specs = settle(specs, launcher, _say) if request.defaulted else specs
+            specs = equalise_threads(specs, launcher, request.busiest)
             runs = plan_points(
                 specs, request.repeats, launcher, _say, id_in_outputs=request.own_outputs
             )

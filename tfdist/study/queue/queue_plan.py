@@ -100,6 +100,7 @@ def plan_queue(
             scheduler=scheduler_name(scheduler),
             rerun=rerun,
             command=list(command),
+            defaulted=run.spec.defaulted,
         )
         script = _script(scheduler, run.job, ticket, cpus) if run.job else BatchScript("")
         by_point[ticket.job_name] = QueuedPoint(run, ticket, request, script)

@@ -38,6 +38,8 @@ class Request(BaseModel):
     job_id: JobId | None = None
     scheduler: str = "sbatch"
     """This names an entry of LAUNCHERS."""
+    defaulted: tuple[str, ...] = ()
+    """The job settles these options itself, since only its nodes can see the user's data."""
 
 
 class Outcome(BaseModel):
