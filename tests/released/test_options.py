@@ -11,7 +11,13 @@ from tfdist.spec.run_spec import RunSpec
 RELEASED = frozen("options.json")
 # An option that is added later goes here with its default, which is then a promise too.
 ADDED = {
-    "run": {"script": None, "script_args": None, "trainer": None, "overrides": None, "defaulted": []},
+    "run": {
+        "script": None,
+        "script_args": None,
+        "trainer": None,
+        "overrides": None,
+        "defaulted": [],
+    },
     "site": {},
 }
 MODELS = {"run": RunSpec, "site": Site}

@@ -38,7 +38,7 @@ def no_subprocesses(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for module in ("tfdist.data.prepare", "tfdist.launch.launcher"):
         monkeypatch.setattr(
-            f"{module}.call_in_subprocess", lambda name, text: resolve_name(name)(text)
+            f"{module}.call_in_subprocess", lambda name, text, **_: resolve_name(name)(text)
         )
     yield
     sys.modules.pop("mine", None)
@@ -46,14 +46,24 @@ def no_subprocesses(monkeypatch):
 
 
 @pytest.fixture
-def plan(folder, no_subprocesses):
-    """Plan a run on a mine.py with this source."""
+def write(folder, no_subprocesses):
+    """Write a mine.py with this source."""
     finders = list(sys.meta_path)
 
-    def plan(source="", say=lambda _: None, **options):
+    def write(source):
         sys.modules.pop("mine", None)
         sys.meta_path[:] = finders
         (folder / "mine.py").write_text(HEADER + textwrap.dedent(source))
+
+    return write
+
+
+@pytest.fixture
+def plan(write):
+    """Plan a run on a mine.py with this source. It is not settled, as a stored run is not."""
+
+    def plan(source="", say=lambda _: None, **options):
+        write(source)
         spec = make_spec({"batch_size": 4} | options)
         return plan_run(spec, LocalLauncher(Machine()), say)
 

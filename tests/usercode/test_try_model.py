@@ -206,8 +206,8 @@ def test_mistakes(plan, code, options, words):
         plan(code, **OWN | options)
 
 
-@pytest.mark.parametrize(("options", "told"), [({}, True), ({"optimizer": "adam"}, False)])
-def test_it_says_that_a_compiled_optimizer_is_not_used(plan, options, told):
+@pytest.mark.parametrize("loss", ["'sparse_categorical_crossentropy'", None])
+def test_it_says_that_a_compiled_optimizer_is_not_used(plan, loss):
     said = []
-    plan(source(loss="'sparse_categorical_crossentropy'"), said.append, **OWN, **options)
-    assert any("trained with sgd" in line for line in said) == told
+    plan(source(loss=loss), said.append, **OWN, optimizer="adam")
+    assert any("with adam, whatever it was compiled" in line for line in said) == bool(loss)

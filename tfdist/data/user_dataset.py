@@ -121,7 +121,11 @@ def _read(name: str, part: Any) -> tuple[Example, Arrays, tuple[str, ...]]:
             "in one split.",
             FORMS,
         )
-    return Example(inputs=inputs, labels=labels), arrays, tuple(a.dtype.name for a in first + second)
+    return (
+        Example(inputs=inputs, labels=labels),
+        arrays,
+        tuple(a.dtype.name for a in first + second),
+    )
 
 
 def _flatten(name: str, value: Any) -> tuple[Structure, Arrays]:

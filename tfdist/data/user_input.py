@@ -31,7 +31,8 @@ class UserInput:
         self._generated = [pipeline_kind(part) == "generator" for part in splits.parts]
 
         def again(index: int) -> Iterator[Any]:
-            return iter(call_again(user, name, data_dir).parts[index])
+            generator: Iterator[Any] = call_again(user, name, data_dir).parts[index]
+            return generator
 
         self._parts = [
             self._repeatable(part, partial(again, index)) if self._generated[index] else part
@@ -40,11 +41,11 @@ class UserInput:
 
     def expect(self, model: keras.Model) -> None:
         """Learn from the model's input whether the elements of a tf.data dataset are batches."""
-        if len(tensors := getattr(model, "inputs", None) or ()) == 1:
+        if len(tensors := list(getattr(model, "inputs", None) or ())) == 1:
             self._rank = len(tensors[0].shape)
 
     def fit_arguments(self, batch_size: int, *, by_epochs: bool) -> dict[str, Any]:
-        """Return the arguments of `fit`. `batch_size` is for data that has no batches of its own."""
+        """Return the arguments of `fit`. `batch_size` is for data that is not in batches."""
         train, *validation = (self._ready(index, batch_size) for index in range(len(self._parts)))
         for part, length in zip(self._parts, ("steps_per_epoch", "validation_steps"), strict=False):
             if by_epochs and _is_endless(part) and length not in self._arguments:
@@ -113,7 +114,7 @@ class UserInput:
     def _batches(self, index: int) -> Iterator[Any]:
         part = self._ready(index, _SAMPLE)
         if is_dataset(part):
-            return iter(part)
+            return (batch for batch in part)
         if pipeline_kind(part):
             return (part[number] for number in range(part.num_batches or 1))
         starts = range(0, np.shape(keras.tree.flatten(part)[0])[0], _SAMPLE)

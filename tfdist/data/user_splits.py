@@ -13,7 +13,7 @@ from tfdist.data.listing import by_split
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError
 
-FIT_ARGUMENTS = ("class_weight", "steps_per_epoch", "validation_steps")
+FIT_ARGUMENTS = ("class_weight", "steps_per_epoch", "validation_steps", "shuffle")
 FORMS = (
     "Return ((x_train, y_train), (x_test, y_test)) as keras.datasets does, "
     "or tf.data datasets, PyDatasets or generators of (x, y)."

@@ -233,7 +233,9 @@ class RemoteLauncher(Launcher):
         if code and not look_only:
             send_code(nodes, code)
         data = wait_all(
-            node.submit(Service.prepare, spec.dataset, spec.data_dir, home, look_only, code, spec.uses_fit)
+            node.submit(
+                Service.prepare, spec.dataset, spec.data_dir, home, look_only, code, spec.uses_fit
+            )
             for node in nodes
         )
         remote_checks.check_same_data(nodes, data, like)

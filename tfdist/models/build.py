@@ -56,7 +56,9 @@ def with_normalisation(
         dtype="float32",
         name="normalisation",
     )
-    return keras.Model(pixels, model(normalise(pixels)), name=f"{model.name}_from_pixels", dtype="float32")
+    return keras.Model(
+        pixels, model(normalise(pixels)), name=f"{model.name}_from_pixels", dtype="float32"
+    )
 
 
 def last_gammas(model: keras.Model) -> list[keras.Variable]:

@@ -4,8 +4,6 @@ from pydantic import BaseModel
 
 from tfdist.spec.families.topology import Topology
 from tfdist.spec.layout import Layout
-from tfdist.spec.models import MODELS
-from tfdist.spec.options.recipe import OPTIMIZER_RATES
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import STRATEGIES

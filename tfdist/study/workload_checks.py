@@ -2,10 +2,8 @@
 
 import math
 
-from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.job import Job
 from tfdist.spec.models import MODELS
-from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.run_spec import RunSpec, flag
 from tfdist.spec.user_facts import UserModel

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from tfdist.spec.synthetic_data import synthetic_summary
 from tfdist.launch.launcher import Say, Target
 from tfdist.spec.datasets import dataset_info
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.recipe import POLICIES
-from tfdist.spec.options.workload import DEFAULT_DATASET_SIZE, SYNTHETIC
+from tfdist.spec.options.workload import SYNTHETIC
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.synthetic_data import synthetic_summary
 from tfdist.spec.user_facts import CodeFiles, Program, UserModel, digest_of
 from tfdist.study.workload_checks import check_augmentation, check_fit_options, check_images
 from tfdist.usercode.locate import locate, locate_script

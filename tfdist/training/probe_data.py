@@ -39,7 +39,9 @@ def model_arguments(probe: ModelProbe, user: UserCode) -> tuple[Structure | None
     if data:
         return Structure.one(spec.resized(data.shape), "float32"), data.classes or None
     usual = MODELS.get(spec.model)
-    shape, classes = (usual.input_shape, usual.classes) if usual else (DEFAULT_SHAPE, DEFAULT_CLASSES)
+    shape, classes = (
+        (usual.input_shape, usual.classes) if usual else (DEFAULT_SHAPE, DEFAULT_CLASSES)
+    )
     told = bool(usual or spec.input_shape or spec.image_size) or needs("input_shape")
     inputs = Structure.one(spec.resized(spec.input_shape or shape), "float32") if told else None
     return inputs, spec.classes or (classes if usual or needs("classes") else None)

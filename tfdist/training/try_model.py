@@ -8,7 +8,13 @@ import tensorflow as tf
 
 from tfdist.models import user_model
 from tfdist.models.build import build_model
-from tfdist.models.keras_internals import all_layers, check_keras, loss_name, supports_xla, was_saved_compiled
+from tfdist.models.keras_internals import (
+    all_layers,
+    check_keras,
+    loss_name,
+    supports_xla,
+    was_saved_compiled,
+)
 from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.recipe import POLICIES

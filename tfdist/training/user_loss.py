@@ -54,7 +54,7 @@ def find_loss(
     """
     names = output_names(model)
     given = (given_loss(name, user, logits=logits), None) if name else compiled_loss(model)
-    found = UserLoss(*given, names) if given else None
+    found = UserLoss(given[0], given[1], names) if given else None
     for loss in found.objects if found else ():
         if loss.reduction in ("sum", "none", None):
             raise InputError(

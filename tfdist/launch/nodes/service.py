@@ -106,9 +106,17 @@ class Service:
         self._data.stage(archive, into, self.say)
 
     def prepare(
-        self, name: str, data_dir: Path | None, home: Path, look_only: bool, code: CodeFiles | None, for_fit: bool
+        self,
+        name: str,
+        data_dir: Path | None,
+        home: Path,
+        look_only: bool,
+        code: CodeFiles | None,
+        for_fit: bool,
     ) -> PreparedData | None:
-        return self._data.prepare(name, data_dir, home, self.say, look_only=look_only, code=code, for_fit=for_fit)
+        return self._data.prepare(
+            name, data_dir, home, self.say, look_only=look_only, code=code, for_fit=for_fit
+        )
 
     def sees(self, path: Path) -> bool:
         return os.access(path, os.W_OK)

@@ -101,7 +101,9 @@ class RecipeOptions(Options):
     ] = None
     """Planning settles it. In a stored run, None is the built-in trainer."""
     optimizer: Annotated[
-        Literal["sgd", "lars", "adam"], Choice, Option("Training", "", "The update rule, in place of a compiled one.")
+        Literal["sgd", "lars", "adam"],
+        Choice,
+        Option("Training", "", "The update rule, in place of a compiled one."),
     ] = "sgd"
     overrides: Annotated[
         str | None,
@@ -109,7 +111,7 @@ class RecipeOptions(Options):
         Option(
             "Training",
             "NAME+NAME",
-            "Options that replace what you compiled even at their defaults. Giving one does so too.",
+            "These options replace what you compiled even at their defaults, as if given.",
         ),
     ] = None
     """A stored run or a printed command leaves defaults out, and so needs this to say it all."""

@@ -129,7 +129,11 @@ class WorkloadOptions(Options):
     ] = None
     classes: Annotated[
         Annotated[int, Field(ge=2, le=1_000_000)] | None,
-        Option("Workload", "N", "Classes of synthetic data, or of your pipeline. Default: the model's, or counted."),
+        Option(
+            "Workload",
+            "N",
+            "Classes of synthetic data (default: the model's) or of your pipeline.",
+        ),
     ] = None
     dataset_size: Annotated[
         Annotated[int, Field(ge=1, le=100_000_000)] | None,

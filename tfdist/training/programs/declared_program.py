@@ -19,13 +19,13 @@ from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.models import MODELS
 from tfdist.spec.prepared_data import DataSummary, PreparedData, Split
 from tfdist.spec.synthetic_data import synthetic_summary
-from tfdist.spec.user_facts import Example, Structure
+from tfdist.spec.user_facts import Example
 from tfdist.training import probe_data
 from tfdist.training.programs.default_compile import Sample, complete
 from tfdist.training.programs.user_program import UserProgram
 from tfdist.training.user_loss import UserLoss, given_loss
 from tfdist.usercode.importer import UserCode
-from tfdist.util.errors import InfeasibleError, InputError
+from tfdist.util.errors import InfeasibleError
 
 Training = tuple[keras.Model, dict[str, Any], Sample]
 """A Training is a model, the arguments of its `fit`, and a way to get one of its batches."""
@@ -94,7 +94,7 @@ class DeclaredProgram(UserProgram):
         if tf.nest.is_nested(images) or np.ndim(images) not in (3, 4) or not classes:
             raise InfeasibleError(
                 f"{spec.model} is a classifier of images, and {spec.dataset} gives other data.",
-                "Return images with class numbers or one-hot rows, or give --model one of your own.",
+                "Return images with class numbers, or give --model one of your own.",
             )
         shape = (*np.shape(images)[1:], 1)[:3]
         if min(shape[:2]) < smallest:
@@ -106,7 +106,9 @@ class DeclaredProgram(UserProgram):
         pixels = np.asarray(images, np.float64).reshape(-1, shape[2])
         deviations = [float(std) or 1.0 for std in pixels.std(axis=0)]
         self.substituted.append("The images were normalised by the mean and deviation of a batch.")
-        return with_normalisation(self._model(shape, classes), shape, pixels.mean(axis=0), deviations)
+        return with_normalisation(
+            self._model(shape, classes), shape, pixels.mean(axis=0), deviations
+        )
 
     def _stored(self, data: PreparedData) -> Training:
         given, classes = probe_data.model_arguments(self._probe, self._user)

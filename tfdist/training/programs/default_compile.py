@@ -45,7 +45,10 @@ def complete(model: keras.Model, spec: RunSpec, user: UserCode, sample: Sample) 
         cross_entropy, accuracy = _for_classes(labels, outputs, logits=logits)
         if spec.loss:
             with user.blamed("the loss"):
-                changes |= {"loss": given_loss(spec.loss, user, logits=logits), "loss_weights": None}
+                changes |= {
+                    "loss": given_loss(spec.loss, user, logits=logits),
+                    "loss_weights": None,
+                }
             said += [f"--loss {spec.loss} replaced the compiled loss."] * has_loss
         elif not (has_loss or (model.losses and (model.compiled or labels is None))):
             if cross_entropy is None:

@@ -22,7 +22,7 @@ def make_optimizer(spec: RunSpec, **arguments: Any) -> keras.Optimizer:
 
 
 def redirect(optimizer: keras.Optimizer, spec: RunSpec) -> None:
-    """Add weight decay and LARS to each gradient, as the built-in trainer does, before its update."""
+    """Apply weight decay and LARS to each gradient, as the built-in trainer does."""
     update = optimizer.update_step
 
     def update_step(gradient: Any, variable: Any, learning_rate: Any) -> Any:

@@ -141,7 +141,7 @@ class FitRecipe:
             optimizer.learning_rate = rate * self._schedule.target / job.base_learning_rate
 
 
-class RateSetter(keras.callbacks.Callback):  # type: ignore[misc]
+class RateSetter(keras.callbacks.Callback):
     """A RateSetter sets an optimizer's rate before each step, from the steps that it has taken."""
 
     def __init__(
