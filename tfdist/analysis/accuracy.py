@@ -1,59 +1,73 @@
-"""Find the accuracy that a point's repeats reached, and how long they took to reach a target."""
+"""Find what a point's repeats learned, and how long they took to reach a target."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tfdist.analysis.curves import Curve
+from tfdist.analysis.curves import Curve, metric_names
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
+from tfdist.spec.options.target import MetricTarget
 from tfdist.util.errors import InputError
 from tfdist.util.wording import counted
 
 _NO_EPOCHS = Note("target", "Only runs with --epochs measure accuracy, so this has no target.")
-_NO_CLASSES = Note("target", "A target accuracy applies only to classifiers.")
-_STOPPED = Note(
-    "target", "It stopped at its target accuracy, so its time and cost are for fewer epochs."
-)
 
 
-def check_target(accuracy: float | None) -> None:
+def parse_target(target: float | str | None) -> MetricTarget | None:
+    """Parse a fraction, or a bound on a metric."""
     # The test is negated so that NaN fails it too.
-    if accuracy is not None and not 0 < accuracy <= 1:
-        example = accuracy / 100 if 1 < accuracy <= 100 else 0.94
+    if isinstance(target, int | float) and not 0 < target <= 1:
+        example = target / 100 if 1 < target <= 100 else 0.94
         raise InputError(
-            f"--target-accuracy cannot be {accuracy:g}.",
+            f"--target-accuracy cannot be {target:g}.",
             f"Give a fraction above 0 and up to 1, such as {example:g} for {example * 100:g}%.",
         )
+    try:
+        return None if target is None else MetricTarget.of(target)
+    except ValueError as error:
+        raise InputError(f"--target-accuracy cannot be {target!r}: {error}.") from None
 
 
-def with_accuracy(point: Point, target: float | None) -> Point:
-    """Return `point` with its accuracy fields set. `target` replaces the one that the runs had."""
+def with_accuracy(point: Point, target: MetricTarget | None) -> Point:
+    """Return `point` with its accuracy and metrics. `target` replaces the one that the runs had."""
     # As with speed, diverged repeats are not averaged with those that succeeded.
-    curves = [curve for curve in point.curves if not curve.diverged] or point.curves
+    ended = [curve for curve in point.curves if not curve.diverged]
+    curves = ended or point.curves
     if not curves:
         untrained = target and point.status == "ok" and not point.outside
         return replace(point, notes=(*point.notes, _NO_EPOCHS)) if untrained else point
-    if curves[0].best_accuracy is None:
-        return _without_accuracy(point, curves, target)
-    target = target or point.target_accuracy
-    last = [curve.epochs[-1] for curve in curves if not curve.diverged]
+    target = target or point.target
+    last = [curve.epochs[-1] for curve in ended]
     top5 = [1 - epoch.val_top5_error for epoch in last if epoch.val_top5_error is not None]
-    stopped = any(epoch.epoch < (point.epochs or 0) for epoch in last)
+    finals = {name: [epoch.logs.get(name) for epoch in last] for e in last for name in e.logs}
     point = replace(
         point,
         epochs_run=Sample.of([curve.epochs[-1].epoch for curve in curves]).mean,
         best_val_accuracy=mean_fraction([curve.best_accuracy for curve in curves]),
         val_top5_accuracy=mean_fraction(top5),
-        target_accuracy=target,
-        notes=(*point.notes, _STOPPED) if stopped else point.notes,
+        metrics={name: _mean_of_all(values) for name, values in finals.items()} or None,
+        target=target,
+        target_accuracy=target.accuracy if target else None,
     )
-    if target is None:
-        return point
+    point = replace(point, notes=(*point.notes, *_length_notes(point, ended), *_loss_notes(point)))
+    return _with_target(point, target, curves) if target else point
+
+
+def _mean_of_all(values: Sequence[float | None]) -> float | None:
+    """Return the mean, or None if any repeat has no finite value."""
+    return None if None in values else sum(filter(None, values)) / len(values)
+
+
+def _with_target(point: Point, target: MetricTarget, curves: Sequence[Curve]) -> Point:
+    if text := lacks_metric(point, target):
+        return replace(point, notes=(*point.notes, Note("target", text)))
+    best = sample_of(curve.best_for(target) for curve in curves)
     # Divergence is a result of the recipe, so such a repeat counts among those that tried.
     tried = point.repeats + point.diverged_repeats
     hits = [epoch for curve in point.curves if (epoch := curve.first_at(target))]
     point = replace(
         point,
+        target_best=best.mean if best else None,
         target_reached=len(hits) == tried,
         target_repeats=len(hits),
         notes=(*point.notes, *_missed(point.curves, len(hits), tried, target)),
@@ -68,24 +82,56 @@ def with_accuracy(point: Point, target: float | None) -> Point:
     )
 
 
-def _without_accuracy(point: Point, curves: Sequence[Curve], target: float | None) -> Point:
-    notes = [_NO_CLASSES] if target else []
-    losses = [curve.epochs[-1].val_loss for curve in curves if not curve.diverged]
-    if loss := sample_of(losses):
-        text = f"Not a classifier, so it has no accuracy. Final validation loss: {loss.mean:.4g}."
-        notes.append(Note("target", text))
-    return replace(point, notes=(*point.notes, *notes))
+def lacks_metric(point: Point, target: MetricTarget) -> str | None:
+    """Say that the point's epochs did not measure the target's metric, and what they did."""
+    names = metric_names(point.curves)
+    measured = any(curve.best_for(target) is not None for curve in point.curves)
+    if measured or target.metric in names or not names:
+        return None
+    text = f"The run {target.not_among(names)}. Give --target-accuracy a bound on one of those"
+    if target.metric.startswith("val_") and not any(name.startswith("val_") for name in names):
+        return f"{text}, or give fit some validation data."
+    if target.accuracy:
+        return f"A target accuracy applies only to classifiers that measure it. {text}."
+    return f"{text}."
 
 
-def _missed(curves: Sequence[Curve], hits: int, tried: int, target: float) -> Iterator[Note]:
-    goal = f"{target * 100:g}% accuracy"
-    if not hits:
-        best = max((e for curve in curves for e in curve.epochs), key=lambda e: e.val_accuracy or 0)
-        text = f"Never reached {goal}: the best was {best.val_accuracy:.2%}, at epoch {best.epoch}."
+def _length_notes(point: Point, ended: Sequence[Curve]) -> Iterator[Note]:
+    """Explain why the epochs that ran are not those that were asked for."""
+    asked = point.epochs or 0
+    if short := [curve for curve in ended if curve.epochs[-1].epoch < asked]:
+        goal = point.spec.target if point.spec and point.spec.stop_at_target else None
+        if point.trainer == "fit" and not (goal and all(c.first_at(goal) for c in short)):
+            why = "early, by a callback or at the end of its data"
+        else:
+            why = "at its target" if goal and not goal.accuracy else "at its target accuracy"
+        yield Note("target", f"It stopped {why}, so its time and cost are for fewer epochs.")
+    if asked and any(curve.epochs[-1].epoch > asked for curve in ended):
+        yield Note(
+            "warning",
+            f"It called fit again after {counted(asked, 'epoch')}. Epochs are numbered on, and "
+            "speed, time and cost are over all the calls.",
+        )
+
+
+def _loss_notes(point: Point) -> Iterator[Note]:
+    loss = (point.metrics or {}).get("val_loss")
+    if point.trainer == "builtin" and not point.best_val_accuracy and loss is not None:
+        text = f"Not a classifier, so it has no accuracy. Final validation loss: {loss:.4g}."
         yield Note("target", text)
+
+
+def _missed(curves: Sequence[Curve], hits: int, tried: int, target: MetricTarget) -> Iterator[Note]:
+    if not hits:
+        values = [(e.metric(target.metric), e.epoch) for curve in curves for e in curve.epochs]
+        how = "it was never finite"
+        if (best := target.best(value for value, _ in values)) is not None:
+            epoch = next(epoch for value, epoch in values if value == best)
+            how = f"the best was {target.show(best)}, at epoch {epoch}"
+        yield Note("target", f"Never reached {target.words}: {how}.")
     elif hits < tried:
         yield Note(
             "target",
-            f"Only {hits} of {counted(tried, 'repeat')} reached {goal}. Epochs, time and "
+            f"Only {hits} of {counted(tried, 'repeat')} reached {target.words}. Epochs, time and "
             "cost to the target leave the others out, and so are too low.",
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tfdist.analysis.point import Note
 from tfdist.analysis.statistics import Sample
+from tfdist.analysis.workload import substitutions
 from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.wording import capitalised, counted
@@ -28,6 +29,10 @@ _UNTIMED = Note("warning", "Every step was warm-up, so there is no speed. Lower 
 _RESUMED = Note(
     "resumed", "It took more than one attempt. Wall time, and cost by wall time, count them all."
 )
+_UNSPLIT = {
+    "after": "Every worker prepared whole batches and kept only its share",
+    "sent": "The workers read different data, and the chief sent them whole batches of its own",
+}
 
 
 def caveats(repeats: Sequence[RunRecord], step: Sample | None) -> Iterator[Note]:
@@ -45,6 +50,8 @@ def caveats(repeats: Sequence[RunRecord], step: Sample | None) -> Iterator[Note]
     if step and step.spread > MAX_SPREAD:
         yield _NOISY
     for record in ok or failed:
+        yield from (Note("substituted", _sentence(text)) for text in substitutions(record))
+        yield from _unsplit_input(record)
         yield from _fallbacks(record)
     if any(len(record.attempts) > 1 for record in ok):
         yield _RESUMED
@@ -70,6 +77,14 @@ def _failure(record: RunRecord, failed: Sequence[RunRecord], repeats: int) -> No
         what = f"Left out: {same_kind} of {counted(repeats, 'repeat')} {what}"
     text = f"{capitalised(what)}: {_reason(record)}"
     return Note("diverged" if kind == "diverged" else "failed", text)
+
+
+def _unsplit_input(record: RunRecord) -> Iterator[Note]:
+    fit = record.fit
+    # Taking a share of arrays in memory costs next to nothing.
+    if fit and fit.split in _UNSPLIT and (fit.split, fit.input) != ("after", "arrays"):
+        limit = "so more workers do not speed up the input, which may limit scaling"
+        yield Note("input", f"{_UNSPLIT[fit.split]}, {limit}. --diagnose shows if it does.")
 
 
 def _fallbacks(record: RunRecord) -> Iterator[Note]:

@@ -18,7 +18,7 @@ def read_chosen(
     *,
     series: str | None,
     model: str | None,
-    target: float | None = None,
+    target: float | str | None = None,
 ) -> tuple[list[Point], list[Link]]:
     """Return the points that match --series and --model, and the links of their machines."""
     summary = summarise(read_inputs(paths, warn), target_accuracy=target)
@@ -29,6 +29,8 @@ def read_chosen(
         )
     if parts := file_and_function(model or ""):
         model = f"{Path(parts[0]).stem}:{parts[1]}"
+    elif model and model.endswith(".py"):
+        model = Path(model).name
     points = [
         point
         for point in every

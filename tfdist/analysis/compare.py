@@ -164,6 +164,9 @@ def _facts(point: Point) -> dict[str, str]:
         "threads per worker": point.threads,
         **point.compared_settings,
         "precision": point.precision,
+        "optimizer": point.optimizer,
+        "input": point.input,
+        "input split": point.input_split,
         "shared cores": point.shared_cores,
     }
     return {

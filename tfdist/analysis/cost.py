@@ -1,8 +1,10 @@
 """Compute GPU-hours and cost, as measured and as projected to a number of epochs."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from tfdist.analysis.equal_work import work
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.instances import Vm
@@ -13,8 +15,14 @@ from tfdist.util.wording import counted
 
 DEFAULT_PROJECT_EPOCHS = 10
 MAX_PROJECT_EPOCHS = 100_000
+MAX_EPOCH_SIZE = 10**13
 
 _CPU_HOURS = Note("cpu_hours", "On CPUs, GPU-hours and the price per GPU-hour count CPU devices.")
+_NO_EPOCH_SIZE = Note(
+    "projected",
+    "Nothing is projected, since the input does not say how long an epoch is. Give --dataset-size "
+    "to report, predict or recommend, or add a run with --epochs 1, which counts the examples.",
+)
 _NO_NODES = Note("outside", "It has no cost by the node: the table gives no devices_per_node.")
 
 
@@ -26,13 +34,34 @@ def check_project_epochs(epochs: int) -> None:
         )
 
 
+def with_epoch_sizes(points: Sequence[Point], given: int | None) -> list[Point]:
+    """Fill in each unknown epoch size as a full run of equal work counted it, or else as `given`."""
+    if given is not None and not 1 <= given <= MAX_EPOCH_SIZE:
+        raise InputError(f"--dataset-size cannot be {given}.", "Give the examples in an epoch.")
+
+    def is_unknown(point: Point) -> bool:
+        return bool(point.data_digest) and not point.train_examples
+
+    counts = {work(p): p.counted_examples for p in points if p.counted_examples and is_unknown(p)}
+    return [
+        replace(p, train_examples=counts.get(work(p), given)) if is_unknown(p) else p
+        for p in points
+    ]
+
+
 def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
     """Project a short benchmark to `epochs`, since equal steps need not be equal examples."""
-    if point.epochs or not (
-        point.step_seconds and point.train_examples and point.global_batch_size
-    ):
+    batch = point.global_batch_size
+    if point.epochs or point.outside or not (point.step_seconds and batch):
         return point
-    steps = epochs * point.train_examples // point.global_batch_size
+    if not point.train_examples:
+        return replace(point, notes=(*point.notes, _NO_EPOCH_SIZE))
+    steps = epochs * point.train_examples // batch
+    batches: float = steps
+    if point.uneven_batches:
+        # Each epoch ends with a smaller batch, and the step time is that of a whole one.
+        steps = epochs * math.ceil(point.train_examples / batch)
+        batches = epochs * point.train_examples / batch
     length = counted(epochs, "epoch")
     if not steps:
         text = f"Nothing is projected: the global batch exceeds {length}. Raise --project-epochs."
@@ -47,7 +76,7 @@ def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
         point,
         projected_epochs=epochs,
         projected_steps=steps,
-        projected_train_seconds=point.step_seconds.times(steps),
+        projected_train_seconds=point.step_seconds.times(batches),
         notes=(*point.notes, Note("projected", text)),
     )
 

@@ -1,9 +1,12 @@
 """Build the learning curves of full runs, epoch by epoch."""
 
 from bisect import bisect_left
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
+
+from tfdist.spec.options.target import MetricTarget, metric_in
 
 if TYPE_CHECKING:
     from tfdist.results.record import RunRecord
@@ -28,6 +31,11 @@ class EpochValues(NamedTuple):
     val_error: float | None
     val_top5_error: float | None
     learning_rate: float | None
+    logs: Mapping[str, float | None]
+    """These are all its metrics, by Keras's names."""
+
+    def metric(self, name: str) -> float | None:
+        return metric_in(self.logs, name)
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,16 @@ class Curve:
         scored = (epoch.val_accuracy for epoch in self.epochs if epoch.val_accuracy is not None)
         return max(scored, default=None)
 
-    def first_at(self, accuracy: float) -> EpochValues | None:
-        return next((epoch for epoch in self.epochs if (epoch.val_accuracy or 0) >= accuracy), None)
+    def first_at(self, target: MetricTarget) -> EpochValues | None:
+        return next((e for e in self.epochs if target.is_met_by(e.metric(target.metric))), None)
+
+    def best_for(self, target: MetricTarget) -> float | None:
+        return target.best(epoch.metric(target.metric) for epoch in self.epochs)
+
+
+def metric_names(curves: Iterable[Curve]) -> list[str]:
+    """Return the names of the metrics in any epoch of `curves`, in the order that they came."""
+    return list({name: None for curve in curves for epoch in curve.epochs for name in epoch.logs})
 
 
 def curve_of(record: "RunRecord") -> Curve | None:
@@ -71,12 +87,13 @@ def curve_of(record: "RunRecord") -> Curve | None:
                 train_seconds=stepping + _lost_before(epoch.step, record),
                 train_loss=epoch.train_loss,
                 val_loss=epoch.val_loss,
-                train_error=_error(epoch.train_accuracy),
+                train_error=_error(epoch.accuracy),
                 train_top5_error=_error(epoch.train_top5_accuracy),
                 val_accuracy=epoch.val_accuracy,
                 val_error=_error(epoch.val_accuracy),
                 val_top5_error=None if top5 is None else 1 - top5 / epoch.val_examples,
                 learning_rate=epoch.learning_rate,
+                logs=epoch.logs,
             )
         )
     return Curve(record.id, record.repeat, record.failure_kind == "diverged", tuple(epochs))

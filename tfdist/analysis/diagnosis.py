@@ -24,6 +24,18 @@ NAMES = {
     "straggler": "waiting for the slowest worker",
     "small_batch": "the smaller batch per device",
 }
+_NOTES_KEPT = ("noisy", "warning", "substituted", "input")
+_FASTER_INPUT = {
+    "tf.data": "num_parallel_calls=tf.data.AUTOTUNE in the pipeline's map stages, cache() after "
+    "those that give the same each epoch, and prefetch() at its end",
+    "PyDataset": "more workers in the PyDataset, with use_multiprocessing if its work is Python's",
+    "generator": "a PyDataset with several workers, or tf.data, in place of the generator",
+}
+_SPLIT_SOONER = {
+    "after": "a tf.data pipeline that ends with its costly map stages, so that each worker "
+    "prepares only its share",
+    "sent": "a seed for whatever the input draws at random, so that all workers read the same data",
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,7 @@ class Diagnosis:
             "control_seconds": parts.controls,
             "worker_compute_seconds": parts.worker_compute,
             "finding": self.finding,
+            "substituted": list(point.substituted),
             "notes": self.notes,
         }
 
@@ -133,7 +146,7 @@ def _notes(diagnosis: Diagnosis) -> Iterator[str]:
             "To see the loss from the smaller batch, diagnose fewer --devices at the same global "
             "batch and --threads."
         )
-    yield from (note.text for note in point.notes if note.kind in ("noisy", "warning"))
+    yield from (note.text for note in point.notes if note.kind in _NOTES_KEPT)
 
 
 def _is_baseline(point: Point) -> bool:
@@ -176,6 +189,11 @@ def _for_communication(point: Point) -> str:
 def _for_input(point: Point) -> str:
     threads = f"--threads {2 * (point.threads or 1)} if there are cores to spare"
     disk = "--stage-data" if point.nodes > 1 else "--data-dir"
+    if point.spec and (point.spec.script or point.spec.has_user_dataset):
+        # The flags that move tfdist's own data would do nothing for the user's.
+        faster = _FASTER_INPUT.get(point.input or "")
+        sooner = faster and _SPLIT_SOONER.get(point.input_split or "")
+        return "; or ".join(filter(None, (sooner, faster, threads)))
     if point.dataset == "synthetic":
         return threads
     return f"{threads}, or smaller files on a local disk with {disk}"
@@ -195,6 +213,7 @@ def _for_compute(point: Point) -> str:
     if (
         point.device_type == "gpu"
         and "precision" not in point.settings
+        and point.precision == "fp32"
         and not is_keras_file(point.model or "")
     ):
         return "--precision fp16"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
+from tfdist.analysis.workload import is_users_training
 from tfdist.spec.layout import Layout
 from tfdist.spec.options.length import LengthOptions
 from tfdist.spec.options.workload import WorkloadOptions
@@ -22,7 +23,7 @@ from tfdist.util.wording import counted, joined
 # Augmentation is a way to reach an accuracy, as an optimizer is, so its variants are compared.
 _AUGMENTATION = {"augment", "cutout", "augment_copies"}
 # A point states these itself, even where the option is at its default or there is no RunSpec.
-_RECORDED = {"model", "dataset", "dataset_size"}
+_RECORDED = {"script", "model", "dataset", "dataset_size"}
 _WORK_OPTIONS = [
     name
     for name in WorkloadOptions.model_fields
@@ -54,6 +55,10 @@ def work(point: Point) -> Work:
         f"{name.replace('_', ' ')} {settings[name]}" if name in settings else None
         for name in _WORK_OPTIONS
     )
+    # The built-in trainer replaces parts of the user's training, and none of a built-in one.
+    spec = point.spec
+    differs = spec and is_users_training(spec) and not spec.script
+    options += (f"trainer {point.trainer}" if differs else None,)
     digests = point.data_digest, point.code_digest
     # A saved model is the same however its path is spelled.
     model = point.model and posixpath.normpath(point.model)
@@ -164,9 +169,16 @@ def _words(point: Point) -> list[str | None]:
     return [model, dataset, size, *options, *digests]
 
 
+def full_epochs(point: Point) -> int:
+    """Count the epochs of a whole run, which go on past `epochs` if `fit` is called again."""
+    if point.epochs:
+        return max(point.epochs, round(point.epochs_run or 0))
+    return point.projected_epochs or 0
+
+
 def length(point: Point) -> str:
     """Describe the training that `time`, `cost` and `gpu_hours` are for."""
-    epochs = counted(point.epochs or point.projected_epochs or 0, "epoch")
+    epochs = counted(full_epochs(point), "epoch")
     return f"{epochs}, measured" if point.epochs else f"projected to {epochs}"
 
 
@@ -199,6 +211,11 @@ def trained(points: Sequence[Point]) -> list[Point]:
         if any(curve.best_accuracy is not None for curve in point.curves)
         or (point.epochs and point.diverged)
     ]
+
+
+def aimed(points: Sequence[Point]) -> list[Point]:
+    """Return the points that measured the metric of their target, or diverged on the way."""
+    return [p for p in points if p.target and (p.target_reached is not None or p.diverged)]
 
 
 def time_to_target(point: Point) -> Estimate | None:

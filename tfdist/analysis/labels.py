@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfdist.analysis.series import METHOD_TRAITS, Series
-from tfdist.spec.run_spec import OPTIONS
+from tfdist.analysis.workload import shown_value
+from tfdist.spec.options.recipe import RecipeOptions
+from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.spec.strategies import STRATEGY_OPTIONS
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted
@@ -15,7 +17,9 @@ Facets = dict[str, str]
 """Facets describe a series in words, by topic. A topic that does not apply is left out."""
 
 _MODE_OF_BATCH = {"global_batch_size": "strong", "batch_size": "weak"}
-_WORDED_APART = {"strategy", "model", "dataset", "steps", "epochs", *_MODE_OF_BATCH}
+_WORDED_APART = {"strategy", "script", "model", "dataset", "steps", "epochs", *_MODE_OF_BATCH}
+# Where these are left out, the user's program decides, and not their defaults.
+_LEFT_TO_PROGRAM = RecipeOptions.model_fields.keys() - {"trainer", "seed", "xla"}
 _VERSION = "version:"
 _TRAIT = "trait:"
 _DATA = "fingerprint"
@@ -41,13 +45,17 @@ class Naming:
 
 def name_series(all_series: Sequence[Series]) -> Naming:
     """Return a label for each of `all_series`, in the same order, and what they all share."""
-    changed = {name for series in all_series for name in series.first.spec.settings()}
+    specs = [series.first.spec for series in all_series]
+    changed = {name for spec in specs for name in spec.settings().keys() - _implied(spec)}
     options = [name for name in OPTIONS if name in changed and name not in _WORDED_APART]
     facets = [_facets(series, options) for series in all_series]
     indices = range(len(all_series))
 
     traits = {topic for described in facets for topic in described if topic.startswith(_TRAIT)}
     distinguishing = (_varying(facets) | traits) - _HASHES
+    if len({spec.script is None for spec in specs}) > 1:
+        # Among the common settings, these would seem to hold for both kinds of run.
+        distinguishing |= {"dataset", "script_args", "trainer"}
     named = [distinguishing & described.keys() for described in facets]
 
     def label(index: int) -> Label:
@@ -88,7 +96,7 @@ def name_series(all_series: Sequence[Series]) -> Naming:
 def _facets(series: Series, options: Iterable[str]) -> Facets:
     record = series.first
     spec = record.spec
-    facets = {"model": spec.model, "dataset": spec.dataset}
+    facets = {"model": spec.subject} | ({} if spec.script else {"dataset": spec.dataset})
     facets["length"] = (
         counted(spec.epochs, "epoch") if spec.epochs else counted(spec.steps or 0, "timed step")
     )
@@ -97,10 +105,8 @@ def _facets(series: Series, options: Iterable[str]) -> Facets:
     else:
         facets["batch_size"] = f"batch {spec.batch_size} per device"
 
-    idle = spec.idle_options().difference(spec.settings())
-    for name in options:
-        if name not in idle:
-            facets[name] = f"{name.replace('_', '-')} {_word(getattr(spec, name), name)}"
+    idle = spec.idle_options().difference(spec.settings()) | _implied(spec)
+    facets |= {name: _option_words(spec, name) for name in options if name not in idle}
 
     facets["device"] = record.environment.device_model
     for name, version in record.environment.versions.items():
@@ -110,6 +116,18 @@ def _facets(series: Series, options: Iterable[str]) -> Facets:
         if record.data.code_digest:
             facets[_CODE] = f"code {record.data.code_digest[:8]}"
     return facets | {_TRAIT + name: text for name, text in series.split.items()}
+
+
+def _implied(spec: RunSpec) -> set[str]:
+    """Return the options that go without saying for a script, or for a run without one."""
+    return {"trainer", "loss"} if spec.script else {"script_args"}
+
+
+def _option_words(spec: RunSpec, name: str) -> str:
+    if name == "script_args":
+        return f"arguments {spec.script_args or 'none'}"
+    left = spec.uses_fit and spec.has_user_model and name in _LEFT_TO_PROGRAM - spec.settings().keys()
+    return f"{name.replace('_', '-')} {_word(None if left else shown_value(spec, name), name)}"
 
 
 def _word(value: Any, name: str) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tfdist.analysis.curves import Curve
 from tfdist.analysis.statistics import Estimate, Sample, estimate_keys
+from tfdist.spec.options.target import MetricTarget
 from tfdist.util.wording import size_name
 
 if TYPE_CHECKING:
@@ -39,12 +40,15 @@ NoteKind = Literal[
     "price",
     "price_mismatch",
     "outside",
+    "substituted",
+    "input",
 ]
 """These are the kinds of note.
 
 A "superlinear" note is about efficiency above 100%, and a "target" note about a target accuracy
 that was missed or stopped at. A "price" note gives a price that was used, with its region, date and
-source.
+source. A "substituted" note names a part of the user's training that tfdist replaced, and an "input"
+note says that the input could not be split among the workers.
 """
 
 
@@ -89,6 +93,8 @@ class Point:
 
     images_per_second: Estimate | None = None
     """This counts unique examples, however many augmented copies are made of each."""
+    unit: str | None = "images"
+    """This is "examples" where the data are not images. The keys say "images" all the same."""
     augment_copies: int | None = None
     augmented_images_per_second: Estimate | None = None
     step_seconds: Estimate | None = None
@@ -144,7 +150,13 @@ class Point:
     val_top5_accuracy: Estimate | None = None
     best_val_accuracy: Estimate | None = None
     """This is the mean of each repeat's best epoch. A diverged point has it too."""
+    metrics: Mapping[str, float | None] | None = None
+    """These are the last epoch's metrics, by Keras's names, as means over the repeats."""
+    target: MetricTarget | None = None
     target_accuracy: float | None = None
+    """This is the target as a fraction, if it is a validation accuracy."""
+    target_best: float | None = None
+    """This is the mean of each repeat's best value of the target's metric."""
     target_reached: bool | None = None
     """This is True if every repeat reached it. The figures below are means over those that did."""
     target_repeats: int | None = None
@@ -154,8 +166,15 @@ class Point:
     cost_usd_to_target: Estimate | None = None
 
     model: str | None = None
+    """This names the script, if there is one. Then `dataset` is None."""
     dataset: str | None = None
     train_examples: int | None = None
+    trainer: str | None = None
+    optimizer: str | None = None
+    """This, `input` and `input_split` are those of FitFacts, so only `fit` has them."""
+    input: str | None = None
+    input_split: str | None = None
+    substituted: tuple[str, ...] = ()
     device_type: str | None = None
     device_model: str | None = None
     effective_strategy: str | None = None
@@ -178,6 +197,9 @@ class Point:
     loop: "LoopInfo | None" = None
     loop_settings: "LoopSettings" = field(default_factory=dict)
     """These are the settings of the training loop. JSON rows keep `xla` and `kernels` apart."""
+    script_epochs: int | None = None
+    counted_examples: int | None = None
+    """A full run took this many examples in its first epoch."""
     trainable_parameters: int | None = None
     inter_op_threads: int | None = None
     breakdown: "Breakdown | None" = None
@@ -211,6 +233,11 @@ class Point:
         return self.diverged_repeats > 0
 
     @property
+    def uneven_batches(self) -> bool:
+        """Return whether a batch need not divide, and an epoch ends with a smaller one."""
+        return bool(self.loop and self.loop.uneven_batches)
+
+    @property
     def compared_settings(self) -> dict[str, bool | str]:
         return self.loop.compared(self.loop_settings) if self.loop else {}
 
@@ -223,7 +250,12 @@ class Point:
                 row |= estimate_keys(name, value)
             else:
                 row[name] = value
-        return row | {"run_ids": list(self.run_ids), "notes": [note.text for note in self.notes]}
+        return row | {
+            "target": self.target and str(self.target),
+            "substituted": list(self.substituted),
+            "run_ids": list(self.run_ids),
+            "notes": [note.text for note in self.notes],
+        }
 
 
 _PUBLIC_FIELDS = [

@@ -12,6 +12,7 @@ from tfdist.analysis.labels import Label
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
+from tfdist.analysis.workload import shown_value, trainer_of, unit_of
 from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 
@@ -27,6 +28,7 @@ def pool(
     # Step times are averaged, not rates: throughput is then all images over all the time taken.
     step = sample_of(record.step_seconds or None for record in ok)
     learned = [r for r in repeats if r.status == "ok" or r.failure_kind == "diverged"]
+    notes = tuple(dict.fromkeys(caveats(repeats, step)))
     point = Point(
         series=label.text,
         method=label.method,
@@ -50,7 +52,8 @@ def pool(
         spent_seconds=sum(record.wall_seconds or 0 for record in repeats) or None,
         attempts=max(len(record.attempts) for record in shown) or None,
         augment_copies=spec.augment_copies,
-        target_accuracy=spec.target_accuracy,
+        target=spec.target,
+        target_accuracy=spec.target.accuracy if spec.target else None,
         curves=tuple(filter(None, map(curve_of, learned))),
         environment=record.environment,
         spec=spec,
@@ -59,13 +62,18 @@ def pool(
         data_digest=record.data.data_digest if record.data else None,
         code_digest=(record.data.code_digest or None) if record.data else None,
         model=spec.subject,
-        dataset=spec.dataset,
-        train_examples=record.data.train_size if record.data else None,
+        dataset=shown_value(spec, "dataset"),
+        train_examples=(record.data.train_size or None) if record.data else None,
+        counted_examples=ok[0].counted_examples if ok else None,
+        script_epochs=record.script_epochs,
+        unit=unit_of(spec, record.data),
+        trainer=trainer_of(spec),
+        substituted=tuple(note.text for note in notes if note.kind == "substituted"),
         device_type=layout.device_type,
         device_model=record.environment.device_model,
         settings=spec.model_dump(mode="json", include=set(spec.settings())),
         run_ids=tuple(record.id for record in repeats),
-        notes=tuple(dict.fromkeys(caveats(repeats, step))),
+        notes=notes,
     )
     if effective := record.effective:
         overlaps = {record.closing.overlap for record in shown if record.closing}
@@ -85,6 +93,8 @@ def pool(
             overlap=overlaps.pop() if len(overlaps) == 1 else None,
             shared_cores=shared_cores(shown),
         )
+    if fit := record.fit:
+        point = replace(point, optimizer=fit.optimizer, input=fit.input, input_split=fit.split)
     point = replace(point, strategy_key=strategy_key(point, layout, series.split, libraries))
     return _with_measurements(point, ok, step) if ok else point
 

@@ -61,6 +61,11 @@ def _collective_settings(effective: Effective) -> str | None:
     return _collective(effective) and f"ran with {text or 'no collective settings'}"
 
 
+def _input_split(record: RunRecord) -> str | None:
+    split = record.fit.split if record.fit else "none"
+    return None if split == "none" else f"input split {split}"
+
+
 def _variables(record: RunRecord) -> str:
     switches = record.environment.switches.items()
     return " ".join(f"{name}={value}" for name, value in switches) or "no variables set"
@@ -79,6 +84,7 @@ TRAITS: dict[str, Trait] = {
     **{name: _loop_trait(name) for loop in LOOPS.values() for name in loop.settings.model_fields},
     "precision": _effective_trait(lambda effective: f"ran {effective.precision}"),
     "tf32": _effective_trait(lambda effective: f"ran TF32 {_on_off(effective.tf32)}"),
+    "input": _input_split,
     "collective": _effective_trait(_collective),
     "controller": _effective_trait(
         lambda effective: f"{effective.collective.controller or 'no'} controller"

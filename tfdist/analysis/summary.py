@@ -6,14 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfdist.analysis.accuracy import check_target, with_accuracy
+from tfdist.analysis.accuracy import parse_target, with_accuracy
 from tfdist.analysis.allreduce import Benchmark, pool_benchmarks
 from tfdist.analysis.cost import (
     DEFAULT_PROJECT_EPOCHS,
     check_project_epochs,
     with_cost,
+    with_epoch_sizes,
     with_projection,
 )
+from tfdist.analysis.curves import EpochValues
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.outside_points import outside_series
 from tfdist.analysis.point import Point
@@ -22,9 +24,12 @@ from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
+from tfdist.analysis.workload import common_unit
 from tfdist.results.outside_tables import OutsideRow
 from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord
+
+_RUN_KEYS = ("series", "devices", "nodes", "global_batch_size", "run_id", "repeat", "diverged")
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class Summary:
     """These are the distinct commands that made the runs, oldest first, quoted for a shell."""
     benchmarks: list[Benchmark]
     """These are the runs of `tfdist allreduce`, which train nothing and so are not points."""
+
+    @property
+    def unit(self) -> str:
+        return common_unit(self.points)
 
     @property
     def price_lines(self) -> list[str]:
@@ -73,12 +82,24 @@ class Summary:
                 "run_id": curve.run_id,
                 "repeat": curve.repeat,
                 "diverged": curve.diverged,
-                **epoch._asdict(),
+                **_epoch_row(epoch, with_logs=point.trainer == "fit"),
             }
             for point in self.points
             for curve in point.curves
             for epoch in curve.epochs
         ]
+
+
+def metric_key(name: str) -> str:
+    """Return the key of a metric in an epoch's row: its name, unless that means something else."""
+    taken = name in (*_RUN_KEYS, *EpochValues._fields) and name not in ("val_loss", "val_accuracy")
+    return f"metric_{name}" if taken else name
+
+
+def _epoch_row(epoch: EpochValues, *, with_logs: bool) -> dict[str, Any]:
+    row = epoch._asdict()
+    logs = row.pop("logs")
+    return row | {metric_key(name): logs[name] for name in logs} if with_logs else row
 
 
 @paused_gc()
@@ -87,15 +108,17 @@ def summarise(
     *,
     pricing: Pricing | None = None,
     project_epochs: int = DEFAULT_PROJECT_EPOCHS,
-    target_accuracy: float | None = None,
+    target_accuracy: float | str | None = None,
+    dataset_size: int | None = None,
 ) -> Summary:
     """Pool the repeats in `records`, and derive scaling, accuracy, cost and ranking.
 
-    `target_accuracy` replaces any that the runs were given.
+    `target_accuracy` replaces any that the runs were given. `dataset_size` is the size of an epoch
+    for the runs that do not know theirs.
     """
     pricing = pricing or Pricing()
     check_project_epochs(project_epochs)
-    check_target(target_accuracy)
+    target = parse_target(target_accuracy)
     results = list(records)
     runs = [result for result in results if isinstance(result, RunRecord)]
     all_series = find_series(run for run in runs if not run.spec.allreduce_bytes)
@@ -112,7 +135,7 @@ def summarise(
     rows = [result for result in results if isinstance(result, OutsideRow)]
     pooled += outside_series(rows, taken=[label.text for label in naming.labels])
     points = [point for series in pooled for point in with_scaling(series)]
-    points = [with_accuracy(point, target_accuracy) for point in points]
+    points = [with_accuracy(point, target) for point in with_epoch_sizes(points, dataset_size)]
     points = [with_projection(point, project_epochs, pricing) for point in points]
     points = [with_cost(point, pricing) for point in points]
     ran = sorted((run for run in runs if run.attempts), key=lambda r: (r.attempts[0].started, r.id))

@@ -46,6 +46,7 @@ class Report:
         prices: PathLike | None = None,
         project_epochs: int = DEFAULT_PROJECT_EPOCHS,
         target_accuracy: float | str | None = None,
+        dataset_size: int | None = None,
     ) -> None:
         if not paths:
             raise InputError("no results were named.", "Give a results folder or a CSV file.")
@@ -62,6 +63,7 @@ class Report:
             pricing=pricing,
             project_epochs=project_epochs,
             target_accuracy=target,
+            dataset_size=dataset_size,
         )
 
     @classmethod
@@ -77,7 +79,7 @@ class Report:
 
     @cached_property
     def epochs(self) -> pd.DataFrame:
-        """Return a row for each epoch of each repeat."""
+        """Return a row for each epoch of each repeat, with a column for each metric of `fit`."""
         return pd.DataFrame(self._summary.epoch_rows())
 
     @property

@@ -15,7 +15,7 @@ from tfdist.util.errors import InputError
     "tfdist recommend results --epochs 90 --instance aws:p3.16xlarge --deadline 4h",
     "tfdist recommend results --target-accuracy 94% --price-per-gpu-hour 3.06 --budget 50",
 )
-@option("--epochs", type=int, metavar="N", help="The epochs of the training that you plan.")
+@option("--epochs", type=int, metavar="N", help="The epochs that you plan. Default: a script's own.")
 @target_option("In place of --epochs, train to this, which some full run must have reached.")
 @option("--deadline", metavar="TIME", help="Name the cheapest within this, such as 2h.")
 @option("--budget", type=float, metavar="USD", help="Name the fastest within this.")
@@ -35,7 +35,8 @@ def recommend(
     """Name the cheapest or fastest set-up, and its command.
 
     It weighs every measured size and predicted larger ones. A speed is priced only on the kind of
-    GPU that it was measured on. It needs --epochs or --target-accuracy, and a price.
+    GPU that it was measured on. It needs a price and, except for a script, --epochs or
+    --target-accuracy.
     """
     from tfdist.analysis.chosen import read_chosen
     from tfdist.analysis.recommend import choice as analysis
@@ -47,9 +48,9 @@ def recommend(
     if devices and measured_only:
         raise InputError("--devices names sizes to predict.", "Leave out it or --measured-only.")
     target = options["target_accuracy"]
-    length = TrainingLength(
-        epochs=options["epochs"], target_accuracy=target, examples=options["dataset_size"]
-    )
+    epochs, examples, length = options["epochs"], options["dataset_size"], None
+    if target or epochs is not None:
+        length = TrainingLength(epochs=epochs, target_accuracy=target, examples=examples)
     seconds = None if deadline is None else parse_duration(deadline, "--deadline")
     goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
@@ -58,7 +59,7 @@ def recommend(
     )
     advice = analysis.recommend(
         points,
-        length,
+        length or TrainingLength.of_points(points, examples),
         offers,
         goal,
         links=links,

@@ -22,6 +22,12 @@ from tfdist.util.files import check_writable
 @results_argument("DIR|TABLE...")
 @report_options
 @target_option("Report the epochs, time and cost to reach this.")
+@option(
+    "--dataset-size",
+    type=int,
+    metavar="N",
+    help="Examples in an epoch, for runs whose input does not say, such as a generator.",
+)
 @option("--per-epoch", is_flag=True, help="Print each run's curve in place of the report.")
 @option("--figures", type=PathType(), metavar="DIR", help="Also write figures into this folder.")
 @option(

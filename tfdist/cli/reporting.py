@@ -63,7 +63,8 @@ def show_report(
     figures: Path | None,
     project_epochs: int,
     html: Path | None = None,
-    target_accuracy: float | None = None,
+    target_accuracy: float | str | None = None,
+    dataset_size: int | None = None,
     figure_formats: Sequence[str] = ("png",),
     per_epoch: bool = False,
     **prices: Any,
@@ -78,6 +79,7 @@ def show_report(
         pricing=pricing_from(prices),
         project_epochs=project_epochs,
         target_accuracy=target_accuracy,
+        dataset_size=dataset_size,
     )
     show(epochs_document(summary) if per_epoch else report_document(summary), output_format)
     note_beside(note_lines(summary.points), output_format)

@@ -101,11 +101,12 @@ def target_option(text: str) -> Decorator:
         callback=_parsed_target,
         metavar="X",
         section=RESULTS,
-        help=f"{text} It is a validation accuracy, such as 0.94 or 94%.",
+        help=f"{text} It is a validation accuracy, such as 0.94 or 94%, or a bound on any "
+        "metric, such as 'val_auc>=0.9' or val_loss:below:0.3.",
     )
 
 
-def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> float | str | None:
     if text is None:
         return None
     from tfdist.spec.run_spec import parse_accuracy
@@ -120,9 +121,10 @@ prediction_options = together(
     option("--series", metavar="TEXT", help="Use only the series whose names hold this."),
     option(
         "--model",
+        "--script",
         metavar="NAME",
         shell_complete=offer(MODELS, or_path=True),
-        help="Use only the results of this model.",
+        help="Use only the results of this model or script.",
     ),
     option(
         "--devices-per-node",

@@ -4,7 +4,6 @@ This is a stored format. Fields may be added with a default; anything else needs
 FORMAT_VERSION and a migration. Nothing derived (throughput, efficiency, cost) is stored.
 """
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, Self
 
@@ -12,16 +11,14 @@ from pydantic import ConfigDict, model_validator
 
 from tfdist.results.diagnostics import ControlRound, Reduction, Usage
 from tfdist.spec.layout import Layout
+from tfdist.spec.loops.builtin_loop import METRICS
 from tfdist.spec.loops.loop_registry import DEFAULT_LOOP, LOOPS
+from tfdist.spec.options.target import MetricTarget, accuracy_in, metric_in
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
 
 FORMAT_VERSION = 1
-_ACCURACIES = (
-    *("accuracy", "acc"),
-    *("sparse_categorical_accuracy", "categorical_accuracy", "binary_accuracy"),
-)
 
 Status = Literal["ok", "skipped", "failed"]
 FailureKind = Literal[
@@ -181,19 +178,31 @@ class Epoch(Stored):
     """These are the logs of Keras's `fit`, by its names. One that was not finite is None."""
 
     @property
+    def accuracy(self) -> float | None:
+        """Return the training accuracy of either trainer."""
+        return accuracy_in(self.metrics) if self.train_accuracy is None else self.train_accuracy
+
+    @property
     def val_accuracy(self) -> float | None:
         if self.val_correct is None:
             return accuracy_in(self.metrics, "val_")
         return self.val_correct / self.val_examples
 
-    def reaches(self, target: float) -> bool:
-        return (self.val_accuracy or 0) >= target
+    @property
+    def logs(self) -> dict[str, float | None]:
+        """Return the metrics of either trainer, named as Keras would name them."""
+        if self.metrics:
+            # Keras's schedulers log the rate, which is a setting and not a result.
+            return {name: value for name, value in self.metrics.items() if name != "learning_rate"}
+        top5 = self.val_top5_correct and self.val_top5_correct / self.val_examples
+        training = self.train_loss, self.train_accuracy, self.train_top5_accuracy
+        values = zip(METRICS, (*training, self.val_loss, self.val_accuracy, top5), strict=True)
+        return {name: value for name, value in values if value is not None}
 
-
-def accuracy_in(metrics: Mapping[str, float | None], prefix: str = "") -> float | None:
-    """Return the top-1 accuracy among Keras's logs, if they hold one under a usual name."""
-    names = (prefix + name for name in _ACCURACIES)
-    return next((metrics[name] for name in names if name in metrics), None)
+    def reaches(self, target: float | str) -> bool:
+        """Say whether this epoch meets a value of --target-accuracy."""
+        bound = MetricTarget.of(target)
+        return bound.is_met_by(metric_in(self.logs, bound.metric))
 
 
 class Closing(Stored):
@@ -230,6 +239,8 @@ class RunRecord(Stored):
     environment: Environment
     data: DataSummary | None = None
     command: list[str] = []
+    script_epochs: int | None = None
+    """A script's first `fit` asks for this many epochs, whatever this run took."""
 
     status: Status
     failure_kind: FailureKind | None = None
@@ -256,6 +267,10 @@ class RunRecord(Stored):
         return self.status == "ok" or self.failure_kind in FAILURES_THAT_ARE_RESULTS
 
     @property
+    def fit(self) -> FitFacts | None:
+        return self.effective.fit if self.effective else None
+
+    @property
     def step_seconds(self) -> float | None:
         """Return the slowest worker's mean steady-state time for a whole global batch."""
         timed = [window for window in self.windows if not window.warmup]
@@ -279,6 +294,17 @@ class RunRecord(Stored):
     @property
     def wall_seconds(self) -> float | None:
         return sum(attempt.wall_seconds for attempt in self.attempts) if self.attempts else None
+
+    @property
+    def counted_examples(self) -> int | None:
+        """Return the examples that the first epoch took, if a timing window closed with it."""
+        steps = examples = 0
+        for window in self.windows if self.epochs else ():
+            steps += window.steps
+            examples += window.examples or window.steps * self.layout.global_batch_size
+            if steps == self.epochs[0].step:
+                return examples
+        return None
 
     @property
     def val_accuracy(self) -> float | None:

@@ -29,7 +29,8 @@ def _counts(record: RunRecord) -> Iterator[tuple[str, int | None, int]]:
     for name in ("devices", "nodes", "workers", "batch_size", "global_batch_size"):
         yield f"layout.{name}", getattr(record.layout, name), 1
     if record.data:
-        yield "data.train_size", record.data.train_size, 1
+        yield "data.train_size", record.data.train_size, 0 if record.spec.uses_fit else 1
+    yield "script_epochs", record.script_epochs, 0
     if record.closing:
         yield "closing.peak_memory_bytes", record.closing.peak_memory_bytes, 0
         yield "closing.peak_gpu_memory_bytes", record.closing.peak_gpu_memory_bytes, 0
@@ -37,8 +38,10 @@ def _counts(record: RunRecord) -> Iterator[tuple[str, int | None, int]]:
         yield "reductions.size_bytes", reduction.size_bytes, 1
     for window in record.windows:
         yield "windows.steps", window.steps, 1
+        yield "windows.examples", window.examples, 0
     for epoch in record.epochs:
-        yield "epochs.val_examples", epoch.val_examples, 1
+        divides = epoch.val_correct is not None or epoch.val_top5_correct is not None
+        yield "epochs.val_examples", epoch.val_examples, int(divides)
         for name in ("epoch", "step", "val_correct", "val_top5_correct"):
             yield f"epochs.{name}", getattr(epoch, name), 0
 

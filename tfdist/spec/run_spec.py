@@ -176,6 +176,6 @@ def make_spec(values: Mapping[str, Any]) -> RunSpec:
     return validated(RunSpec, values)
 
 
-def parse_accuracy(value: float | str | None) -> float | None:
+def parse_accuracy(value: float | str | None) -> float | str | None:
     """Parse and check a report's --target-accuracy as a run's would be."""
     return make_spec({"epochs": 1, "target_accuracy": value}).target_accuracy

@@ -95,7 +95,7 @@ def _check_user_model(spec: RunSpec, user_model: UserModel) -> None:
             f"{spec.model} {how} {user_model.policy}, so it cannot run in {spec.precision}.",
             "Leave out --precision, or give --model a function that leaves the policy alone.",
         )
-    if spec.target_accuracy and not user_model.scoring:
+    if spec.target and "accuracy" in spec.target.metric and not user_model.scoring:
         raise InfeasibleError(
             f"{spec.model} is not a classifier of {spec.dataset}, so it has a validation loss "
             "and no accuracy.",

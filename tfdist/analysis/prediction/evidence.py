@@ -56,7 +56,12 @@ class Evidence:
         """Return the nodes and the batch per device that the series would have on `devices`."""
         nodes = math.ceil(devices / (self.devices_per_node or devices))
         sharing = devices if self.last.mode == "strong" else self.last.devices
-        return Size(devices, nodes, self.images / sharing)
+        return Size(devices, nodes, _largest_share(self.last, self.images, sharing))
+
+    def images_at(self, devices: int) -> float:
+        """Return the global batch that the series would have on `devices`."""
+        strong = self.last.mode == "strong"
+        return self.images if strong else self.images / self.last.devices * devices
 
 
 def gather_evidence(
@@ -149,6 +154,11 @@ def _images_per_step(point: Point) -> float:
     return round(point.step_sample.mean * point.images_per_second.value)
 
 
+def _largest_share(point: Point, images: float, devices: int) -> float:
+    """Return the batch of the device that a step waits for."""
+    return math.ceil(images / devices) if point.uneven_batches else images / devices
+
+
 def _observation(point: Point, per_node: int | None) -> Observation:
     step = point.step_sample
     assert step
@@ -159,7 +169,7 @@ def _observation(point: Point, per_node: int | None) -> Observation:
     variance = (2 * prior_noise**2 + (step.count - 1) * step.spread**2) / (step.count + 1)
     # Repeats that disagree by more than the prior overrule it.
     variance = max(variance, step.spread**2)
-    size = Size(point.devices, nodes, _images_per_step(point) / point.devices)
+    size = Size(point.devices, nodes, _largest_share(point, _images_per_step(point), point.devices))
     return Observation(size, step.mean, math.sqrt(variance / step.count))
 
 

@@ -20,7 +20,7 @@ FAR = 8
 """Beyond this multiple of the largest measured size, a prediction is called a rough guide."""
 BYTES_PER_GIGABIT = 1e9 / 8
 
-_NOTES_KEPT = ("noisy", "fallback", "threads")
+_NOTES_KEPT = ("noisy", "fallback", "threads", "substituted", "input")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +174,8 @@ def refusal_reason(
     if not link_gbps and _measured_point(evidence, size):
         return None
     batch = last.global_batch_size
-    if last.mode == "strong" and batch and (devices > batch if last.outside else batch % devices):
+    any_share = last.outside or last.uneven_batches
+    if last.mode == "strong" and batch and (devices > batch if any_share else batch % devices):
         return (
             f"a global batch of {batch:,} does not divide across that many devices.",
             "Ask for a count that divides it, or measure weak scaling with --batch-size.",
@@ -212,7 +213,7 @@ def predict_size(evidence: Evidence, devices: int, link_gbps: float | None = Non
     """Predict one size, for which `refusal_reason` must have returned None."""
     size, first = evidence.size(devices), evidence.points[0]
     forecast = evidence.posterior.forecast(size, link_gbps and link_gbps * BYTES_PER_GIGABIT)
-    images = size.batch * devices
+    images = evidence.images_at(devices)
     speed = forecast.step_seconds.into(images)
     same = None if link_gbps else _measured_point(evidence, size)
     if same and same.images_per_second:

@@ -41,7 +41,7 @@ def totals(
     `basis`, the interval is over the totals of its repeats.
     """
     images = epochs * examples
-    if global_batch:
+    if global_batch and not basis.uneven_batches:
         images = images // global_batch * global_batch
     if not images:
         return None

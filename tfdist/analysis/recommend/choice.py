@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from tfdist.analysis.accuracy import lacks_metric
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.equal_work import epoch_key, model_name
 from tfdist.analysis.point import Point
@@ -96,6 +97,7 @@ def recommend(
     ran = [point for point in points if point.images_per_second]
     check_offers(offers, ran)
     _require_equal_work(ran)
+    _require_metric(points, length)
     all_evidence = gather_evidence(points, links, devices_per_node=devices_per_node)
     check_series_count(len(all_evidence))
     collector = SetUpCollector(points, length, offers)
@@ -148,10 +150,18 @@ def _require_equal_work(points: Sequence[Point]) -> None:
     if len(models) > 1:
         raise InputError(
             f"the results are of several models: {', '.join(list(models.values())[:8])}.",
-            "Choose the one that you will train with --model NAME.",
+            "Choose the one that you will train with --model NAME or --script FILE.py.",
         )
     if len({epoch_key(point) for point in points if not point.outside}) > 1:
         raise InputError(
-            "the results differ in their dataset, image size or code, so epochs are unequal work.",
+            "the results differ in their dataset, image size, code, arguments or trainer, so "
+            "epochs are unequal work.",
             "Choose with --series TEXT, a part of the names that tfdist report shows.",
         )
+
+
+def _require_metric(points: Sequence[Point], length: TrainingLength) -> None:
+    if target := length.target:
+        lacks = [lacks_metric(point, target) for point in points if point.curves]
+        if lacks and all(lacks):
+            raise InputError(f"no run measured {target.metric}.", lacks[0] or "")

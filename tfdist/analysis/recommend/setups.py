@@ -3,10 +3,12 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
+from tfdist.analysis.accuracy import parse_target
 from tfdist.analysis.cost import MAX_PROJECT_EPOCHS
-from tfdist.analysis.equal_work import LEARNING_OPTIONS
+from tfdist.analysis.equal_work import LEARNING_OPTIONS, full_epochs
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence
 from tfdist.analysis.prediction.forecast import predict_size, refusal_reason
@@ -19,6 +21,8 @@ from tfdist.analysis.recommend.accuracy_evidence import (
 )
 from tfdist.analysis.recommend.price_matching import Offer
 from tfdist.analysis.statistics import Estimate
+from tfdist.analysis.workload import is_users_training
+from tfdist.spec.options.target import MetricTarget
 from tfdist.spec.run_spec import flag
 from tfdist.util.errors import InputError
 
@@ -31,7 +35,7 @@ BASES: tuple[Basis, ...] = ("measured", "projected", "predicted")
 REACH = 4
 """By default, sizes are predicted up to this many times the largest one measured."""
 
-_NOTES_KEPT = ("shared_cores", "noisy", "fallback", "diverged", "failed", "outside")
+_NOTES_KEPT = ("shared_cores", "noisy", "fallback", "diverged", "failed", "outside", "substituted", "input")
 _SYNTHETIC = (
     "This was measured on generated data. Put your own --dataset and --data-dir in the command, "
     "and its number of examples in --dataset-size here."
@@ -40,15 +44,32 @@ _SYNTHETIC = (
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingLength:
-    """A TrainingLength is a number of epochs, or a target accuracy.
+    """A TrainingLength is a number of epochs, or a target.
 
     The points must have been summarised with that target.
     """
 
     epochs: int | None = None
-    target_accuracy: float | None = None
+    target_accuracy: float | str | None = None
     examples: int | None = None
     """This is the size of an epoch, if it replaces the one that the runs recorded."""
+    of_script: bool = False
+    """This says that the epochs are the script's own, so that its command needs no --epochs."""
+
+    @classmethod
+    def of_points(cls, points: Sequence[Point], examples: int | None) -> Self:
+        """Take the epochs that the script of `points` trains for when it is left alone."""
+        # Only a run to the end shows the epochs of later calls of fit.
+        own = [
+            full_epochs(point) if point.epochs == point.script_epochs else point.script_epochs
+            for point in points
+            if point.script_epochs
+        ]
+        return cls(epochs=max(own, default=None), examples=examples, of_script=True)
+
+    @property
+    def target(self) -> MetricTarget | None:
+        return parse_target(self.target_accuracy)
 
     def __post_init__(self) -> None:
         if (self.epochs is None) == (self.target_accuracy is None):
@@ -159,10 +180,11 @@ class SetUpCollector:
         """Return the set-up's basis, epochs, times and accuracy support, or why it has none."""
         length, batch = self._length, point.global_batch_size
         wall, train = point.wall_time, point.train_seconds
-        if length.target_accuracy:
+        if target := length.target:
             if not predicted and point.target_reached is False:
-                best = point.best_val_accuracy
-                return "it missed the target" + (f", reaching {best.value:.2%}" if best else "")
+                best = point.target_best
+                how = "" if best is None else f", reaching {target.show(best)}"
+                return f"it missed the target{how}"
             ran = bool(not predicted and point.target_reached)
             support = AccuracySupport(point) if ran else target_support(point, batch, self._results)
             if not support.reference:
@@ -174,10 +196,11 @@ class SetUpCollector:
             epochs = length.epochs or 0
             ran = not predicted and point.epochs_run == epochs
         examples = length.examples or point.train_examples
-        if not examples:
-            return "its table does not say how long an epoch is. Give --dataset-size"
         if ran and wall and train and point.attempts == 1 and examples == point.train_examples:
             return "measured", epochs, Totals(train, wall), support
+        if not examples:
+            source = "table" if point.outside else "input"
+            return f"its {source} does not say how long an epoch is. Give --dataset-size"
         speed = point.images_per_second
         assert speed
         if times := totals(point, speed, batch, epochs, examples, predicted=predicted):
@@ -188,18 +211,25 @@ class SetUpCollector:
 def _command(
     point: Point, length: TrainingLength, reference: Point | None, pricing: Pricing
 ) -> str | None:
-    if point.spec is None:
+    if (spec := point.spec) is None:
         return None
-    options = {"model": point.model, "dataset": point.dataset, "strategy": point.strategy}
-    values: dict[str, Any] = {**options, "devices": point.devices}
+    subject = {"script": None} if spec.script else {"model": point.model, "dataset": point.dataset}
+    values: dict[str, Any] = {**subject, "strategy": point.strategy, "devices": point.devices}
     if point.nodes > 1:
         values["nodes"] = point.nodes
         if point.devices == point.nodes * (point.devices_per_node or 0):
             values["devices_per_node"] = point.devices_per_node
     values |= point.settings
-    values |= {"data_dir": point.spec.data_dir, "steps": None, "warmup_steps": None}
-    values |= {"code_dir": point.spec.code_dir}
-    values |= {"epochs": length.epochs, "stop_at_target": None}
+    values |= {"data_dir": spec.data_dir, "steps": None, "warmup_steps": None}
+    if spec.script:
+        values |= {"script": Path(spec.code_dir or "", spec.script), "script_args": None}
+        values["trainer"] = None
+    else:
+        values["code_dir"] = spec.code_dir
+        if is_users_training(spec):  # The default depends on what the user's functions return.
+            values["trainer"] = point.trainer
+    values |= {"epochs": None if length.of_script else length.epochs}
+    values |= {"target_accuracy": None, "stop_at_target": None}
     if length.examples and point.dataset == "synthetic":
         values["dataset_size"] = length.examples
     # The reference's --epochs is taken too, since the learning-rate schedule spans them.
@@ -213,7 +243,8 @@ def _command(
         "instance": pricing.instance and pricing.instance.name,
         "spot": pricing.spot or None,
     }
-    return shlex.join(["tfdist", "train", *_flags(values)])
+    arguments = ["--", *shlex.split(spec.script_args)] if spec.script_args else []
+    return shlex.join(["tfdist", "train", *_flags(values), *arguments])
 
 
 def _flags(values: dict[str, Any]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from tfdist.spec.user_facts import UserModel
 from tfdist.util.errors import InfeasibleError
 
 Kernels = Literal["stock", "tuned"]
+METRICS = ("loss", "accuracy", "top5_accuracy", "val_loss", "val_accuracy", "val_top5_accuracy")
 
 # tf.distribute's input iterator makes glibc hand freed memory back at once, so gRPC's buffers fault
 # in anew at every step. Horovod has no such iterator, and would win for a reason not its own.
@@ -71,6 +72,11 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
 
     def check(self, job: Job) -> None:
         spec, model = job.spec, MODELS.get(job.spec.model)
+        if spec.target and spec.target.metric not in METRICS:
+            raise InfeasibleError(
+                f"tfdist's built-in trainer {spec.target.not_among(METRICS)}.",
+                "Give --target-accuracy one of those, or compile the metric into your own model.",
+            )
         if spec.xla == "on" and job.user_model and not job.user_model.compiles:
             raise InfeasibleError(
                 f"{spec.model} has layers that XLA cannot compile.", "Use --xla off."
