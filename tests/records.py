@@ -10,6 +10,7 @@ from tfdist.results.record import (
     Effective,
     Environment,
     Epoch,
+    FitFacts,
     RunRecord,
     Window,
 )
@@ -159,6 +160,51 @@ def make_record(
         epochs=epochs or ([last_epoch] if spec.epochs else []),
         closing=Closing(peak_memory_bytes=2**30, overlap=True if devices > 1 else None),
     )
+
+
+def make_script_record(
+    step_seconds=0.1, *, logs=(), examples=1000, shape=(20,), fit=(), script_epochs=3, **arguments
+):
+    """One run of a script under `fit`. `logs` has the metrics of each epoch that ran.
+
+    An epoch has 1,000 examples, whatever `examples` says is known. `fit` changes the FitFacts.
+    """
+    options = {"script": "train.py", "code_dir": "/code", "dataset": "synthetic", "trainer": "fit"}
+    options |= {"epochs": len(logs)} if logs else {}
+    options |= {} if "batch_size" in arguments else {"global_batch_size": 64}
+    options |= {"data": {"fingerprint": "dddddddd+cccccccc"}} | arguments
+    record = make_record(step_seconds, **options)
+    spec, layout = record.spec, record.layout
+    batch, steps = layout.global_batch_size, -(-1000 // layout.global_batch_size)
+    changes = {"layout": layout.model_copy(update={"batch_size": -(-batch // layout.devices)})}
+    if record.data:
+        known = {"shape": shape, "classes": 0, "train_size": examples, "test_size": 0}
+        changes["data"] = record.data.model_copy(update=known)
+        changes["script_epochs"] = script_epochs if spec.script else None
+    if record.effective:
+        split = "before" if layout.devices > 1 else "none"
+        facts = FitFacts(**{"optimizer": "Adam", "input": "tf.data", "split": split} | dict(fit))
+        ran = record.effective.model_dump(exclude={"kernels"}) | {"loop": "fit", "fit": facts}
+        changes["effective"] = Effective(**ran)
+    if record.effective and spec.epochs:
+        seconds = step_seconds * 1000 / batch
+        whole = Window(warmup=False, steps=steps, examples=1000, worker_seconds=[seconds], loss=1.0)
+        changes["windows"] = [whole] * len(logs)
+        changes["epochs"] = [
+            Epoch(
+                epoch=number,
+                step=number * steps,
+                train_loss=metrics.get("loss"),
+                val_loss=metrics.get("val_loss"),
+                val_correct=None,
+                val_examples=0,
+                evaluation_seconds=0.0,
+                wall_seconds=10 + number * seconds,
+                metrics=metrics,
+            )
+            for number, metrics in enumerate(logs, 1)
+        ]
+    return record.model_copy(update=changes)
 
 
 def make_repeats(step_seconds, **arguments):

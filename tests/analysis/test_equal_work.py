@@ -1,5 +1,7 @@
 """Every ranker agrees on what equal work is, and asks for no more than its own extras."""
 
+from functools import partial
+
 import pytest
 
 from tests.records import make_repeats
@@ -82,6 +84,8 @@ OTHER_WORK = {
     "model": {"model": "vgg16"},
     "loss": {"loss": "hinge"},
     "dataset": {"dataset": "mnist"},
+    "script": {"script": "train.py", "code_dir": "/code", "dataset": "synthetic"},
+    "trainer": {"trainer": "fit"},
     "image_size": {"image_size": 64},
     "input_shape": {"input_shape": (8, 8, 3)},
     "classes": {"classes": 7},
@@ -147,8 +151,24 @@ EXPECTED = {
 }
 
 
+# These are changes to a script, whose hash is left alone so that the option itself must tell.
+OF_A_SCRIPT = {
+    "script": ({"script": "other.py"}, set()),
+    "script_args": ({"script_args": "--width 2"}, set()),
+    "nothing": ({}, RANKERS),
+}
+
+
 def test_every_setting_has_an_expectation():
-    assert {name for name, one in OPTIONS.items() if one.role == "setting"} <= EXPECTED.keys()
+    settings = {name for name, one in OPTIONS.items() if one.role == "setting"}
+    assert settings <= EXPECTED.keys() | OF_A_SCRIPT.keys()
+
+
+@pytest.mark.parametrize("name", OF_A_SCRIPT)
+def test_the_rankers_that_compare_across_a_change_to_a_script(name, monkeypatch):
+    monkeypatch.setattr(f"{__name__}.runs", partial(runs, **OTHER_WORK["script"]))
+    change, expected = OF_A_SCRIPT[name]
+    assert {ranker for ranker in RANKERS if ranker(change)} == expected
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -21,10 +21,10 @@ READERS = {"predict", "recommend"}
 OWN_DEFAULTS = {
     "--augment-copies": {"data preview"},  # one copy would show no variety
     "--dataset": {"doctor"},
-    "--dataset-size": READERS,
+    "--dataset-size": {*READERS, "report"},
     "--devices": {*READERS, "tune", "allreduce"},  # one device has nothing to sum
     "--devices-per-node": READERS,
-    "--epochs": {"predict"},
+    "--epochs": READERS,
     "--figure": {"data preview"},
     "--model": READERS,
     "--out": {"doctor"},

@@ -20,6 +20,7 @@ windows = st.fixed_dictionaries(
         "steps": st.integers(1, 10**6),
         "worker_seconds": st.lists(st.floats(1e-6, 1e6), min_size=1, max_size=3),
         "loss": st.none() | st.floats(allow_nan=False, allow_infinity=False),
+        "examples": st.none() | st.integers(1, 10**9),
     }
 )
 options = st.fixed_dictionaries(

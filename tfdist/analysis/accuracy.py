@@ -6,9 +6,9 @@ from dataclasses import replace
 from tfdist.analysis.curves import Curve, metric_names
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
-from tfdist.spec.options.target import MetricTarget
+from tfdist.spec.options.target import MetricTarget, missing_metric
 from tfdist.util.errors import InputError
-from tfdist.util.wording import counted
+from tfdist.util.wording import capitalised, counted
 
 _NO_EPOCHS = Note("target", "Only runs with --epochs measure accuracy, so this has no target.")
 
@@ -85,15 +85,11 @@ def _with_target(point: Point, target: MetricTarget, curves: Sequence[Curve]) ->
 def lacks_metric(point: Point, target: MetricTarget) -> str | None:
     """Say that the point's epochs did not measure the target's metric, and what they did."""
     names = metric_names(point.curves)
-    measured = any(curve.best_for(target) is not None for curve in point.curves)
-    if measured or target.metric in names or not names:
+    if not (names and (missing := missing_metric(str(target), names))):
         return None
-    text = f"The run {target.not_among(names)}. Give --target-accuracy a bound on one of those"
-    if target.metric.startswith("val_") and not any(name.startswith("val_") for name in names):
-        return f"{text}, or give fit some validation data."
-    if target.accuracy:
-        return f"A target accuracy applies only to classifiers that measure it. {text}."
-    return f"{text}."
+    if target.accuracy and point.trainer == "builtin":
+        return f"A target accuracy applies only to classifiers: {missing}"
+    return capitalised(missing)
 
 
 def _length_notes(point: Point, ended: Sequence[Curve]) -> Iterator[Note]:
@@ -123,7 +119,7 @@ def _loss_notes(point: Point) -> Iterator[Note]:
 
 def _missed(curves: Sequence[Curve], hits: int, tried: int, target: MetricTarget) -> Iterator[Note]:
     if not hits:
-        values = [(e.metric(target.metric), e.epoch) for curve in curves for e in curve.epochs]
+        values = [(target.value_in(e.logs), e.epoch) for curve in curves for e in curve.epochs]
         how = "it was never finite"
         if (best := target.best(value for value, _ in values)) is not None:
             epoch = next(epoch for value, epoch in values if value == best)

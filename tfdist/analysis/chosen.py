@@ -11,6 +11,8 @@ from tfdist.results.tabular import normalise_name
 from tfdist.spec.code_names import file_and_function
 from tfdist.util.errors import InputError
 
+CHOICES = ("series", "model", "script")
+
 
 def read_chosen(
     paths: Sequence[Path],
@@ -18,9 +20,12 @@ def read_chosen(
     *,
     series: str | None,
     model: str | None,
+    script: str | None = None,
     target: float | str | None = None,
 ) -> tuple[list[Point], list[Link]]:
-    """Return the points that match --series and --model, and the links of their machines."""
+    """Return the points that match --series, --model and --script, and their machines' links."""
+    if model and script:
+        raise InputError("--script and --model were both given.", "Leave one out.")
     summary = summarise(read_inputs(paths, warn), target_accuracy=target)
     if not (every := summary.points):
         raise InputError(
@@ -29,8 +34,8 @@ def read_chosen(
         )
     if parts := file_and_function(model or ""):
         model = f"{Path(parts[0]).stem}:{parts[1]}"
-    elif model and model.endswith(".py"):
-        model = Path(model).name
+    chosen_by = "--series" if series else "--script" if script else "--model"
+    model = Path(script).name if script else model
     points = [
         point
         for point in every
@@ -41,7 +46,7 @@ def read_chosen(
         names = dict.fromkeys((p.model if model and not series else p.series) for p in every)
         listed = "; ".join(list(filter(None, names))[:10]) or "no named model"
         raise InputError(
-            f"nothing matches {'--series' if series else '--model'} {series or model!r}.",
+            f"nothing matches {chosen_by} {series or model!r}.",
             f"The results hold {listed}.",
         )
     return points, links_for(points, summary.benchmarks, warn)

@@ -1,10 +1,9 @@
 """Compute GPU-hours and cost, as measured and as projected to a number of epochs."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from tfdist.analysis.equal_work import work
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.instances import Vm
@@ -15,7 +14,6 @@ from tfdist.util.wording import counted
 
 DEFAULT_PROJECT_EPOCHS = 10
 MAX_PROJECT_EPOCHS = 100_000
-MAX_EPOCH_SIZE = 10**13
 
 _CPU_HOURS = Note("cpu_hours", "On CPUs, GPU-hours and the price per GPU-hour count CPU devices.")
 _NO_EPOCH_SIZE = Note(
@@ -32,21 +30,6 @@ def check_project_epochs(epochs: int) -> None:
             f"--project-epochs cannot be {epochs}.",
             f"Give the epochs of the training that you plan, from 1 to {MAX_PROJECT_EPOCHS:,}.",
         )
-
-
-def with_epoch_sizes(points: Sequence[Point], given: int | None) -> list[Point]:
-    """Fill in each unknown epoch size as a full run of equal work counted it, or else as `given`."""
-    if given is not None and not 1 <= given <= MAX_EPOCH_SIZE:
-        raise InputError(f"--dataset-size cannot be {given}.", "Give the examples in an epoch.")
-
-    def is_unknown(point: Point) -> bool:
-        return bool(point.data_digest) and not point.train_examples
-
-    counts = {work(p): p.counted_examples for p in points if p.counted_examples and is_unknown(p)}
-    return [
-        replace(p, train_examples=counts.get(work(p), given)) if is_unknown(p) else p
-        for p in points
-    ]
 
 
 def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:

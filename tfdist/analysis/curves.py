@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfdist.spec.options.target import MetricTarget, metric_in
-
 if TYPE_CHECKING:
     from tfdist.results.record import RunRecord
+    from tfdist.spec.options.target import MetricTarget
 
 
 class EpochValues(NamedTuple):
@@ -34,9 +33,6 @@ class EpochValues(NamedTuple):
     logs: Mapping[str, float | None]
     """These are all its metrics, by Keras's names."""
 
-    def metric(self, name: str) -> float | None:
-        return metric_in(self.logs, name)
-
 
 @dataclass(frozen=True)
 class Curve:
@@ -54,11 +50,11 @@ class Curve:
         scored = (epoch.val_accuracy for epoch in self.epochs if epoch.val_accuracy is not None)
         return max(scored, default=None)
 
-    def first_at(self, target: MetricTarget) -> EpochValues | None:
-        return next((e for e in self.epochs if target.is_met_by(e.metric(target.metric))), None)
+    def first_at(self, target: "MetricTarget") -> EpochValues | None:
+        return next((epoch for epoch in self.epochs if target.is_met_by(epoch.logs)), None)
 
-    def best_for(self, target: MetricTarget) -> float | None:
-        return target.best(epoch.metric(target.metric) for epoch in self.epochs)
+    def best_for(self, target: "MetricTarget") -> float | None:
+        return target.best(target.value_in(epoch.logs) for epoch in self.epochs)
 
 
 def metric_names(curves: Iterable[Curve]) -> list[str]:

@@ -87,8 +87,8 @@ class Diagnosis:
             "control_seconds": parts.controls,
             "worker_compute_seconds": parts.worker_compute,
             "finding": self.finding,
-            "substituted": list(point.substituted),
             "notes": self.notes,
+            "substituted": list(point.substituted),
         }
 
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
-from tfdist.analysis.workload import is_users_training
 from tfdist.spec.layout import Layout
 from tfdist.spec.options.length import LengthOptions
 from tfdist.spec.options.workload import WorkloadOptions
@@ -55,10 +54,8 @@ def work(point: Point) -> Work:
         f"{name.replace('_', ' ')} {settings[name]}" if name in settings else None
         for name in _WORK_OPTIONS
     )
-    # The built-in trainer replaces parts of the user's training, and none of a built-in one.
-    spec = point.spec
-    differs = spec and is_users_training(spec) and not spec.script
-    options += (f"trainer {point.trainer}" if differs else None,)
+    # A script has only one trainer, which need not be named.
+    options += (f"trainer {point.trainer}" if point.spec and not point.spec.script else None,)
     digests = point.data_digest, point.code_digest
     # A saved model is the same however its path is spelled.
     model = point.model and posixpath.normpath(point.model)
@@ -213,9 +210,22 @@ def trained(points: Sequence[Point]) -> list[Point]:
     ]
 
 
+def with_metrics(points: Sequence[Point]) -> list[Point]:
+    """Return the full runs that accuracy does not sum up: those of `fit`, or of another target."""
+    return [
+        point
+        for point in points
+        if point.curves and (point.trainer == "fit" or (point.target and not point.target_accuracy))
+    ]
+
+
 def aimed(points: Sequence[Point]) -> list[Point]:
     """Return the points that measured the metric of their target, or diverged on the way."""
-    return [p for p in points if p.target and (p.target_reached is not None or p.diverged)]
+    return [
+        point
+        for point in points
+        if point.target and (point.target_reached is not None or (point.epochs and point.diverged))
+    ]
 
 
 def time_to_target(point: Point) -> Estimate | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfdist.analysis.series import METHOD_TRAITS, Series
-from tfdist.analysis.workload import shown_value
+from tfdist.analysis.what_ran import shown_value
 from tfdist.spec.options.recipe import RecipeOptions
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.spec.strategies import STRATEGY_OPTIONS
@@ -126,7 +126,9 @@ def _implied(spec: RunSpec) -> set[str]:
 def _option_words(spec: RunSpec, name: str) -> str:
     if name == "script_args":
         return f"arguments {spec.script_args or 'none'}"
-    left = spec.uses_fit and spec.has_user_model and name in _LEFT_TO_PROGRAM - spec.settings().keys()
+    left = (
+        spec.uses_fit and spec.has_user_model and name in _LEFT_TO_PROGRAM - spec.settings().keys()
+    )
     return f"{name.replace('_', '-')} {_word(None if left else shown_value(spec, name), name)}"
 
 

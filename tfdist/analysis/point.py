@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tfdist.analysis.curves import Curve
 from tfdist.analysis.statistics import Estimate, Sample, estimate_keys
-from tfdist.spec.options.target import MetricTarget
 from tfdist.util.wording import size_name
 
 if TYPE_CHECKING:
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from tfdist.results.diagnostics import Usage
     from tfdist.results.record import Environment
     from tfdist.spec.loops.loop_info import LoopInfo, LoopSettings
+    from tfdist.spec.options.target import MetricTarget
     from tfdist.spec.run_spec import RunSpec
 
 NoteKind = Literal[
@@ -47,8 +47,8 @@ NoteKind = Literal[
 
 A "superlinear" note is about efficiency above 100%, and a "target" note about a target accuracy
 that was missed or stopped at. A "price" note gives a price that was used, with its region, date and
-source. A "substituted" note names a part of the user's training that tfdist replaced, and an "input"
-note says that the input could not be split among the workers.
+source. A "substituted" note names a part of the user's training that tfdist replaced, and an
+"input" note says that the input could not be split among the workers.
 """
 
 
@@ -93,8 +93,6 @@ class Point:
 
     images_per_second: Estimate | None = None
     """This counts unique examples, however many augmented copies are made of each."""
-    unit: str | None = "images"
-    """This is "examples" where the data are not images. The keys say "images" all the same."""
     augment_copies: int | None = None
     augmented_images_per_second: Estimate | None = None
     step_seconds: Estimate | None = None
@@ -150,13 +148,8 @@ class Point:
     val_top5_accuracy: Estimate | None = None
     best_val_accuracy: Estimate | None = None
     """This is the mean of each repeat's best epoch. A diverged point has it too."""
-    metrics: Mapping[str, float | None] | None = None
-    """These are the last epoch's metrics, by Keras's names, as means over the repeats."""
-    target: MetricTarget | None = None
     target_accuracy: float | None = None
     """This is the target as a fraction, if it is a validation accuracy."""
-    target_best: float | None = None
-    """This is the mean of each repeat's best value of the target's metric."""
     target_reached: bool | None = None
     """This is True if every repeat reached it. The figures below are means over those that did."""
     target_repeats: int | None = None
@@ -169,12 +162,6 @@ class Point:
     """This names the script, if there is one. Then `dataset` is None."""
     dataset: str | None = None
     train_examples: int | None = None
-    trainer: str | None = None
-    optimizer: str | None = None
-    """This, `input` and `input_split` are those of FitFacts, so only `fit` has them."""
-    input: str | None = None
-    input_split: str | None = None
-    substituted: tuple[str, ...] = ()
     device_type: str | None = None
     device_model: str | None = None
     effective_strategy: str | None = None
@@ -189,6 +176,21 @@ class Point:
     settings: Mapping[str, Any] = field(default_factory=dict)
     run_ids: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
+
+    # New keys go last, so that the columns of a CSV file keep their places.
+    unit: str | None = "images"
+    """This is "examples" where the data are not images. The keys say "images" all the same."""
+    trainer: str | None = None
+    optimizer: str | None = None
+    """This, `input` and `input_split` are those of FitFacts, so only `fit` has them."""
+    input: str | None = None
+    input_split: str | None = None
+    substituted: tuple[str, ...] = ()
+    metrics: Mapping[str, float | None] | None = None
+    """These are the last epoch's metrics, by Keras's names, as means over the repeats."""
+    target: "MetricTarget | None" = None
+    target_best: float | None = None
+    """This is the mean of each repeat's best value of the target's metric."""
 
     curves: tuple[Curve, ...] = ()
     """There is a curve for each repeat that finished an epoch, and succeeded or diverged."""

@@ -12,7 +12,7 @@ from tfdist.analysis.labels import Label
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
-from tfdist.analysis.workload import shown_value, trainer_of, unit_of
+from tfdist.analysis.what_ran import shown_value, trainer_of, unit_of
 from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 

@@ -12,10 +12,10 @@ from tfdist.analysis.cost import (
     DEFAULT_PROJECT_EPOCHS,
     check_project_epochs,
     with_cost,
-    with_epoch_sizes,
     with_projection,
 )
 from tfdist.analysis.curves import EpochValues
+from tfdist.analysis.epoch_sizes import with_epoch_sizes
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.outside_points import outside_series
 from tfdist.analysis.point import Point
@@ -24,7 +24,7 @@ from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
-from tfdist.analysis.workload import common_unit
+from tfdist.analysis.what_ran import common_unit
 from tfdist.results.outside_tables import OutsideRow
 from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord

@@ -59,7 +59,7 @@ def predict(
     Each series of the results folders and tables is predicted from its own points, with an 80%
     interval. It needs two device counts, or one and the results of tfdist allreduce.
     """
-    from tfdist.analysis.chosen import read_chosen
+    from tfdist.analysis.chosen import CHOICES, read_chosen
     from tfdist.analysis.prediction import forecast
     from tfdist.analysis.prediction.backtest import backtest as run_backtest
     from tfdist.report.documents.predict_document import (
@@ -76,7 +76,7 @@ def predict(
     if not (backtest or devices):
         raise InputError("there is nothing to predict.", "Give --devices 16,32 or --backtest.")
     pricing = pricing_from(options, warn)
-    points, links = read_chosen(paths, warn, series=options["series"], model=options["model"])
+    points, links = read_chosen(paths, warn, **{name: options[name] for name in CHOICES})
     known = {name: options[name] for name in ("devices_per_node", "parameters")}
     if backtest:
         result = run_backtest(points, links=links, **known)

@@ -15,7 +15,9 @@ from tfdist.util.errors import InputError
     "tfdist recommend results --epochs 90 --instance aws:p3.16xlarge --deadline 4h",
     "tfdist recommend results --target-accuracy 94% --price-per-gpu-hour 3.06 --budget 50",
 )
-@option("--epochs", type=int, metavar="N", help="The epochs that you plan. Default: a script's own.")
+@option(
+    "--epochs", type=int, metavar="N", help="The epochs that you plan. Default: a script's own."
+)
 @target_option("In place of --epochs, train to this, which some full run must have reached.")
 @option("--deadline", metavar="TIME", help="Name the cheapest within this, such as 2h.")
 @option("--budget", type=float, metavar="USD", help="Name the fastest within this.")
@@ -38,7 +40,7 @@ def recommend(
     GPU that it was measured on. It needs a price and, except for a script, --epochs or
     --target-accuracy.
     """
-    from tfdist.analysis.chosen import read_chosen
+    from tfdist.analysis.chosen import CHOICES, read_chosen
     from tfdist.analysis.recommend import choice as analysis
     from tfdist.analysis.recommend.price_matching import offers_of
     from tfdist.analysis.recommend.setups import TrainingLength
@@ -55,7 +57,7 @@ def recommend(
     goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
     points, links = read_chosen(
-        paths, warn, series=options["series"], model=options["model"], target=target
+        paths, warn, target=target, **{name: options[name] for name in CHOICES}
     )
     advice = analysis.recommend(
         points,

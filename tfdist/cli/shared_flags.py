@@ -121,10 +121,15 @@ prediction_options = together(
     option("--series", metavar="TEXT", help="Use only the series whose names hold this."),
     option(
         "--model",
-        "--script",
         metavar="NAME",
         shell_complete=offer(MODELS, or_path=True),
-        help="Use only the results of this model or script.",
+        help="Use only the results of this model.",
+    ),
+    option(
+        "--script",
+        metavar="FILE.py",
+        shell_complete=offer((), or_path=True),
+        help="Use only the results of this script.",
     ),
     option(
         "--devices-per-node",

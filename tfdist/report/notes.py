@@ -1,8 +1,9 @@
 """Word the notes and assumptions under a result, each once however many points have it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import get_args
 
-from tfdist.analysis.point import Note, Point
+from tfdist.analysis.point import Note, NoteKind, Point
 from tfdist.analysis.prices.hardware import spare_room
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.report.series_names import places
@@ -37,15 +38,24 @@ def sort_notes(points: Sequence[Point]) -> tuple[list[Note], dict[Note, int]]:
 def note_lines(points: Sequence[Point], leave_out: Collection[str] = ()) -> list[str]:
     """Return each distinct note once, naming its points unless it is about all of them.
 
-    `leave_out` holds kinds of note. Notes on points with no numbers come last.
+    `leave_out` holds kinds of note. What tfdist substituted comes first, and notes on points with
+    no numbers come last.
     """
     general, _ = sort_notes(points)
-    by_weight = sorted(points_by_note(points).items(), key=lambda item: item[1][0].status != "ok")
+    by_weight = sorted(
+        points_by_note(points).items(),
+        key=lambda item: (item[0].kind != "substituted", item[1][0].status != "ok"),
+    )
     return [
         printable(note.text if note in general else about(note.text, noted))
         for note, noted in by_weight
         if note.kind not in leave_out
     ]
+
+
+def substitution_lines(points: Sequence[Point]) -> list[str]:
+    """Return what tfdist replaced in the user's training, as `note_lines` words it."""
+    return note_lines(points, set(get_args(NoteKind)) - {"substituted"})
 
 
 def about(text: str, points: Iterable[Point]) -> str:

@@ -63,9 +63,9 @@ def accuracy(fraction: float) -> str:
     return f"{fraction:.2%}"
 
 
-def target(accuracy: float) -> str:
-    """Format a target accuracy as it was given."""
-    return f"{accuracy * 100:g}%"
+def metric(value: float) -> str:
+    """Format a loss or a metric of the user's, which may be of any size and sign."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".removesuffix(".")
 
 
 def interval(low: float, high: float, show: Show) -> str:

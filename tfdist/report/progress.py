@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from tfdist.analysis.what_ran import shown_value, unit_of
 from tfdist.launch.launcher import Say
 from tfdist.report import numbers
 from tfdist.report.console import printable_lines, progress_console
@@ -18,7 +19,7 @@ from tfdist.results.diagnostics import Reduction
 from tfdist.results.record import Epoch, RunRecord, Window
 from tfdist.spec.job import Job
 from tfdist.study.runner import Observer
-from tfdist.util.wording import size_name
+from tfdist.util.wording import printable, size_name
 from tfdist.worker.events import Event, Phase, Resumed
 
 # This is what a worker does after each phase of start-up.
@@ -89,16 +90,9 @@ class StudyProgress(Observer):
             case Window():
                 self._steps += event.steps
                 self._step_seconds = event.seconds / event.steps
-                rate = self._job.layout.global_batch_size / self._step_seconds
-                self._status = f"step {self._steps}/{self._job.total_steps}, {rate:,.0f} images/s"
+                self._status = _pace(self._job, event, self._steps)
             case Epoch():
-                loss = "not finite" if event.val_loss is None else f"{event.val_loss:.4f}"
-                accuracy = event.val_accuracy
-                found = f"loss {loss}" if accuracy is None else f"accuracy {accuracy:.2%}"
-                self.say(
-                    f"{self._label()}: epoch {event.epoch}, loss {event.train_loss:.4f}, "
-                    f"validation {found}"
-                )
+                self.say(f"{self._label()}: epoch {event.epoch}, {_learned(event)}")
         if not self._console.is_interactive:
             self._log_status()
 
@@ -114,8 +108,9 @@ class StudyProgress(Observer):
         self._wall_seconds.append(seconds)
         self._job = None
         if record.status == "ok":
-            outcome = f"{record.images_per_second:,.1f} images/s in {_clock(seconds)}"
-            self.say(f"{label}: {outcome}{self._time_left()}")
+            speed, unit = record.images_per_second, unit_of(record.spec, record.data)
+            outcome = f"{speed:,.1f} {unit}/s" if speed else "done"
+            self.say(f"{label}: {outcome} in {_clock(seconds)}{self._time_left()}")
         else:
             self._print(f"{label}: failed ({record.failure_kind}): {record.reason}", "red")
 
@@ -145,7 +140,7 @@ class StudyProgress(Observer):
             return ""
         parts = [job.spec.strategy, job.spec.mode, size_name(job.layout.devices, job.layout.nodes)]
         parts.append(f"batch {job.layout.batch_size}")
-        parts += [f"{name} {getattr(job.spec, name)}" for name in self._axes]
+        parts += [f"{name} {shown_value(job.spec, name)}" for name in self._axes]
         if job.repeat:
             parts.append(f"repeat {job.repeat + 1}")
         count = f"[{len(self._wall_seconds) + 1}/{len(self._pending)}] " * (len(self._pending) > 1)
@@ -161,7 +156,7 @@ class StudyProgress(Observer):
         later = self._pending[len(done) + (job is not None) :]
         known = {self._pending[index].spec: seconds for index, seconds in enumerate(done)}
         left = 0.0
-        if job and self._step_seconds:
+        if job and self._step_seconds and self._steps <= job.total_steps:
             left = (job.total_steps - self._steps) * self._step_seconds
         elif job and done:
             left = max(0.0, known.get(job.spec, statistics.fmean(done)) - elapsed)
@@ -170,6 +165,27 @@ class StudyProgress(Observer):
         typical = statistics.fmean(done) if done else elapsed + left
         left += sum(known.get(other.spec, typical) for other in later)
         return f", about {_clock(left)} left" if left >= 1 else ""
+
+
+def _pace(job: Job, window: Window, steps: int) -> str:
+    # A program's total is unknown for a generator, and too low if it calls fit again.
+    total = f"/{job.total_steps}" if steps <= job.total_steps else ""
+    examples = window.examples or window.steps * job.layout.global_batch_size
+    return f"step {steps}{total}, {examples / window.seconds:,.0f} {unit_of(job.spec, job.data)}/s"
+
+
+def _learned(epoch: Epoch) -> str:
+    def shown(value: float | None, show: numbers.Show = "{:.4f}".format) -> str:
+        return "not finite" if value is None else show(value)
+
+    if epoch.metrics:
+        logs = epoch.logs.items()
+        return printable(
+            ", ".join(f"{name} {shown(value, numbers.metric)}" for name, value in logs)
+        )
+    accuracy = epoch.val_accuracy
+    found = f"loss {shown(epoch.val_loss)}" if accuracy is None else f"accuracy {accuracy:.2%}"
+    return f"loss {shown(epoch.train_loss)}, validation {found}"
 
 
 def tally_line(pending: int, stored: int, skipped: int) -> str:

@@ -59,6 +59,19 @@ def number(key: str, header: str, show: Callable[[Any], str] = numbers.short) ->
     return Column(key, header, show, numeric=True)
 
 
+def throughput(key: str, unit: str, show: Callable[[Any], str] = numbers.significant) -> Column:
+    """Return a column headed "Images/s" or "Examples/s"."""
+    return number(key, f"{unit.capitalize()}/s", show)
+
+
+def per_million(unit: str) -> Column:
+    return number("cost_usd_per_million_images", f"Per million\n{unit}", numbers.dollars)
+
+
+def metric(key: str, name: str) -> Column:
+    return number(key, printable(name), numbers.metric)
+
+
 def finite(value: Any) -> Any:
     """Return `value` with None for every NaN and infinity, which JSON does not have."""
     if isinstance(value, float):

@@ -13,7 +13,7 @@ from tfdist.results.diagnostics import ControlRound, Reduction, Usage
 from tfdist.spec.layout import Layout
 from tfdist.spec.loops.builtin_loop import METRICS
 from tfdist.spec.loops.loop_registry import DEFAULT_LOOP, LOOPS
-from tfdist.spec.options.target import MetricTarget, accuracy_in, metric_in
+from tfdist.spec.options.target import MetricTarget, accuracy_in
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
@@ -201,8 +201,7 @@ class Epoch(Stored):
 
     def reaches(self, target: float | str) -> bool:
         """Say whether this epoch meets a value of --target-accuracy."""
-        bound = MetricTarget.of(target)
-        return bound.is_met_by(metric_in(self.logs, bound.metric))
+        return MetricTarget.of(target).is_met_by(self.logs)
 
 
 class Closing(Stored):

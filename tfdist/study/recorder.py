@@ -80,10 +80,12 @@ class Recorder:
             first_step=self._first_step,
             hosts=self._hosts,
         )
+        program = self._job.program
         return self._run.record(
             repeat=self._job.repeat,
             data=self._job.data,
             command=self._command,
+            script_epochs=program.epochs if program and self._job.spec.script else None,
             status="failed" if failure else "ok",
             failure_kind=kind,
             reason=failure.reason if failure else None,

@@ -21,7 +21,7 @@ from tfdist.analysis.recommend.accuracy_evidence import (
 )
 from tfdist.analysis.recommend.price_matching import Offer
 from tfdist.analysis.statistics import Estimate
-from tfdist.analysis.workload import is_users_training
+from tfdist.analysis.what_ran import SYNTHETIC_STAND_IN, is_users_training
 from tfdist.spec.options.target import MetricTarget
 from tfdist.spec.run_spec import flag
 from tfdist.util.errors import InputError
@@ -35,7 +35,10 @@ BASES: tuple[Basis, ...] = ("measured", "projected", "predicted")
 REACH = 4
 """By default, sizes are predicted up to this many times the largest one measured."""
 
-_NOTES_KEPT = ("shared_cores", "noisy", "fallback", "diverged", "failed", "outside", "substituted", "input")
+_NOTES_KEPT = (
+    *("shared_cores", "noisy", "fallback", "diverged", "failed", "outside"),
+    *("substituted", "input"),
+)
 _SYNTHETIC = (
     "This was measured on generated data. Put your own --dataset and --data-dir in the command, "
     "and its number of examples in --dataset-size here."
@@ -60,12 +63,12 @@ class TrainingLength:
     def of_points(cls, points: Sequence[Point], examples: int | None) -> Self:
         """Take the epochs that the script of `points` trains for when it is left alone."""
         # Only a run to the end shows the epochs of later calls of fit.
-        own = [
+        asked = [
             full_epochs(point) if point.epochs == point.script_epochs else point.script_epochs
             for point in points
             if point.script_epochs
         ]
-        return cls(epochs=max(own, default=None), examples=examples, of_script=True)
+        return cls(epochs=max(asked, default=None), examples=examples, of_script=True)
 
     @property
     def target(self) -> MetricTarget | None:
@@ -156,7 +159,7 @@ class SetUpCollector:
             return self.leave_out(point, point.devices, estimate)
         basis, epochs, times, support = estimate
         if point.dataset == "synthetic":
-            notes = [*notes, _SYNTHETIC]
+            notes = [*(note for note in notes if note != SYNTHETIC_STAND_IN), _SYNTHETIC]
         for offer, mismatch in zip(self._offers, mismatches, strict=True):
             cost = times.cost_usd(offer.pricing, point.devices, point.nodes)
             if mismatch or not cost:
@@ -223,11 +226,11 @@ def _command(
     values |= {"data_dir": spec.data_dir, "steps": None, "warmup_steps": None}
     if spec.script:
         values |= {"script": Path(spec.code_dir or "", spec.script), "script_args": None}
-        values["trainer"] = None
     else:
         values["code_dir"] = spec.code_dir
-        if is_users_training(spec):  # The default depends on what the user's functions return.
-            values["trainer"] = point.trainer
+    if is_users_training(spec):
+        # The default trainer depends on what the user's functions return.
+        values["trainer"] = None if spec.script else point.trainer
     values |= {"epochs": None if length.of_script else length.epochs}
     values |= {"target_accuracy": None, "stop_at_target": None}
     if length.examples and point.dataset == "synthetic":
@@ -235,7 +238,8 @@ def _command(
     # The reference's --epochs is taken too, since the learning-rate schedule spans them.
     if reference:
         values |= {name: reference.settings.get(name) for name in sorted(LEARNING_OPTIONS)}
-        values |= {"epochs": reference.epochs, "target_accuracy": length.target_accuracy}
+        epochs = None if reference.epochs == reference.script_epochs else reference.epochs
+        values |= {"epochs": epochs, "target_accuracy": length.target_accuracy}
         values["stop_at_target"] = True
     values |= {
         "price_per_gpu_hour": pricing.per_gpu_hour,

@@ -7,6 +7,7 @@ from typing import Any
 from tfdist.analysis.compare import Comparison, Pair
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import estimate_keys
+from tfdist.analysis.what_ran import common_unit
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.notes import about, points_by_note
@@ -16,11 +17,10 @@ from tfdist.spec.run_spec import flag
 from tfdist.util.wording import counted
 
 _CAVEATS = ("shared_cores", "noisy", "failed", "diverged", "skipped", "fallback")
+_OF_THE_TRAINING = ("substituted", "input")
+"""These kinds of note tend to hold for both sides, and are then said once."""
 _RATIO = "{:.3f}".format
-_COLUMNS = [
-    *tables.SIZE,
-    number("a_speed", "A\nimages/s", str),
-    number("b_speed", "B\nimages/s", str),
+_CHANGE = [
     number("repeats", "Repeats", str),
     number("ratio", "B / A", _RATIO),
     Interval("ratio", "95%\ninterval", _RATIO),
@@ -42,7 +42,10 @@ def comparison_document(comparison: Comparison) -> Document:
 
 
 def _blocks(comparison: Comparison) -> Iterator[Block]:
-    yield Table("Throughput of B against A", list(map(_shown, comparison.pairs)), _COLUMNS)
+    unit = common_unit(point for pair in comparison.pairs for point in (pair.a, pair.b))
+    speeds = (number(f"{side.lower()}_speed", f"{side}\n{unit}/s", str) for side in "AB")
+    columns = [*tables.SIZE, *speeds, *_CHANGE]
+    yield Table("Throughput of B against A", list(map(_shown, comparison.pairs)), columns)
     yield Items("What differs", list(_differences(comparison.pairs)))
     yield Items("Notes", list(_notes(comparison)))
 
@@ -100,6 +103,7 @@ def _row(a: Point | None, b: Point | None, pair: Pair | None) -> dict[str, Any]:
         "verdict": pair.verdict if pair else f"only in {'A' if a else 'B'}",
         "fails": pair and pair.fails,
         "differences": {d.name: {"a": d.a, "b": d.b} for d in pair.differences} if pair else {},
+        "substituted": list(dict.fromkeys(text for p in (a, b) if p for text in p.substituted)),
     }
 
 
@@ -138,7 +142,10 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             yield f"Only in {side}: {places(points)}."
     if single := sum(pair.verdict == "no interval" for pair in pairs):
         yield f"One repeat gives no interval, so {counted(single, 'ratio')} may be only noise."
-    for side, points in (("A", [pair.a for pair in pairs]), ("B", [pair.b for pair in pairs])):
-        for note, owners in points_by_note(points).items():
-            if note.kind in _CAVEATS:
+    in_a, in_b = points_by_note(p.a for p in pairs), points_by_note(p.b for p in pairs)
+    both = [note for note in in_a if note in in_b and note.kind in _OF_THE_TRAINING]
+    yield from (about(f"A and B: {note.text}", in_a[note]) for note in both)
+    for side, by_note in (("A", in_a), ("B", in_b)):
+        for note, owners in by_note.items():
+            if note.kind in (*_CAVEATS, *_OF_THE_TRAINING) and note not in both:
                 yield about(f"{side}: {note.text}", owners)

@@ -1,6 +1,6 @@
 """Build what `tfdist diagnose` prints, for a results folder or a Horovod timeline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -82,9 +82,9 @@ def flat_row(diagnosis: Diagnosis) -> dict[str, Any]:
     return row
 
 
-def note_lines(diagnoses: Sequence[Diagnosis]) -> Iterator[str]:
-    """Yield each note once, with the points that it is about unless it is about all."""
-    pairs = ((note, diagnosis.point) for diagnosis in diagnoses for note in diagnosis.notes)
+def note_lines(diagnoses: Sequence[Diagnosis], said: Collection[str] = ()) -> Iterator[str]:
+    """Yield each note not yet `said` once, with its points unless it is about all of them."""
+    pairs = ((note, one.point) for one in diagnoses for note in one.notes if note not in said)
     for note, owners in grouped(pairs, lambda pair: pair[0]).items():
         everywhere = len(owners) == len(diagnoses)
         yield note if everywhere else about(note, (point for _, point in owners))

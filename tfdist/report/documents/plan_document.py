@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tfdist.analysis.what_ran import shown_value
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
 from tfdist.report.tables import Column, number
 from tfdist.spec.run_spec import OPTIONS, RunSpec
@@ -22,7 +23,9 @@ def varying_options(specs: Sequence[RunSpec]) -> list[str]:
 
 
 def plan_document(points: Sequence[PointPreview]) -> Document:
-    axes = varying_options([point.run.spec for point in points])
+    varying = varying_options([point.run.spec for point in points])
+    # The user's script is shown as the model, since the key "script" is Slurm's.
+    axes = list(dict.fromkeys("model" if name == "script" else name for name in varying))
     rows = [_row(point, axes) for point in points]
     columns = [
         Column("strategy", "Strategy"),
@@ -56,7 +59,7 @@ def _row(point: PointPreview, axes: Sequence[str]) -> dict[str, Any]:
     return {
         "strategy": first.spec.strategy,
         "mode": first.spec.mode,
-        **{name: getattr(first.spec, name) for name in ("model", "dataset", *axes)},
+        **{name: shown_value(first.spec, name) for name in ("model", "dataset", *axes)},
         **first.layout.model_dump(),
         "status": "skipped" if first.refusal else "planned" if left else "stored",
         "reason": first.reason,

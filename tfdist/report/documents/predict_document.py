@@ -10,9 +10,10 @@ from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import estimate_keys
+from tfdist.analysis.what_ran import common_unit
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
-from tfdist.report.notes import billing, epoch_size, marks
+from tfdist.report.notes import billing, epoch_size, marks, substitution_lines
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
@@ -20,27 +21,21 @@ from tfdist.util.wording import counted, listed
 _SHARE = "{:.1%}".format
 _SIGNED = "{:+.1%}".format
 _RANGE = Interval("images_per_second", "80%\ninterval", numbers.significant)
-_SPEED = [
-    *tables.SIZE,
-    number("link_gbps", "Link\nGbit/s"),
-    tables.GLOBAL_BATCH,
-    number("images_per_second", "Images/s", numbers.significant),
+_WHERE = [*tables.SIZE, number("link_gbps", "Link\nGbit/s")]
+_AFTER_SPEED = [
     _RANGE,
     number("efficiency", "Efficiency", numbers.share),
     Column("basis", "Basis"),
     tables.FOOTNOTES,
 ]
 _TOTALS = [
-    *_SPEED[:3],
+    *_WHERE,
     number("train_seconds", "Training\ntime", numbers.duration),
     Interval("train_seconds", "80%\ninterval", numbers.duration),
     number("cost_usd", "Cost", numbers.dollars),
     Interval("cost_usd", "80%\ninterval", numbers.dollars),
-    number("cost_usd_per_million_images", "Per million\nimages", numbers.dollars),
 ]
 _HELD_OUT = [
-    *tables.SIZE,
-    number("actual", "Measured\nimages/s", numbers.significant),
     number("images_per_second", "Predicted", numbers.significant),
     _RANGE,
     Column("inside", "Inside", lambda inside: "yes" if inside else "no"),
@@ -97,6 +92,8 @@ def _prediction_row(
             None if hourly is None else speed.into(1e6 * hourly / 3600),
         ),
         "notes": notes,
+        "unit": basis.unit,
+        "substituted": list(basis.substituted),
     }
 
 
@@ -106,7 +103,7 @@ def outlook_document(
     rows = [_prediction_row(one, pricing, epochs, examples) for one in outlook.predictions]
     whole = {"predictions": rows, "refused": list(map(asdict, outlook.refusals))}
     assumed = list(dict.fromkeys(_assumptions(outlook.predictions, pricing, examples)))
-    blocks = _outlook_blocks(rows, outlook.refusals, assumed, pricing, epochs)
+    blocks = _outlook_blocks(rows, outlook, assumed, pricing, epochs)
     return Document(blocks=blocks, json=whole, csv=rows)
 
 
@@ -122,7 +119,7 @@ def _assumptions(
 
 def _outlook_blocks(
     plain_rows: Sequence[Row],
-    refusals: Sequence[Refusal],
+    outlook: Outlook,
     assumed: list[str],
     pricing: Pricing,
     epochs: int,
@@ -132,15 +129,18 @@ def _outlook_blocks(
         _with_range(row) | {"footnotes": marks(notes.index(note) + 1 for note in _notes(row))}
         for row in plain_rows
     ]
-    yield Table("Predicted throughput", rows, _SPEED)
+    unit = common_unit(one.basis for one in outlook.predictions)
+    speed = tables.throughput("images_per_second", unit)
+    yield Table("Predicted throughput", rows, [*_WHERE, tables.GLOBAL_BATCH, speed, *_AFTER_SPEED])
     timed = any(row["epochs"] for row in rows)
     if timed or pricing:
         what = " and ".join(["time"] * timed + ["cost"] * bool(pricing))
         length = f" of {counted(epochs, 'epoch')}" if timed else ""
-        yield Table(f"Predicted {what}{length} {pricing.title}".rstrip(), rows, _TOTALS)
+        title = f"Predicted {what}{length} {pricing.title}".rstrip()
+        yield Table(title, rows, [*_TOTALS, tables.per_million(unit)])
     yield Items("Notes", notes, numbered=True)
     yield Items("What this rests on", assumed)
-    yield Items("Not predicted", list(refusal_lines(refusals)))
+    yield Items("Not predicted", list(refusal_lines(outlook.refusals)))
     if not timed:
         yield Paragraphs(["For the time of a training, add --dataset-size and --epochs."])
 
@@ -175,9 +175,12 @@ def backtest_document(result: Backtest) -> Document:
         for score in result.scores
     ]
     title = "The largest point of each series, predicted from the rest"
+    points = [one.prediction.basis for one in result.held_out]
+    actual = number("actual", f"Measured\n{common_unit(points)}/s", numbers.significant)
     blocks: list[Block] = [
-        Table(title, list(map(_with_range, rows)), _HELD_OUT),
+        Table(title, list(map(_with_range, rows)), [*tables.SIZE, actual, *_HELD_OUT]),
         Table("Errors in throughput over all series", scores, _SCORES, by_series=False),
+        Items("Notes", substitution_lines(points)),
         Items("Not tested", list(refusal_lines(result.refusals))),
     ]
     return Document(blocks=blocks, json=whole, csv=rows)

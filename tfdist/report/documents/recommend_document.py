@@ -7,6 +7,7 @@ from tfdist.analysis.ranking import why_undecided
 from tfdist.analysis.recommend.choice import Goal, Recommendation
 from tfdist.analysis.recommend.setups import SetUp, TrainingLength
 from tfdist.analysis.statistics import estimate_keys
+from tfdist.analysis.what_ran import is_users_training
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
 from tfdist.report.notes import billing, epoch_size
@@ -17,6 +18,14 @@ from tfdist.util.wording import counted, listed
 _BASIS_NOTE = (
     "Measured: this training was run. Projected: its speed was measured, and multiplied out. "
     "Predicted: this size was never run. Intervals are 80% if predicted, and else 95% over repeats."
+)
+_BUILTIN_NOTE = (
+    "These figures are for tfdist's built-in trainer. To measure a program of your own, which may "
+    "run at another speed, use --script."
+)
+_SCRIPT_EPOCHS_NOTE = (
+    "The epochs are those that the script asks for, and a callback may end it sooner. --epochs "
+    "sets others."
 )
 _COLUMNS = [
     *tables.SIZE,
@@ -30,8 +39,8 @@ _COLUMNS = [
 
 
 def length_words(length: TrainingLength) -> str:
-    if length.target_accuracy:
-        return f"training to {numbers.target(length.target_accuracy)} accuracy"
+    if target := length.target:
+        return f"training to {target.words}"
     return counted(length.epochs or 0, "epoch")
 
 
@@ -96,6 +105,9 @@ def _row(setup: SetUp, goal: Goal, on_frontier: bool) -> dict[str, Any]:
         "on_frontier": on_frontier,
         "command": setup.command,
         "warnings": list(_warnings(setup, goal)),
+        "unit": point.unit,
+        "trainer": point.trainer,
+        "substituted": list(point.substituted),
     }
 
 
@@ -117,6 +129,12 @@ def _warnings(setup: SetUp, goal: Goal) -> Iterator[str]:
 def _notes(advice: Recommendation) -> Iterator[str]:
     yield _BASIS_NOTE
     yield "Time counts start-up and validation where the runs measured them."
+    lead = advice.setups[0]
+    # For the user's own model or data, a warning says this and what the trainer replaced.
+    if (spec := lead.point.spec) and not (spec.uses_fit or is_users_training(spec)):
+        yield _BUILTIN_NOTE
+    if advice.length.of_script:
+        yield _SCRIPT_EPOCHS_NOTE
     if advice.length.epochs:
         yield from epoch_size([setup.point for setup in advice.setups], advice.length.examples)
     for setup in advice.setups:
@@ -126,7 +144,9 @@ def _notes(advice: Recommendation) -> Iterator[str]:
         (note.text, setup.point.name)
         for setup in advice.setups[1:]
         for note in setup.point.notes
-        if setup.basis != "predicted" and note.kind in ("noisy", "fallback")
+        if setup.basis != "predicted"
+        if note.kind in ("noisy", "fallback")
+        or (note.kind in ("substituted", "input") and note.text not in lead.warnings)
     ]
     for text, group in grouped(caveats, lambda caveat: caveat[0]).items():
         yield f"{listed(dict.fromkeys(name for _, name in group))}: {text}"

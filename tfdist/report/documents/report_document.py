@@ -1,59 +1,39 @@
 """Build what `tfdist report` prints: speed, accuracy, time and cost, or else the curves."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from tfdist.analysis.curves import metric_names
 from tfdist.analysis.point import Note, Point
-from tfdist.analysis.summary import Summary
+from tfdist.analysis.summary import Summary, metric_key
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
 from tfdist.report.findings.strategy_findings import fastest_strategy
-from tfdist.report.notes import marks, sort_notes
+from tfdist.report.metric_tables import EPOCHS_RUN, TO_TARGET, metric_tables, reached
+from tfdist.report.notes import marks, sort_notes, substitution_lines
 from tfdist.report.spending import needs_saying, spending
 from tfdist.report.tables import Column, Interval, Row, number
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import capitalised, counted, size_name
 
-_SPEED = [
-    *tables.SIZE,
-    tables.GLOBAL_BATCH,
-    number("speed", "Images/s", str),
-    Interval("images_per_second", "95%\ninterval", numbers.significant),
-    number("augmented_speed", "Augmented\nimages/s", numbers.significant),
-    tables.STEP_TIME,
-    number("speedup", "Speed-up", numbers.significant),
-    Interval("speedup", "95%\ninterval", numbers.significant),
-    number("efficiency", "Efficiency", numbers.percent),
-    tables.COLLECTIVE,
-    tables.FOOTNOTES,
-]
 _ACCURACY = [
     *tables.SIZE,
     tables.GLOBAL_BATCH,
-    number("epochs_run", "Epochs\nrun"),
+    EPOCHS_RUN,
     number("accuracy", "Accuracy", str),
     number("best_val_accuracy", "Best", numbers.accuracy),
     number("val_top5_accuracy", "Top-5", numbers.accuracy),
-    number("target_accuracy", "Target", numbers.target),
-    number("reached", "Reached", str),
-    number("epochs_to_target", "Epochs to\ntarget"),
-    number("wall_seconds_to_target", "Wall time\nto target", numbers.duration),
-    number("cost_usd_to_target", "Cost to\ntarget", numbers.dollars),
+    number("target_name", "Target", str),
+    *TO_TARGET,
 ]
-_UNIT_COSTS = [
-    *tables.SIZE,
-    Column("billed_machines", "Machines\nbilled", numeric=True, usual=1),
-    number("usd_per_hour", "Per\nhour", numbers.dollars),
-    number("idle_gpu_share", "Paid for\nidle GPUs", numbers.percent),
-    number("price_usd_per_gpu_hour", "Per\nGPU-hour", numbers.dollars),
-    number("price_usd_per_useful_gpu_hour", "Per useful\nGPU-hour", numbers.dollars),
-    number("cost_usd_per_million_images", "Per million\nimages", numbers.dollars),
-    number("cost_usd_per_epoch", "Per\nepoch", numbers.dollars),
-    number("projected_cost_usd_per_epoch", "Per epoch,\nprojected", numbers.dollars),
-]
-_CURVE = [
+_EPOCH = [
     number("epoch", "Epoch"),
     number("wall_seconds", "Wall\ntime", numbers.duration),
     number("learning_rate", "Learning\nrate", "{:.3g}".format),
+]
+_CURVE = [
+    *_EPOCH,
     number("train_loss", "Training\nloss", "{:.4g}".format),
     number("val_loss", "Validation\nloss", "{:.4g}".format),
     number("train_error", "Training\nerror", numbers.accuracy),
@@ -71,7 +51,7 @@ def report_document(summary: Summary) -> Document:
 
 def epochs_document(summary: Summary) -> Document:
     rows = summary.epoch_rows()
-    return Document(blocks=_curves(rows), json={"epochs": rows}, csv=rows, columns=_CURVE)
+    return Document(blocks=_curves(summary), json={"epochs": rows}, csv=rows, columns=_CURVE)
 
 
 def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
@@ -85,28 +65,76 @@ def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
         for point, row in zip(summary.points, plain_rows, strict=True)
     ]
     yield Paragraphs(_preamble(summary))
-    yield Table("Speed", rows, _SPEED)
+    yield Table("Speed", rows, _speed_columns(summary.unit))
     yield Items("", [note.text for note in footnotes], numbered=True)
-    if learned := [row for row in rows if row["epochs_run"]]:
+    if learned := [
+        _accuracy_row(point, row)
+        for point, row in zip(summary.points, rows, strict=True)
+        if point.best_val_accuracy or (point.epochs_run and point.trainer == "builtin")
+    ]:
         yield Table("Validation accuracy", learned, _ACCURACY)
+    yield from metric_tables(summary)
     measured = [row for row in rows if row["status"] == "ok"]
     if timed := [row for row in measured if not row["outside"]]:
         yield Table(_time_title(summary), timed, _time_columns(summary))
     if measured and summary.pricing:
-        yield Table(f"Unit costs {summary.pricing.title}", measured, _UNIT_COSTS)
+        title = f"Unit costs {summary.pricing.title}"
+        yield Table(title, measured, _unit_cost_columns(summary.unit))
     yield Items("Fastest strategy", list(fastest_strategy(summary)))
     yield Items("Notes", list(_closing_notes(summary, general)))
 
 
-def _curves(rows: Sequence[Row]) -> Iterator[Block]:
-    def name(row: Row) -> str:
+def _curves(summary: Summary) -> Iterator[Block]:
+    def named(row: Row) -> Row:
         text = f"{row['series']}, {size_name(row['devices'], row['nodes'])}, repeat {row['repeat']}"
-        return f"{text}, diverged" if row["diverged"] else text
+        return {**row, "series": f"{text}, diverged" if row["diverged"] else text}
 
-    if rows:
-        yield Table("Epochs", [{**row, "series": name(row)} for row in rows], _CURVE)
-    else:
+    points = [point for point in summary.points if point.curves]
+    for trainer, alike in grouped(points, lambda point: point.trainer).items():
+        names = metric_names(curve for point in alike for curve in point.curves)
+        logged = [*_EPOCH, *(tables.metric(metric_key(name), name) for name in names)]
+        rows = list(map(named, replace(summary, points=alike).epoch_rows()))
+        yield Table("Epochs", rows, logged if trainer == "fit" else _CURVE)
+    yield Items("Notes", substitution_lines(points))
+    if not points:
         yield Paragraphs(["No run has finished an epoch. Only runs with --epochs have curves."])
+
+
+def _speed_columns(unit: str) -> list[Column]:
+    return [
+        *tables.SIZE,
+        tables.GLOBAL_BATCH,
+        tables.throughput("speed", unit, str),
+        Interval("images_per_second", "95%\ninterval", numbers.significant),
+        number("augmented_speed", "Augmented\nimages/s", numbers.significant),
+        tables.STEP_TIME,
+        number("speedup", "Speed-up", numbers.significant),
+        Interval("speedup", "95%\ninterval", numbers.significant),
+        number("efficiency", "Efficiency", numbers.percent),
+        tables.COLLECTIVE,
+        tables.FOOTNOTES,
+    ]
+
+
+def _unit_cost_columns(unit: str) -> list[Column]:
+    return [
+        *tables.SIZE,
+        Column("billed_machines", "Machines\nbilled", numeric=True, usual=1),
+        number("usd_per_hour", "Per\nhour", numbers.dollars),
+        number("idle_gpu_share", "Paid for\nidle GPUs", numbers.percent),
+        number("price_usd_per_gpu_hour", "Per\nGPU-hour", numbers.dollars),
+        number("price_usd_per_useful_gpu_hour", "Per useful\nGPU-hour", numbers.dollars),
+        tables.per_million(unit),
+        number("cost_usd_per_epoch", "Per\nepoch", numbers.dollars),
+        number("projected_cost_usd_per_epoch", "Per epoch,\nprojected", numbers.dollars),
+    ]
+
+
+def _accuracy_row(point: Point, row: Row) -> Row:
+    """Return the row with its target, or without if another table has that."""
+    if point.target and point.target.accuracy:
+        return {**row, "target_name": point.target.name, "reached": reached(point)}
+    return {**row, **dict.fromkeys(column.key for column in TO_TARGET)}
 
 
 def _cells(point: Point, footnotes: dict[Note, int]) -> dict[str, Any]:
@@ -120,17 +148,8 @@ def _cells(point: Point, footnotes: dict[Note, int]) -> dict[str, Any]:
         "speed": numbers.significant(speed.value) if speed else unmeasured,
         "augmented_speed": augmented and augmented.value,
         "accuracy": numbers.accuracy(accuracy.value) if accuracy else unmeasured,
-        "reached": _reached(point),
         "footnotes": marks(footnotes[note] for note in point.notes if note in footnotes),
     }
-
-
-def _reached(point: Point) -> str | None:
-    if point.target_reached is None:
-        return None
-    if point.target_reached or not point.target_repeats:
-        return "yes" if point.target_reached else "never"
-    return f"{point.target_repeats} of {point.repeats + point.diverged_repeats}"
 
 
 def _preamble(summary: Summary) -> list[str]:

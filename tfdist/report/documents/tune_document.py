@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from tfdist.analysis.what_ran import common_unit
 from tfdist.report import numbers
-from tfdist.report.document import Block, Document, Paragraphs, Table
-from tfdist.report.tables import Column, Interval, number
+from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.tables import Column, Interval, number, throughput
 from tfdist.study.tune import Stage, Trial, TuneResult, fastest
 from tfdist.util.wording import counted
 
@@ -14,32 +15,40 @@ STAGES: dict[Stage, str] = {
     "fusion": "Fusion threshold",
 }
 
-_COLUMNS = [
+_SETTINGS = [
     Column("stage", "Stage"),
     number("processes", "Processes"),
     number("threads", "Threads"),
     number("inter_op_threads", "Inter-op"),
     number("batch_size", "Batch"),
     number("fusion_threshold_mb", "Fusion\nMB"),
-    number("images_per_second", "Images/s", numbers.significant),
-    Interval("images_per_second", "95%\ninterval", numbers.significant),
-    Column("remark", "Remark"),
 ]
 
 
 def tune_document(result: TuneResult) -> Document:
     """Build the document of the trials. Its JSON and CSV leave the findings out."""
     rows = [_row(trial, result) for trial in result.trials]
-    blocks: list[Block] = [Table("", rows, _COLUMNS, by_series=False), Paragraphs(findings(result))]
+    columns = [
+        *_SETTINGS,
+        throughput("images_per_second", common_unit([result.best.point])),
+        Interval("images_per_second", "95%\ninterval", numbers.significant),
+        Column("remark", "Remark"),
+    ]
+    blocks: list[Block] = [
+        Table("", rows, columns, by_series=False),
+        Items("Notes", result.best.point.substituted),
+        Paragraphs(findings(result)),
+    ]
     return Document(blocks=blocks, json={"trials": rows}, csv=rows)
 
 
 def findings(result: TuneResult) -> list[str]:
     best, small = result.best, result.smallest_batch
+    unit = common_unit([best.point])
     lines = [
-        f"Best measured: {describe(best)}, at {numbers.significant(best.speed.value)} images/s.",
+        f"Best measured: {describe(best)}, at {numbers.significant(best.speed.value)} {unit}/s.",
         f"Smallest batch within 5% of the best: {small.spec.batch_size:,} per device, "
-        f"at {numbers.significant(small.speed.value)} images/s.",
+        f"at {numbers.significant(small.speed.value)} {unit}/s.",
         f"No larger batch was tried: {result.batch_limit}.",
     ]
     if best.speed.low is None:

@@ -1,23 +1,25 @@
-"""Chart error against epoch and wall time, and the best accuracy against the global batch."""
+"""Chart learning curves, and the best accuracy against the global batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tfdist.analysis import equal_work
-from tfdist.analysis.curves import EpochValues
+from tfdist.analysis.curves import EpochValues, metric_names
 from tfdist.analysis.equal_work import trained
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.figures import axes as draw
+from tfdist.report.figures.canvas import wrap_label
 from tfdist.report.figures.chart import Chart, Key, Panel, in_parts
 from tfdist.report.notes import note_lines
 from tfdist.report.series_names import by_recipe, point_names
+from tfdist.spec.options.target import MetricTarget
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined
 
@@ -27,6 +29,7 @@ WHISKER_ROOM = 5
 """A whisker is cut at this many points of accuracy, or it would flatten everything else."""
 
 _DIVERGED = Key("diverged", marker="x")
+_FROM_ZERO = partial(draw.value_axis, may_be_log=True)
 _TARGET_DASHES = (5.0, 3.0)
 _ABOUT_SPEED = (
     *("projected", "cpu_hours", "price", "price_mismatch", "outside"),
@@ -34,13 +37,18 @@ _ABOUT_SPEED = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Plot:
-    x: Callable[[EpochValues], float]
-    x_label: str
-    error: Callable[[EpochValues], float | None] = lambda epoch: epoch.val_error
+    """A _Plot says what a panel of curves shows. By default, that is validation error by epoch."""
+
+    x: Callable[[EpochValues], float] = lambda epoch: epoch.epoch
+    x_label: str = "Epoch"
+    y: Callable[[EpochValues], float | None] = lambda epoch: _percent(epoch.val_error)
     y_label: str = "Validation error (%)"
-    shows_target: bool = True
+    height: Callable[[MetricTarget], float | None] = lambda t: t.accuracy and 100 * (1 - t.accuracy)
+    """This gives the height of a target's line, or None if the target is for another metric."""
+    scale: Callable[[Axes, Sequence[Estimate]], None] = _FROM_ZERO
+    heading: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,24 +61,58 @@ class _SharedScale:
 
 
 def error_by_epoch_chart(summary: Summary) -> Chart:
-    return _curves(summary, "Validation error by epoch", _Plot(lambda e: e.epoch, "Epoch"))
+    return _curves(summary, "Validation error by epoch", _Plot())
 
 
 def error_by_time_chart(summary: Summary) -> Chart:
     ends = (curve.epochs[-1].wall_seconds for point in summary.points for curve in point.curves)
     unit, length = numbers.time_unit(max(ends, default=0))
-    plot = _Plot(lambda epoch: epoch.wall_seconds / length, f"Wall time ({unit})")
+    plot = _Plot(x=lambda epoch: epoch.wall_seconds / length, x_label=f"Wall time ({unit})")
     return _curves(summary, "Validation error by wall time", plot)
 
 
 def training_error_chart(summary: Summary) -> Chart:
-    plot = _Plot(lambda e: e.epoch, "Epoch", lambda e: e.train_error, "Training error (%)", False)
+    plot = _Plot(
+        y=lambda epoch: _percent(epoch.train_error),
+        y_label="Training error (%)",
+        height=lambda target: None,
+    )
     return _curves(summary, "Training error by epoch", plot)
+
+
+def metrics_chart(summary: Summary) -> Chart:
+    """Chart each of the user's metrics, with that of validation before that of training."""
+    points = equal_work.with_metrics(summary.points)
+    panels: list[Panel] = []
+    for task, alike in _by_task(points):
+        names = metric_names(curve for point in alike for curve in point.curves)
+        for pair in grouped(names, lambda name: name.removeprefix("val_")).values():
+            for name in sorted(pair, key=len, reverse=True):
+                panels += _curve_panels(task, alike, _metric_plot(name))
+    return Chart("Metrics by epoch", panels, _curve_notes(points), _caveats(summary))
+
+
+def _metric_plot(name: str) -> _Plot:
+    def height(target: MetricTarget) -> float | None:
+        return target.value_in({name: target.value})
+
+    label = "\n".join(wrap_label(name, 32, 2))
+    return _Plot(
+        y=lambda epoch: epoch.logs.get(name),
+        y_label=label,
+        height=height,
+        scale=draw.fitted_axis,
+        heading=name,
+    )
+
+
+def _percent(fraction: float | None) -> float | None:
+    return None if fraction is None else 100 * fraction
 
 
 def best_accuracy_chart(summary: Summary) -> Chart:
     panels = []
-    for title, points in _by_task(summary):
+    for title, points in _by_task(trained(summary.points)):
         if len(points) < 2:
             continue
         named = by_recipe(points)
@@ -80,7 +122,8 @@ def best_accuracy_chart(summary: Summary) -> Chart:
                 for index, name in enumerate(names)
             }
             shown = [point for line in lines.values() for point in line]
-            keys = [*lines, *_targets(shown), *[_DIVERGED] * any(point.diverged for point in shown)]
+            keys = [*lines, *_targets(shown, _accuracy_height)]
+            keys += [_DIVERGED] * any(point.diverged for point in shown)
             panels.append(Panel(heading, partial(_draw_best, lines), keys))
     points = trained(summary.points)
     notes = ["Each run counts with its best epoch."]
@@ -91,8 +134,7 @@ def best_accuracy_chart(summary: Summary) -> Chart:
     return Chart("Best accuracy by global batch", panels, notes, _caveats(summary))
 
 
-def _by_task(summary: Summary) -> list[tuple[str, list[Point]]]:
-    points = trained(summary.points)
+def _by_task(points: Sequence[Point]) -> list[tuple[str, list[Point]]]:
     tasks = equal_work.one_of_each_work(points)
     return [
         (equal_work.work_name(alike[0], tasks), alike)
@@ -101,32 +143,37 @@ def _by_task(summary: Summary) -> list[tuple[str, list[Point]]]:
 
 
 def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
-    panels = []
-    for task, points in _by_task(summary):
-        errors = (plot.error(e) for p in points for curve in p.curves for e in curve.epochs)
-        scale = [100 * error for error in errors if error is not None]
-        if not scale:
-            continue
-        targets = _targets(points) if plot.shows_target else {}
-        scale += [100 * (1 - target) for target in targets.values()]
-        extent = [Estimate(min(scale)), Estimate(max(scale))]
-        ends = (plot.x(curve.epochs[-1]) for point in points for curve in point.curves)
-        shared = _SharedScale(targets, extent, 1.04 * max(ends))
-        for heading, shown in _arrange(task, points):
-            lines = {
-                Key.nth(index, name, dashes=()): point
-                for index, (name, point) in enumerate(zip(point_names(shown), shown, strict=True))
-            }
-            keys = [_flagged(key, point) for key, point in lines.items()]
-            keys += [*targets, *[_DIVERGED] * any(point.diverged for point in shown)]
-            panels.append(Panel(heading, partial(_draw_curves, lines, plot, shared), keys))
     points = trained(summary.points)
+    panels = [one for task, alike in _by_task(points) for one in _curve_panels(task, alike, plot)]
+    return Chart(title, panels, _curve_notes(points), _caveats(summary))
+
+
+def _curve_panels(task: str, points: list[Point], plot: _Plot) -> Iterator[Panel]:
+    curves = [curve for point in points for curve in point.curves]
+    values = [y for curve in curves for epoch in curve.epochs if (y := plot.y(epoch)) is not None]
+    if not values:
+        return
+    targets = _targets(points, plot.height)
+    values += targets.values()
+    right = 1.04 * max(plot.x(curve.epochs[-1]) for curve in curves)
+    shared = _SharedScale(targets, [Estimate(min(values)), Estimate(max(values))], right)
+    for heading, shown in _arrange(joined(task, plot.heading), points):
+        lines = {
+            Key.nth(index, name, dashes=()): point
+            for index, (name, point) in enumerate(zip(point_names(shown), shown, strict=True))
+        }
+        keys = [_flagged(key, point) for key, point in lines.items()]
+        keys += [*targets, *[_DIVERGED] * any(point.diverged for point in shown)]
+        yield Panel(heading, partial(_draw_curves, lines, plot, shared), keys)
+
+
+def _curve_notes(points: Sequence[Point]) -> list[str]:
     notes = ["Each repeat has its own line."] * any(point.curves[1:] for point in points)
     if any(point.diverged for point in points):
         notes.append(
             "A cross is the last epoch before a run diverged. On the upper edge, it finished none."
         )
-    return Chart(title, panels, notes, _caveats(summary))
+    return notes
 
 
 def _arrange(task: str, points: list[Point]) -> Iterator[tuple[str, Sequence[Point]]]:
@@ -145,12 +192,19 @@ def _flagged(key: Key, point: Point) -> Key:
     return replace(key, label=f"{key.label} ({how})")
 
 
-def _targets(points: Sequence[Point]) -> dict[Key, float]:
-    targets = sorted({point.target_accuracy for point in points if point.target_accuracy})
+def _targets(
+    points: Sequence[Point], height: Callable[[MetricTarget], float | None]
+) -> dict[Key, float]:
+    targets = sorted({point.target for point in points if point.target}, key=astuple)
     return {
-        Key(f"target: {numbers.target(target)} accuracy", dashes=_TARGET_DASHES): target
+        Key(f"target: {target.words}", dashes=_TARGET_DASHES): y
         for target in targets
+        if (y := height(target)) is not None
     }
+
+
+def _accuracy_height(target: MetricTarget) -> float | None:
+    return _percent(target.accuracy)
 
 
 def _draw_target(axes: Axes, key: Key, y: float) -> None:
@@ -163,8 +217,8 @@ def _draw_curves(lines: dict[Key, Point], plot: _Plot, shared: _SharedScale, axe
     for key, point in lines.items():
         cross = replace(_DIVERGED, colour=key.colour)
         for curve in point.curves:
-            errors = ((plot.x(epoch), plot.error(epoch)) for epoch in curve.epochs)
-            if not (path := [(x, 100 * error) for x, error in errors if error is not None]):
+            values = ((plot.x(epoch), plot.y(epoch)) for epoch in curve.epochs)
+            if not (path := [(x, y) for x, y in values if y is not None]):
                 continue
             paths.append((key, path))
             # Markers are counted from the end, where the curves are read.
@@ -176,15 +230,15 @@ def _draw_curves(lines: dict[Key, Point], plot: _Plot, shared: _SharedScale, axe
         if point.diverged and not any(curve.diverged for curve in point.curves):
             without_epochs.append(cross)
     draw.draw_lines(axes, paths)
-    for key, target in shared.targets.items():
-        _draw_target(axes, key, 100 * (1 - target))
+    for key, height in shared.targets.items():
+        _draw_target(axes, key, height)
     for index, cross in enumerate(without_epochs, start=1):
         draw.draw_at_edge(axes, cross, [0.03 * index * shared.right], edge=1)
     axes.set(xlim=(0, shared.right), xlabel=plot.x_label, ylabel=plot.y_label)
     axes.xaxis.set_major_locator(
         MaxNLocator(7, steps=[1, 2, 5, 10], integer=plot.x_label == "Epoch")
     )
-    draw.value_axis(axes, shared.extent, may_be_log=True)
+    plot.scale(axes, shared.extent)
 
 
 def _draw_best(lines: dict[Key, list[Point]], axes: Axes) -> None:
@@ -213,9 +267,9 @@ def _draw_best(lines: dict[Key, list[Point]], axes: Axes) -> None:
         places = [_batch(point) * shift for point in line if point.diverged]
         draw.draw_at_edge(axes, replace(_DIVERGED, colour=key.colour), places)
     draw.draw_lines(axes, paths)
-    for key, target in _targets(points).items():
-        _draw_target(axes, key, 100 * target)
-        heights.append(100 * target)
+    for key, height in _targets(points, _accuracy_height).items():
+        _draw_target(axes, key, height)
+        heights.append(height)
     draw.log2_axis(axes, batches, "Global batch (examples)", most_ticks=8)
     # The axis does not start at zero, since a single point of accuracy matters here.
     low, high = min(heights, default=0), max(heights, default=100)

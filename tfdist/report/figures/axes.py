@@ -11,6 +11,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
+from tfdist.analysis.what_ran import common_unit
 from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Key
@@ -79,6 +80,11 @@ def side_by_side(lines: int, places: Collection[int]) -> list[float]:
     return [2 ** (spacing * (index - (lines - 1) / 2)) for index in range(lines)]
 
 
+def per_second(points: Iterable[Point]) -> str:
+    """Return the label of an axis of throughput."""
+    return f"{common_unit(points).capitalize()} per second"
+
+
 def label_point(axes: Axes, x: float, y: float, text: str) -> None:
     axes.annotate(
         text, (x, y), (0, -13), textcoords="offset points", ha="center", size=8, color=style.GREY
@@ -100,6 +106,17 @@ def value_axis(axes: Axes, estimates: Sequence[Estimate], *, may_be_log: bool) -
     else:
         axes.set_ylim(0, top * 1.08 or 1)
         plain_ticks(axes.yaxis)
+
+
+def fitted_axis(axes: Axes, estimates: Sequence[Estimate]) -> None:
+    """Fit the y axis closely to values that may be negative, or lie near one another."""
+    low, high = min(one.value for one in estimates), max(one.value for one in estimates)
+    if 0 < low < high / LOG_SPAN:
+        value_axis(axes, estimates, may_be_log=True)
+        return
+    margin = 0.08 * (high - low) or 0.1 * abs(high) or 1
+    axes.set_ylim(low - margin, high + margin)
+    axes.ticklabel_format(axis="y", useOffset=False)
 
 
 def plain_ticks(axis: Axis) -> None:

@@ -24,6 +24,7 @@ FIGURES: dict[str, Callable[[Summary], Chart]] = {
     "all-reduce": methods.all_reduce_chart,
     "training-time": scaling_figures.training_time_chart,
     "cost": scaling_figures.cost_chart,
+    "metrics": accuracy_figures.metrics_chart,
     "error-by-epoch": accuracy_figures.error_by_epoch_chart,
     "error-by-time": accuracy_figures.error_by_time_chart,
     "training-error": accuracy_figures.training_error_chart,

@@ -75,5 +75,5 @@ def _draw(points: Sequence[Point], keys: Mapping[str, Key], axes: Axes) -> None:
     draw.device_axis(axes, points)
     axes.set_xlim(counts[0] / 2 ** (room * 0.7), counts[-1] * 2 ** (room * 0.7))
     axes.grid(visible=False, axis="x")
-    axes.set_ylabel("Images per second per device")
+    axes.set_ylabel(f"{draw.per_second(points)} per device")
     draw.value_axis(axes, list(map(_per_device, points)), may_be_log=False)

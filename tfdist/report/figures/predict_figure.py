@@ -10,7 +10,7 @@ from tfdist.analysis.prediction.evidence import Evidence
 from tfdist.analysis.prediction.forecast import Outlook, Prediction
 from tfdist.analysis.statistics import Estimate
 from tfdist.report.figures import style
-from tfdist.report.figures.axes import device_axis, draw_marks, side_by_side, value_axis
+from tfdist.report.figures.axes import device_axis, draw_marks, per_second, side_by_side, value_axis
 from tfdist.report.figures.chart import IDEAL, Chart, Key, Panel
 from tfdist.util.grouping import grouped
 
@@ -56,7 +56,7 @@ def _draw_series(
         draw_marks(axes, keys[speed], marks)
     ideal = [ran[0][1] * count / ran[0][0] for count in counts]
     axes.plot(counts, ideal, **IDEAL.properties(linewidth=1))
-    axes.set_ylabel("Images per second")
+    axes.set_ylabel(per_second(points))
     shown = [point.images_per_second for point in points if point.images_per_second]
     shown += [Estimate(speed.low) for speed in shown if speed.low]
     value_axis(axes, [*shown, Estimate(ideal[-1])], may_be_log=True)

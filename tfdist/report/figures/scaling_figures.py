@@ -6,6 +6,7 @@ from tfdist.analysis import equal_work
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
+from tfdist.report.figures.axes import per_second
 from tfdist.report.figures.chart import Chart
 from tfdist.report.figures.lines import Metric, Quantity, line_chart
 from tfdist.report.notes import points_by_note
@@ -21,7 +22,7 @@ def throughput_chart(summary: Summary) -> Chart:
         return baseline.images_per_second.value * devices / baseline.devices
 
     copies = any((point.augment_copies or 1) > 1 for point in summary.points)
-    label = "Unique images per second" if copies else "Images per second"
+    label = "Unique images per second" if copies else per_second(summary.points)
     return line_chart(summary, Quantity("Throughput", label, lambda p: p.images_per_second, ideal))
 
 
@@ -93,4 +94,4 @@ def _projection(summary: Summary) -> list[str]:
 
 
 def _target(point: Point) -> str:
-    return f"{numbers.target(point.target_accuracy or 0)} accuracy"
+    return point.target.words if point.target else ""

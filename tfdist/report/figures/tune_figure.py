@@ -42,8 +42,9 @@ def tune_figure(result: TuneResult) -> Figure:
     best = result.best
     if best.speed.low is None:
         notes.append("One repeat gives no interval, so any of these gaps may be noise.")
-    title = f"Tuning {best.spec.model} under {best.spec.strategy}"
-    return chart_figure(Chart(title, panels, notes, subtitle=f"Best: {describe(best)}"))
+    title = f"Tuning {best.spec.subject} under {best.spec.strategy}"
+    subtitle = f"Best: {describe(best)}"
+    return chart_figure(Chart(title, panels, notes, best.point.substituted, subtitle))
 
 
 def _layouts(trials: Sequence[Trial], lines: Lines, scale: Sequence[Estimate], axes: Axes) -> None:
@@ -95,7 +96,7 @@ def _draw(
             draw.draw_at_edge(axes, _NO_SPEED, [x])
             why = (trial.point.failure_kind or trial.point.status).replace("_", " ")
             axes.annotate(why, (x, 0), (-4, 9), textcoords="offset points", rotation=90, size=8)
-    axes.set_ylabel("Images per second")
+    axes.set_ylabel(draw.per_second([trial.point for trial in trials]))
     draw.value_axis(axes, scale, may_be_log=False)
 
 

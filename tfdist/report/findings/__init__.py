@@ -6,6 +6,7 @@ from tfdist.analysis.summary import Summary
 from tfdist.report.findings import coverage, scaling_findings, setup_findings, strategy_findings
 
 TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
+    "Replaced by tfdist": coverage.substituted,
     "Fastest strategy": strategy_findings.fastest_strategy,
     "Scaling": scaling_findings.efficiency,
     "Throughput": coverage.lone_throughput,
@@ -25,5 +26,7 @@ def findings(summary: Summary) -> dict[str, list[str]]:
     found = {
         topic: sentences for topic, find in TOPICS.items() if (sentences := list(find(summary)))
     }
-    names = _WITHOUT_RIVALS if "Throughput" in found else {}
+    names = dict(_WITHOUT_RIVALS) if "Throughput" in found else {}
+    if any(point.target and not point.target_accuracy for point in summary.points):
+        names["Target accuracy"] = "Target"
     return {names.get(topic, topic): sentences for topic, sentences in found.items()}

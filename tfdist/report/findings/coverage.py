@@ -1,4 +1,4 @@
-"""Report the speed of a lone point, the points that were not measured, and noisy ones."""
+"""Report what was substituted, the speed of a lone point, and points that are missing or noisy."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings.phrases import setup_name, with_interval
+from tfdist.report.notes import substitution_lines
 from tfdist.util.wording import counted, listed
+
+
+def substituted(summary: Summary) -> list[str]:
+    return substitution_lines(summary.points)
 
 
 def lone_throughput(summary: Summary) -> Iterator[str]:
@@ -14,7 +19,7 @@ def lone_throughput(summary: Summary) -> Iterator[str]:
     if len(measured) != 1 or not (speed := measured[0].images_per_second):
         return
     amount = with_interval(speed, numbers.significant)
-    text = f"Images per second for {setup_name(measured[0])}: {amount}."
+    text = f"{summary.unit.capitalize()} per second for {setup_name(measured[0])}: {amount}."
     if speed.low is None:
         text += " One repeat gives no interval."
     if measured[0].shared_cores:

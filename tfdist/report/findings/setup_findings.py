@@ -13,6 +13,7 @@ from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings.phrases import sentence, setup_name, with_interval
 from tfdist.report.spending import hours_name
+from tfdist.spec.options.target import MetricTarget
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined, listed
 
@@ -117,7 +118,7 @@ def _comparable_groups(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
         if len(points) == 1 and len(groups) > 1:
             continue
         first = points[0]
-        epochs = counted(first.epochs or first.projected_epochs or 0, "epoch")
+        epochs = counted(equal_work.full_epochs(first), "epoch")
         parts = (
             f"For {epochs}" if first.epochs else f"Projected to {epochs}",
             equal_work.work_name(first, works),
@@ -127,12 +128,13 @@ def _comparable_groups(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
 
 
 def best_accuracy(summary: Summary) -> Iterator[str]:
-    points = trained(summary.points)
+    points = [point for point in trained(summary.points) if point.best_val_accuracy]
     works = equal_work.one_of_each_work(points)
     # A run that stopped at its target never showed what it could reach.
     complete = [point for point in points if point.status == "ok" and equal_work.time(point)]
-    for group in grouped(complete, lambda point: (equal_work.work(point), point.epochs)).values():
-        title = f"Best validation accuracy in {counted(group[0].epochs or 0, 'epoch')}"
+    by_length = grouped(complete, lambda p: (equal_work.work(p), equal_work.full_epochs(p)))
+    for (_, epochs), group in by_length.items():
+        title = f"Best validation accuracy in {counted(epochs, 'epoch')}"
         yield sentence(joined(title, equal_work.work_name(group[0], works)), _BEST.verdict(group))
     measured = [point for point in summary.points if not point.outside]
     for group in grouped(measured, equal_work.work).values():
@@ -145,12 +147,11 @@ def best_accuracy(summary: Summary) -> Iterator[str]:
 
 
 def to_target(summary: Summary) -> Iterator[str]:
-    points = [point for point in trained(summary.points) if point.target_accuracy]
+    points = equal_work.aimed(summary.points)
     works = equal_work.one_of_each_work(points)
-    for (_, target), group in grouped(
-        points, lambda p: (equal_work.work(p), p.target_accuracy)
-    ).items():
-        goal, work_name = numbers.target(target or 0), equal_work.work_name(group[0], works)
+    for (_, target), group in grouped(points, lambda p: (equal_work.work(p), p.target)).items():
+        assert target
+        goal, work_name = target.name, equal_work.work_name(group[0], works)
         if reached := list(filter(equal_work.reached, group)):
             yield sentence(joined(f"Wall time to {goal}", work_name), _QUICKEST.verdict(reached))
             if summary.pricing:
@@ -158,11 +159,13 @@ def to_target(summary: Summary) -> Iterator[str]:
                 yield sentence(title, _CHEAPEST.verdict(reached) + _price_mismatch_caveat(reached))
         if missed := [point for point in group if not equal_work.reached(point)]:
             count = f"{len(missed):,} of {counted(len(group), 'set-up')}"
-            yield sentence(work_name, f"{count} did not reach {goal} {_how_missed(missed)}")
+            how = _how_missed(missed, target)
+            yield sentence(work_name, f"{count} did not reach {goal} {how}")
 
 
-def _how_missed(missed: Sequence[Point]) -> str:
+def _how_missed(missed: Sequence[Point], target: MetricTarget) -> str:
     if any(point.target_repeats for point in missed):
         return "in every repeat, or diverged."
-    bests = [point.best_val_accuracy.value for point in missed if point.best_val_accuracy]
-    return f"in any epoch. The nearest reached {max(bests):.2%}." if bests else "before diverging."
+    if (best := target.best(point.target_best for point in missed)) is not None:
+        return f"in any epoch. The nearest reached {target.show(best)}."
+    return "before diverging." if all(point.diverged for point in missed) else "in any epoch."

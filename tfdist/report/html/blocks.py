@@ -56,7 +56,7 @@ def table(table: Table) -> Html:
 def _cell(column: Column, row: Row) -> _HtmlCell:
     if column.key == "footnotes":
         return _HtmlCell("", notes=column.value(row) or ())
-    if not column.numeric:
+    if not column.numeric or isinstance(column.value(row), str):
         return _HtmlCell(column.cell(row))
     interval = Interval(column.key, "", column.show)
     detail = interval.cell(row) if interval.value(row) else ""

@@ -72,7 +72,7 @@ def _title(summary: Summary) -> str:
     if len(workloads) != 1:
         return "Distributed training results"
     model, dataset = workloads.pop()
-    return f"Training {model} on {dataset}"
+    return f"Training {model} on {dataset}" if dataset else f"Training {model}"
 
 
 def _settings(summary: Summary) -> str:

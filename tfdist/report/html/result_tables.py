@@ -11,6 +11,7 @@ from tfdist.report.document import Table
 from tfdist.report.html import blocks
 from tfdist.report.html.blocks import Html, macros
 from tfdist.report.html.sections import numbered_notes
+from tfdist.report.metric_tables import TO_TARGET, metric_tables
 from tfdist.report.spending import spending
 from tfdist.report.tables import Column, number
 from tfdist.util.wording import capitalised, counted
@@ -18,14 +19,7 @@ from tfdist.util.wording import capitalised, counted
 # These notes hold for whole columns, which say so themselves.
 _COLUMN_NOTES = ("projected", "price", "cpu_hours")
 
-# The result comes first in each table, since a phone shows only its first columns.
-_SPEED = [
-    *tables.SIZE,
-    number("images_per_second", "Images/s", numbers.significant),
-    Column("footnotes", "Warnings"),
-    Column("standing", "Status"),
-    tables.GLOBAL_BATCH,
-]
+_STANDING = [Column("footnotes", "Warnings"), Column("standing", "Status"), tables.GLOBAL_BATCH]
 _AUGMENTED = number("augmented_images_per_second", "Augmented images/s", numbers.significant)
 _SCALING = [
     tables.STEP_TIME,
@@ -48,7 +42,9 @@ def results_section(summary: Summary) -> Iterator[Html]:
     if any(point.repeats > 1 for point in points):
         yield macros.paragraph("A range under a value is its 95% interval over repeats.")
     copies = any((point.augment_copies or 1) > 1 for point in points)
-    yield table("Speed", points, [*_SPEED, *[_AUGMENTED] * copies, *_SCALING])
+    # The result comes first in each table, since a phone shows only its first columns.
+    speed = [*tables.SIZE, tables.throughput("images_per_second", summary.unit), *_STANDING]
+    yield table("Speed", points, [*speed, *[_AUGMENTED] * copies, *_SCALING])
     if timed := [p for p in points if p.train_seconds or p.cost_usd_per_million_images]:
         title = f"Time and cost {summary.pricing.title}" if summary.pricing else "Time"
         yield table(title, timed, _time_columns(summary))
@@ -59,6 +55,7 @@ def results_section(summary: Summary) -> Iterator[Html]:
             yield macros.paragraph(" ".join(notes))
     if learned := trained(points):
         yield table("Accuracy", learned, _accuracy_columns(summary))
+    yield from map(blocks.table, metric_tables(summary))
 
 
 def _time_columns(summary: Summary) -> list[Column]:
@@ -73,7 +70,7 @@ def _time_columns(summary: Summary) -> list[Column]:
         number("wall_seconds", "Wall time", numbers.duration),
         Column("length", "Length of run"),
         number("cost_usd_per_epoch", "Per epoch", numbers.dollars),
-        number("cost_usd_per_million_images", "Per million images", numbers.dollars),
+        tables.per_million(summary.unit),
         number("price_usd_per_gpu_hour", "Per GPU-hour", numbers.dollars),
         number("price_usd_per_useful_gpu_hour", "Per useful GPU-hour", numbers.dollars),
         number("idle_gpu_share", "Paid for idle GPUs", numbers.percent),
@@ -96,15 +93,22 @@ def _accuracy_columns(summary: Summary) -> list[Column]:
 
 
 def _row(point: Point, numbered: Mapping[Note, int]) -> dict[str, Any]:
-    footnotes = sorted(numbered[note] for note in point.notes if note.kind not in _COLUMN_NOTES)
-    return point.row() | {
-        "standing": _status(point),
-        "footnotes": footnotes or None,
-        "baseline_devices": point.baseline_devices if point.speedup else None,
-        "repeats": point.repeats if point.run_ids else None,
-        "length": _length(point),
-        "outcome": _outcome(point),
-    }
+    notes = (note for note in point.notes if note in numbered and note.kind not in _COLUMN_NOTES)
+    footnotes = sorted(map(numbered.__getitem__, notes))
+    # A target on another metric has a table of its own.
+    elsewhere = {} if point.target_accuracy else dict.fromkeys(one.key for one in TO_TARGET)
+    return (
+        point.row()
+        | elsewhere
+        | {
+            "standing": _status(point),
+            "footnotes": footnotes or None,
+            "baseline_devices": point.baseline_devices if point.speedup else None,
+            "repeats": point.repeats if point.run_ids else None,
+            "length": _length(point),
+            "outcome": _outcome(point),
+        }
+    )
 
 
 def _status(point: Point) -> str | None:
@@ -126,9 +130,9 @@ def _length(point: Point) -> str:
 def _outcome(point: Point) -> str | None:
     if point.diverged:
         return "some repeats diverged" if point.repeats else "diverged"
-    if not point.target_accuracy:
+    if not (point.target and point.target_accuracy):
         return None
-    goal = numbers.target(point.target_accuracy)
+    goal = point.target.name
     if point.target_reached:
         return f"reached {goal}"
     return f"only some repeats reached {goal}" if point.target_repeats else f"missed {goal}"

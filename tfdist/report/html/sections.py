@@ -50,9 +50,9 @@ def findings_section(summary: Summary) -> Iterator[Html]:
 def figures_section(summary: Summary) -> list[Html]:
     charts = supported_charts(summary)
     names = list(charts)
-    if "efficiency" not in charts and "error-by-epoch" in charts:
-        # Nothing scales, so the runs were about accuracy, which then comes first.
-        start = names.index("error-by-epoch")
+    if "efficiency" not in charts and (curves := charts.keys() & {"metrics", "error-by-epoch"}):
+        # Nothing scales, so the runs were about learning, which then comes first.
+        start = min(map(names.index, curves))
         names = names[start:] + names[:start]
     return [blocks.figure(charts[name]) for name in names]
 
@@ -115,7 +115,7 @@ NOTE_HEADINGS = {
     "Failed": ("failed", "diverged"),
     "Skipped": ("skipped",),
     "Reliability": ("shared_cores", "noisy", "superlinear", "one_repeat", "baseline", "threads"),
-    "What ran": ("fallback", "warning", "resumed", "target"),
+    "What ran": ("fallback", "warning", "input", "resumed", "target"),
     "Cost and projection": ("price_mismatch", "projected", "cpu_hours", "price"),
     "Outside tables": ("outside",),
 }
@@ -129,8 +129,12 @@ def _note_heading(note: Note) -> str:
 
 
 def numbered_notes(summary: Summary) -> dict[Note, int]:
-    """Number the points' notes, gravest first, so that the tables can refer to them."""
-    notes = [note for note in points_by_note(summary.points) if needs_saying(note, summary)]
+    """Number the points' notes, gravest first, so that the tables can refer to them.
+
+    What tfdist substituted is left out, since the findings open with it.
+    """
+    noted = points_by_note(summary.points)
+    notes = [note for note in noted if note.kind != "substituted" and needs_saying(note, summary)]
     notes.sort(key=lambda note: _KINDS.index(note.kind) if note.kind in _KINDS else len(_KINDS))
     return {note: number for number, note in enumerate(notes, start=1)}
 
@@ -141,7 +145,9 @@ def diagnosis_section(summary: Summary) -> Iterator[Html]:
         yield macros.statements({name: [one.finding for one in ones] for name, ones in by_series})
         rows = list(map(diagnosis_document.flat_row, diagnoses))
         yield blocks.table(Table("Shares of a step", rows, diagnosis_document.SHARE_COLUMNS))
-        yield from map(macros.paragraph, diagnosis_document.note_lines(diagnoses))
+        noted = points_by_note(summary.points)
+        said = {note.text for note in noted if note.kind in ("substituted", "input")}
+        yield from map(macros.paragraph, diagnosis_document.note_lines(diagnoses, said))
 
 
 def allreduce_section(summary: Summary) -> Iterator[Html]:

@@ -9,6 +9,7 @@ from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import LoopSettings, NodeFacts
 from tfdist.spec.loops.tensorflow_loop import ONEDNN_SWITCH, TensorFlowLoopInfo
 from tfdist.spec.models import MODELS
+from tfdist.spec.options.target import missing_metric
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
 from tfdist.spec.user_facts import UserModel
@@ -72,11 +73,8 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
 
     def check(self, job: Job) -> None:
         spec, model = job.spec, MODELS.get(job.spec.model)
-        if spec.target and spec.target.metric not in METRICS:
-            raise InfeasibleError(
-                f"tfdist's built-in trainer {spec.target.not_among(METRICS)}.",
-                "Give --target-accuracy one of those, or compile the metric into your own model.",
-            )
+        if spec.target_accuracy and (missing := missing_metric(spec.target_accuracy, METRICS)):
+            raise InfeasibleError(missing, "For another metric, compile it into your own model.")
         if spec.xla == "on" and job.user_model and not job.user_model.compiles:
             raise InfeasibleError(
                 f"{spec.model} has layers that XLA cannot compile.", "Use --xla off."

@@ -38,11 +38,6 @@ def accuracy_in(logs: Mapping[str, float | None], prefix: str = "") -> float | N
     return next((logs[name] for name in names if name in logs), None)
 
 
-def metric_in(logs: Mapping[str, float | None], name: str) -> float | None:
-    """Return one of an epoch's logs. The validation accuracy is found under any usual name."""
-    return accuracy_in(logs, "val_") if name == ACCURACY else logs.get(name)
-
-
 @dataclass(frozen=True)
 class MetricTarget:
     """A MetricTarget is a bound on one of an epoch's metrics, which it names as Keras does."""
@@ -83,13 +78,19 @@ class MetricTarget:
 
     @property
     def words(self) -> str:
+        """Return the name as a sentence has it, as in "94% accuracy"."""
         return f"{self.name} accuracy" if self.accuracy else self.name
 
     def show(self, value: float) -> str:
         """Format a value of the metric."""
         return f"{value:.2%}" if self.accuracy else f"{value:.4g}"
 
-    def is_met_by(self, value: float | None) -> bool:
+    def value_in(self, logs: Mapping[str, float | None]) -> float | None:
+        """Find the metric in an epoch's logs. The validation accuracy may have any usual name."""
+        return accuracy_in(logs, "val_") if self.metric == ACCURACY else logs.get(self.metric)
+
+    def is_met_by(self, logs: Mapping[str, float | None]) -> bool:
+        value = self.value_in(logs)
         return value is not None and bool(_RELATIONS[self.relation](value, self.value))
 
     def best(self, values: Iterable[float | None]) -> float | None:
@@ -97,9 +98,17 @@ class MetricTarget:
         known = (value for value in values if value is not None)
         return (max if self.relation.startswith(">") else min)(known, default=None)
 
-    def not_among(self, metrics: Iterable[str]) -> str:
-        """Return a clause that names the metric that a run lacks, and those that it has."""
-        return f"has no {self.metric}, only {listed(metrics, most=20)}"
+
+def missing_metric(target: float | str, names: Iterable[str]) -> str | None:
+    """Return the cause and the fix if a value of --target-accuracy is for none of these metrics."""
+    bound, logs = MetricTarget.of(target), dict.fromkeys(names, 0.0)
+    if bound.value_in(logs) is not None:
+        return None
+    known = listed(logs, most=20) if logs else "nothing"
+    fix = "Give --target-accuracy a bound on one of those"
+    if bound.metric.startswith("val_") and not any(name.startswith("val_") for name in logs):
+        fix += ", or give fit some validation data"
+    return f"the target needs {bound.metric}, and the run measures {known}. {fix}."
 
 
 def _stored(value: Any) -> Any:

@@ -12,6 +12,9 @@ from tfdist.spec.run_spec import SYNTHETIC, RunSpec
 if TYPE_CHECKING:
     from tfdist.results.record import RunRecord
 
+SYNTHETIC_STAND_IN = (
+    "Synthetic data stood in for yours, so no input pipeline was timed. Give --dataset."
+)
 _CHANNELS = (1, 3, 4)
 _OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "lars": "LARS"}
 
@@ -55,7 +58,14 @@ def substitutions(record: "RunRecord") -> Iterator[str]:
         return
     if spec.uses_fit:
         yield from record.fit.substituted if record.fit else ()
-        return
+    else:
+        yield from _by_builtin_trainer(spec)
+    if spec.has_user_model and not spec.script and spec.dataset == SYNTHETIC:
+        yield SYNTHETIC_STAND_IN
+
+
+def _by_builtin_trainer(spec: RunSpec) -> Iterator[str]:
+    """Infer from the spec what was replaced, since that trainer's records do not say."""
     if spec.has_user_model:
         rate = spec.learning_rate or OPTIMIZER_RATES.get(spec.optimizer, USER_MODEL_RATE)
         yield (
@@ -65,8 +75,6 @@ def substitutions(record: "RunRecord") -> Iterator[str]:
         )
     if spec.has_user_dataset:
         yield (
-            "The dataset was turned into arrays before training, so any input pipeline of its own "
-            "was not timed, and may be slower. --trainer fit times it."
+            "tfdist's built-in trainer turned the dataset into arrays before training, so any "
+            "input pipeline of its own was not timed, and may be slower. --trainer fit times it."
         )
-    elif spec.has_user_model and spec.dataset == SYNTHETIC:
-        yield "Synthetic data stood in for yours, so no input pipeline was timed. Give --dataset."
