@@ -15,6 +15,7 @@ import pytest
 
 from tests.commands import command as command_line
 from tests.diagnosed import command
+from tests.records import make_script_record
 from tfdist.cli import streams
 from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
@@ -187,3 +188,21 @@ def test_the_live_line_is_whole_in_a_narrow_terminal(job, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "30")
     assert "tracing" in progress_of(job, monkeypatch, on_terminal=True)
+
+
+def test_progress_of_a_script_whose_length_is_unknown(job, monkeypatch):
+    record = make_script_record(logs=[{"loss": None, "val_\x1bauc": 0.9}], examples=0)
+    script = job.model_copy(update={"spec": record.spec, "data": record.data})
+    monkeypatch.setattr(progress, "LOG_EVERY_SECONDS", -1)
+    monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+    with progress.show_progress() as observer:
+        observer.study_started([script], stored=0, skipped=0)
+        observer.run_started(script)
+        observer.run_progressed(record.windows[0])
+        observer.run_progressed(record.epochs[0])
+        observer.run_ended(record.model_copy(update={"windows": []}))
+    assert [line.rpartition(": ")[2] for line in stream.getvalue().splitlines()] == [
+        "step 16, 640 examples/s",
+        "epoch 1, loss not finite, val_ auc 0.9000",
+        "done in 1 min 0 s",
+    ]

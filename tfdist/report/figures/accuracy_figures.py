@@ -33,7 +33,7 @@ _FROM_ZERO = partial(draw.value_axis, may_be_log=True)
 _TARGET_DASHES = (5.0, 3.0)
 _ABOUT_SPEED = (
     *("projected", "cpu_hours", "price", "price_mismatch", "outside"),
-    *("baseline", "superlinear", "threads"),
+    *("baseline", "superlinear", "threads", "input"),
 )
 
 
