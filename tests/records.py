@@ -180,7 +180,8 @@ def make_script_record(
     if record.data:
         known = {"shape": shape, "classes": 0, "train_size": examples, "test_size": 0}
         changes["data"] = record.data.model_copy(update=known)
-        changes["script_epochs"] = script_epochs if spec.script else None
+    if record.data and spec.script:
+        changes |= {"script_epochs": script_epochs, "script_batch_size": 64}
     if record.effective:
         split = "before" if layout.devices > 1 else "none"
         facts = FitFacts(**{"optimizer": "Adam", "input": "tf.data", "split": split} | dict(fit))

@@ -56,7 +56,8 @@ def test_a_record(folder, options, windows, command):
     back = store.load(record.id)
     assert back == record
     timed = [window for window in windows if not window["warmup"]]
-    images = sum(window["steps"] for window in timed) * options["devices"] * options["batch_size"]
+    batch = options["devices"] * options["batch_size"]
+    images = sum(window["examples"] or window["steps"] * batch for window in timed)
     seconds = sum(max(window["worker_seconds"]) for window in timed)
     assert back.images_per_second == (pytest.approx(images / seconds) if timed else None)
 

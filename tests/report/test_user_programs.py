@@ -160,6 +160,20 @@ def test_the_recommended_command_gives_the_script_its_arguments(results, tmp_pat
         command("recommend", results, *PRICE, "--target-accuracy", "f1>=0.9")
 
 
+@pytest.mark.parametrize(
+    ("size", "warning"),
+    [
+        ({"devices": 2}, None),
+        ({"devices": 8}, "Each device takes 8 examples"),
+        ({"devices": 2, "batch_size": 64}, "own batch is 64, and this global batch is 128"),
+    ],
+)
+def test_only_a_batch_other_than_the_scripts_is_doubted(size, warning, tmp_path):
+    save_records([make_script_record(**size)], tmp_path)
+    warnings = as_json("recommend", tmp_path, *PRICE)["recommended"]["warnings"]
+    assert [warning in text for text in warnings] == [True] * bool(warning)
+
+
 def test_a_batch_that_does_not_divide_is_predicted(results):
     (row,) = as_json("predict", results, "--devices", 5)["predictions"]
     assert row["global_batch_size"] == 64

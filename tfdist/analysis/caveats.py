@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tfdist.analysis.point import Note
 from tfdist.analysis.statistics import Sample
-from tfdist.analysis.what_ran import substitutions
+from tfdist.analysis.trained_work import substitutions
 from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.wording import capitalised, counted

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfdist.analysis.series import METHOD_TRAITS, Series
-from tfdist.analysis.what_ran import shown_value
+from tfdist.analysis.trained_work import shown_value
 from tfdist.spec.options.recipe import RecipeOptions
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.spec.strategies import STRATEGY_OPTIONS

@@ -200,6 +200,8 @@ class Point:
     loop_settings: "LoopSettings" = field(default_factory=dict)
     """These are the settings of the training loop. JSON rows keep `xla` and `kernels` apart."""
     script_epochs: int | None = None
+    """This and `script_batch_size` are what a script itself asks for."""
+    script_batch_size: int | None = None
     counted_examples: int | None = None
     """A full run took this many examples in its first epoch."""
     trainable_parameters: int | None = None

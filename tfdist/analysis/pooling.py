@@ -12,7 +12,7 @@ from tfdist.analysis.labels import Label
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
-from tfdist.analysis.what_ran import shown_value, trainer_of, unit_of
+from tfdist.analysis.trained_work import shown_value, trainer_of, unit_of
 from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 
@@ -66,6 +66,7 @@ def pool(
         train_examples=(record.data.train_size or None) if record.data else None,
         counted_examples=ok[0].counted_examples if ok else None,
         script_epochs=record.script_epochs,
+        script_batch_size=record.script_batch_size,
         unit=unit_of(spec, record.data),
         trainer=trainer_of(spec),
         substituted=tuple(note.text for note in notes if note.kind == "substituted"),

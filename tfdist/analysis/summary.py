@@ -24,7 +24,7 @@ from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
-from tfdist.analysis.what_ran import common_unit
+from tfdist.analysis.trained_work import common_unit
 from tfdist.results.outside_tables import OutsideRow
 from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord

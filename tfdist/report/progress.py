@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from tfdist.analysis.what_ran import shown_value, unit_of
+from tfdist.analysis.trained_work import shown_value, unit_of
 from tfdist.launch.launcher import Say
 from tfdist.report import numbers
 from tfdist.report.console import printable_lines, progress_console

@@ -240,6 +240,8 @@ class RunRecord(Stored):
     command: list[str] = []
     script_epochs: int | None = None
     """A script's first `fit` asks for this many epochs, whatever this run took."""
+    script_batch_size: int | None = None
+    """It asks for this batch likewise."""
 
     status: Status
     failure_kind: FailureKind | None = None

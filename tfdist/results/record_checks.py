@@ -31,6 +31,7 @@ def _counts(record: RunRecord) -> Iterator[tuple[str, int | None, int]]:
     if record.data:
         yield "data.train_size", record.data.train_size, 0 if record.spec.uses_fit else 1
     yield "script_epochs", record.script_epochs, 0
+    yield "script_batch_size", record.script_batch_size, 0
     if record.closing:
         yield "closing.peak_memory_bytes", record.closing.peak_memory_bytes, 0
         yield "closing.peak_gpu_memory_bytes", record.closing.peak_gpu_memory_bytes, 0

@@ -80,12 +80,13 @@ class Recorder:
             first_step=self._first_step,
             hosts=self._hosts,
         )
-        program = self._job.program
+        script = self._job.program if self._job.spec.script else None
         return self._run.record(
             repeat=self._job.repeat,
             data=self._job.data,
             command=self._command,
-            script_epochs=program.epochs if program and self._job.spec.script else None,
+            script_epochs=script.epochs if script else None,
+            script_batch_size=script.batch_size if script else None,
             status="failed" if failure else "ok",
             failure_kind=kind,
             reason=failure.reason if failure else None,

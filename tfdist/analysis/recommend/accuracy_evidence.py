@@ -29,15 +29,18 @@ def batch_warning(point: Point, batch: int | None, results: Sequence[Point]) -> 
     """Warn unless the recipe of `point` was validated at a global batch of `batch` or more."""
     trained = _full_runs(point, results)
     if not trained or not batch:
-        return (
+        return _unchecked_warning(
+            point,
+            batch,
             "No full run checks accuracy at this global batch: "
-            "equal epochs are not equal accuracy. Try it with --epochs first."
+            "equal epochs are not equal accuracy. Try it with --epochs first.",
         )
     # Only the longest trainings count, since short ones favour small batches.
     longest = max(other.epochs or 0 for other in trained)
     scores = [(p, p.val_accuracy.value) for p in trained if p.val_accuracy and p.epochs == longest]
     if not scores and not any(other.diverged_repeats for other in trained):
-        return "This model has no accuracy to check the global batch against."
+        text = "This model has no accuracy to check the global batch against."
+        return _unchecked_warning(point, batch, text)
     best = max((score for _, score in scores), default=0.0)
     good = [p for p, score in scores if score >= best - TOLERANCE and not p.diverged_repeats]
     if not good:
@@ -97,6 +100,15 @@ def target_support(point: Point, batch: int | None, results: Sequence[Point]) ->
     return AccuracySupport(reference, f"{warning} It may need more epochs, or never get there.")
 
 
+def _unchecked_warning(point: Point, batch: int | None, text: str) -> str | None:
+    """Warn that nothing checks `batch`, unless it is the one that the script was written for."""
+    if not (batch and (asked := point.script_batch_size)):
+        return text
+    if batch != asked:
+        return f"The script's own batch is {asked:,}, and this global batch is {batch:,}. {text}"
+    return _batch_norm_warning(batch // point.devices, asked)
+
+
 def _has_size_and_recipe(run: Point, point: Point, batch: int, recipe_of: Point) -> bool:
     """Return whether `run` had the devices of `point`, `batch` and the recipe of `recipe_of`."""
     size = (run.devices, _batch(run)) == (point.devices, batch)
@@ -109,6 +121,10 @@ def _small_batch_warning(point: Point, batch: int, runs: Sequence[Point]) -> str
     parts = point.settings.get("accumulate", 1)
     per_device = batch // point.devices // parts
     validated = min(_batch(run) // run.devices // parts for run in runs)
+    return _batch_norm_warning(per_device, validated)
+
+
+def _batch_norm_warning(per_device: int, validated: int) -> str | None:
     if per_device >= min(validated, SMALL_BATCH):
         return None
     return (

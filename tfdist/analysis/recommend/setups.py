@@ -21,7 +21,7 @@ from tfdist.analysis.recommend.accuracy_evidence import (
 )
 from tfdist.analysis.recommend.price_matching import Offer
 from tfdist.analysis.statistics import Estimate
-from tfdist.analysis.what_ran import SYNTHETIC_STAND_IN, is_users_training
+from tfdist.analysis.trained_work import SYNTHETIC_STAND_IN, is_users_training
 from tfdist.spec.options.target import MetricTarget
 from tfdist.spec.run_spec import flag
 from tfdist.util.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 from tfdist.analysis.compare import Comparison, Pair
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import estimate_keys
-from tfdist.analysis.what_ran import common_unit
+from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.notes import about, points_by_note

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfdist.analysis.what_ran import shown_value
+from tfdist.analysis.trained_work import shown_value
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
 from tfdist.report.tables import Column, number
 from tfdist.spec.run_spec import OPTIONS, RunSpec

@@ -10,7 +10,7 @@ from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import estimate_keys
-from tfdist.analysis.what_ran import common_unit
+from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
 from tfdist.report.notes import billing, epoch_size, marks, substitution_lines

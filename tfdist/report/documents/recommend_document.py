@@ -7,7 +7,7 @@ from tfdist.analysis.ranking import why_undecided
 from tfdist.analysis.recommend.choice import Goal, Recommendation
 from tfdist.analysis.recommend.setups import SetUp, TrainingLength
 from tfdist.analysis.statistics import estimate_keys
-from tfdist.analysis.what_ran import is_users_training
+from tfdist.analysis.trained_work import is_users_training
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
 from tfdist.report.notes import billing, epoch_size

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfdist.analysis.what_ran import common_unit
+from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
 from tfdist.report.tables import Column, Interval, number, throughput

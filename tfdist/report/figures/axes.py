@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
-from tfdist.analysis.what_ran import common_unit
+from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Key
