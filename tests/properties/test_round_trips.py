@@ -20,6 +20,7 @@ windows = st.fixed_dictionaries(
         "steps": st.integers(1, 10**6),
         "worker_seconds": st.lists(st.floats(1e-6, 1e6), min_size=1, max_size=3),
         "loss": st.none() | st.floats(allow_nan=False, allow_infinity=False),
+        "examples": st.none() | st.integers(1, 10**9),
     }
 )
 options = st.fixed_dictionaries(
@@ -55,7 +56,8 @@ def test_a_record(folder, options, windows, command):
     back = store.load(record.id)
     assert back == record
     timed = [window for window in windows if not window["warmup"]]
-    images = sum(window["steps"] for window in timed) * options["devices"] * options["batch_size"]
+    batch = options["devices"] * options["batch_size"]
+    images = sum(window["examples"] or window["steps"] * batch for window in timed)
     seconds = sum(max(window["worker_seconds"]) for window in timed)
     assert back.images_per_second == (pytest.approx(images / seconds) if timed else None)
 

@@ -1,5 +1,6 @@
 """Compute GPU-hours and cost, as measured and as projected to a number of epochs."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -15,6 +16,11 @@ DEFAULT_PROJECT_EPOCHS = 10
 MAX_PROJECT_EPOCHS = 100_000
 
 _CPU_HOURS = Note("cpu_hours", "On CPUs, GPU-hours and the price per GPU-hour count CPU devices.")
+_NO_EPOCH_SIZE = Note(
+    "projected",
+    "Nothing is projected, since the input does not say how long an epoch is. Give --dataset-size "
+    "to report, predict or recommend, or add a run with --epochs 1, which counts the examples.",
+)
 _NO_NODES = Note("outside", "It has no cost by the node: the table gives no devices_per_node.")
 
 
@@ -28,11 +34,17 @@ def check_project_epochs(epochs: int) -> None:
 
 def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
     """Project a short benchmark to `epochs`, since equal steps need not be equal examples."""
-    if point.epochs or not (
-        point.step_seconds and point.train_examples and point.global_batch_size
-    ):
+    batch = point.global_batch_size
+    if point.epochs or point.outside or not (point.step_seconds and batch):
         return point
-    steps = epochs * point.train_examples // point.global_batch_size
+    if not point.train_examples:
+        return replace(point, notes=(*point.notes, _NO_EPOCH_SIZE))
+    steps = epochs * point.train_examples // batch
+    batches: float = steps
+    if point.uneven_batches:
+        # Each epoch ends with a smaller batch, and the step time is that of a whole one.
+        steps = epochs * math.ceil(point.train_examples / batch)
+        batches = epochs * point.train_examples / batch
     length = counted(epochs, "epoch")
     if not steps:
         text = f"Nothing is projected: the global batch exceeds {length}. Raise --project-epochs."
@@ -47,7 +59,7 @@ def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
         point,
         projected_epochs=epochs,
         projected_steps=steps,
-        projected_train_seconds=point.step_seconds.times(steps),
+        projected_train_seconds=point.step_seconds.times(batches),
         notes=(*point.notes, Note("projected", text)),
     )
 

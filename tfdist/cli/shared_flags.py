@@ -101,11 +101,12 @@ def target_option(text: str) -> Decorator:
         callback=_parsed_target,
         metavar="X",
         section=RESULTS,
-        help=f"{text} It is a validation accuracy, such as 0.94 or 94%.",
+        help=f"{text} It is a validation accuracy, such as 0.94 or 94%, or a bound on any "
+        "metric, such as 'val_auc>=0.9' or val_loss:below:0.3.",
     )
 
 
-def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> float | str | None:
     if text is None:
         return None
     from tfdist.spec.run_spec import parse_accuracy
@@ -123,6 +124,12 @@ prediction_options = together(
         metavar="NAME",
         shell_complete=offer(MODELS, or_path=True),
         help="Use only the results of this model.",
+    ),
+    option(
+        "--script",
+        metavar="FILE.py",
+        shell_complete=offer((), or_path=True),
+        help="Use only the results of this script.",
     ),
     option(
         "--devices-per-node",

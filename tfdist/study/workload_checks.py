@@ -126,7 +126,7 @@ def _check_recipe(job: Job) -> None:
 
 def _check_user_model(spec: RunSpec, user_model: UserModel) -> None:
     spec.check_policy(user_model.policy)
-    if spec.target_accuracy and not user_model.scoring:
+    if spec.target and "accuracy" in spec.target.metric and not user_model.scoring:
         raise InfeasibleError(
             f"{spec.model} is not a classifier of {spec.dataset}, so it has a validation loss "
             "and no accuracy.",

@@ -9,12 +9,14 @@ from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import LoopSettings, NodeFacts
 from tfdist.spec.loops.tensorflow_loop import ONEDNN_SWITCH, TensorFlowLoopInfo
 from tfdist.spec.models import MODELS
+from tfdist.spec.options.target import missing_metric
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
 from tfdist.spec.user_facts import UserModel
 from tfdist.util.errors import InfeasibleError
 
 Kernels = Literal["stock", "tuned"]
+METRICS = ("loss", "accuracy", "top5_accuracy", "val_loss", "val_accuracy", "val_top5_accuracy")
 
 # tf.distribute's input iterator makes glibc hand freed memory back at once, so gRPC's buffers fault
 # in anew at every step. Horovod has no such iterator, and would win for a reason not its own.
@@ -71,6 +73,8 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
 
     def check(self, job: Job) -> None:
         spec, model = job.spec, MODELS.get(job.spec.model)
+        if spec.target_accuracy and (missing := missing_metric(spec.target_accuracy, METRICS)):
+            raise InfeasibleError(missing, "For another metric, compile it into your own model.")
         if spec.xla == "on" and job.user_model and not job.user_model.compiles:
             raise InfeasibleError(
                 f"{spec.model} has layers that XLA cannot compile.", "Use --xla off."
