@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tfdist.analysis.point import Point
-from tfdist.spec.job import USER_MODEL_RATE
 from tfdist.spec.options.recipe import OPTIMIZER_RATES
 from tfdist.spec.prepared_data import DataSummary
-from tfdist.spec.run_spec import SYNTHETIC, RunSpec
+from tfdist.spec.run_spec import SYNTHETIC, USER_MODEL_RATE, RunSpec
 
 if TYPE_CHECKING:
     from tfdist.results.record import RunRecord

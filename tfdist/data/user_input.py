@@ -100,14 +100,24 @@ class UserInput:
         counts = {count_classes([np.asarray(batch[1]) * 1]) for batch in batches}
         return 0 if 0 in counts else max(counts)
 
+    @property
+    def comes_in_batches(self) -> bool:
+        """Tell whether the user has batched the training split, so that it has its own size."""
+        return self._is_in_batches(0)
+
+    def _is_in_batches(self, index: int) -> bool:
+        part = self._parts[index]
+        if is_dataset(part):
+            return self._generated[index] or self._holds_batches(part)
+        return bool(pipeline_kind(part))
+
     def _ready(self, index: int, batch_size: int) -> Any:
         """Return a split as Keras takes it: a pipeline of batches, or a tuple of arrays."""
         part = self._parts[index]
-        if is_dataset(part):
-            batched = self._generated[index] or self._holds_batches(part)
-            return part if batched else part.batch(batch_size)
-        if pipeline_kind(part):
+        if self._is_in_batches(index):
             return part
+        if is_dataset(part):
+            return part.batch(batch_size)
         arrays = tuple(part) if isinstance(part, tuple | list) else (part,)
         return keras.tree.map_structure(_text_as_tensor, arrays)
 

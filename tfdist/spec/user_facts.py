@@ -129,3 +129,5 @@ class Program(BaseModel, frozen=True):
     shape: tuple[int, ...]
     """This is the shape of an example's first input, as the first batch had it."""
     notes: tuple[str, ...] = ()
+    obstacle: tuple[str, str] | None = None
+    """This is the cause and the fix, if the program can train on one device only."""

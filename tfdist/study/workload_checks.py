@@ -71,6 +71,8 @@ def check_fit_options(spec: RunSpec) -> None:
 
 def check_job(job: Job) -> None:
     """Make the checks that are possible only once every choice has been made."""
+    if job.program and job.program.obstacle and job.layout.devices > 1:
+        raise InfeasibleError(*job.program.obstacle)
     if job.spec.uses_fit:
         _check_schedule(job)
         if not (job.spec.script or (job.prepared and job.prepared.as_written)):

@@ -13,9 +13,8 @@ from tfdist.util.private_names import expect, relying_on
 
 _relying_on = partial(relying_on, "tensorflow")
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-_Dataset = tf.data.Dataset
 # None of these stages looks at an element, so each can change places with a map.
-_REDO: dict[str, Callable[[Any, _Dataset], _Dataset]] = {
+_REDO: dict[str, Callable[[Any, tf.data.Dataset], tf.data.Dataset]] = {
     "Repeat": lambda stage, data: data.repeat(stage._count),
     "Take": lambda stage, data: data.take(stage._count),
     "Skip": lambda stage, data: data.skip(stage._count),
@@ -32,7 +31,7 @@ _REDO: dict[str, Callable[[Any, _Dataset], _Dataset]] = {
 class Stage:
     """A Stage is one step of a pipeline."""
 
-    dataset: _Dataset
+    dataset: tf.data.Dataset
     """This is the pipeline as far as this step."""
 
     @property
@@ -61,12 +60,12 @@ class Stage:
         with _relying_on(f"{type(self.dataset).__name__}._{name}"):
             return int(getattr(self.dataset, f"_{name}"))
 
-    def redo(self, data: _Dataset) -> _Dataset:
+    def redo(self, data: tf.data.Dataset) -> tf.data.Dataset:
         """Apply the stage to other `data`. It must not be a map or a shuffle."""
         with _relying_on(f"the attributes of {type(self.dataset).__name__}"):
             return _REDO[self.kind](self.dataset, data)
 
-    def reshuffle(self, data: _Dataset, seeds: tuple[int, int]) -> _Dataset:
+    def reshuffle(self, data: tf.data.Dataset, seeds: tuple[int, int]) -> tf.data.Dataset:
         """Shuffle other `data` as this shuffle would with these seeds."""
         with _relying_on("the attributes of _ShuffleDataset"):
             variant = tf.raw_ops.ShuffleDatasetV3(
@@ -123,7 +122,7 @@ class Stage:
         )
 
 
-def parts_of_arrays(dataset: _Dataset) -> tuple[_Dataset, Any, Stage]:
+def parts_of_arrays(dataset: tf.data.Dataset) -> tuple[tf.data.Dataset, Any, Stage]:
     """Take apart what Keras makes of arrays: batches of indices, the arrays, and the gathering."""
     with relying_on("keras", "the pipeline of ArrayDataAdapter"):
         gather = next(stage for stage in Stage(dataset).upstream() if stage.kind == "Map")

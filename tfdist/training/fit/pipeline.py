@@ -21,9 +21,8 @@ from tfdist.training.fit.dataset_internals import Stage
 from tfdist.training.fit.shares import first_example
 
 TRIAL_EXAMPLES = 8
-_Dataset = tf.data.Dataset
 # A shuffle counts its epochs, so a second fit on one pipeline must find the same one again.
-_RESHUFFLED: WeakKeyDictionary[_Dataset, _Dataset] = WeakKeyDictionary()
+_RESHUFFLED: WeakKeyDictionary[tf.data.Dataset, tf.data.Dataset] = WeakKeyDictionary()
 
 
 def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +53,7 @@ class LateMap:
         # Tracing again is the last resort, since the names that it uses may have changed since.
         return cls(stage.python_function if fixed else stage.traced_function, stage.parallel_calls)
 
-    def over(self, keyed: _Dataset) -> _Dataset:
+    def over(self, keyed: tf.data.Dataset) -> tf.data.Dataset:
         """Map a dataset of pairs, and leave the first of each as it is."""
         function = _plain(lambda key, element: (key, self.function(element)))
         order = True if self.parallel_calls else None
@@ -63,7 +62,7 @@ class LateMap:
 
 @dataclass
 class Pipeline:
-    raw: _Dataset
+    raw: tf.data.Dataset
     """This yields the program's batches as they would be without the late maps."""
     repeatable: bool = True
     """This says whether workers whose raw streams start alike can be trusted to go on alike."""
@@ -74,7 +73,7 @@ class Pipeline:
     options: tf.data.Options = field(default_factory=tf.data.Options)
 
     @classmethod
-    def of(cls, dataset: _Dataset, strategy: Strategy) -> Self:
+    def of(cls, dataset: tf.data.Dataset, strategy: Strategy) -> Self:
         """Rewrite `dataset`. All workers call this together, and take the chief's seeds."""
         head, stages = _movable_end(Stage(dataset))
         pipeline = cls(head.dataset, options=dataset.options())
@@ -111,12 +110,12 @@ class Pipeline:
     def can_be_resized(self) -> bool:
         return _is_static(self.raw.element_spec, but_first=True)
 
-    def with_options(self, dataset: _Dataset) -> _Dataset:
+    def with_options(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         in_order = tf.data.Options()
         in_order.deterministic = True
         return dataset.with_options(self.options.merge(in_order))
 
-    def finished(self, raw: _Dataset, worker: int = 0, workers: int = 1) -> _Dataset:
+    def finished(self, raw: tf.data.Dataset, worker: int = 0, workers: int = 1) -> tf.data.Dataset:
         """Return pairs of a batch's size and this worker's part of it, with the late maps done."""
 
         def count(examples: tf.Tensor) -> tf.Tensor:
@@ -140,7 +139,9 @@ class Pipeline:
             return True
         examples = min(batches.size(raw_batch), TRIAL_EXAMPLES)
         pair = (np.int64(examples), batches.cut(raw_batch, 0, examples))
-        mapped = _map_examples(_Dataset.from_tensors(pair), self.of_examples, lambda count: count)
+        mapped = _map_examples(
+            tf.data.Dataset.from_tensors(pair), self.of_examples, lambda count: count
+        )
         _, batch = next(iter(mapped))
         try:
             for late in self.of_batches:
@@ -163,12 +164,14 @@ def _movable_end(stage: Stage) -> tuple[Stage, list[Stage]]:
     return stage, stages
 
 
-def _mapped(data: _Dataset, stage: Stage) -> _Dataset:
+def _mapped(data: tf.data.Dataset, stage: Stage) -> tf.data.Dataset:
     mapped = LateMap.of_examples(stage).over(data.enumerate())
     return mapped.map(_plain(lambda _, element: element))
 
 
-def _shuffled(stage: Stage, data: _Dataset, strategy: Strategy, *, intact: bool) -> _Dataset:
+def _shuffled(
+    stage: Stage, data: tf.data.Dataset, strategy: Strategy, *, intact: bool
+) -> tf.data.Dataset:
     """Return the shuffle of `data`, in an order that is the same on every worker."""
     seeds = (stage.number("seed"), stage.number("seed2"))
     unseeded = seeds == (0, 0)
@@ -183,8 +186,8 @@ def _shuffled(stage: Stage, data: _Dataset, strategy: Strategy, *, intact: bool)
 
 
 def _map_examples(
-    parts: _Dataset, maps: Sequence[LateMap], count: Callable[[tf.Tensor], tf.Tensor]
-) -> _Dataset:
+    parts: tf.data.Dataset, maps: Sequence[LateMap], count: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.data.Dataset:
     """Map each example of pairs of a key and a part, which has `count(key)` examples."""
     if not maps:
         return parts
@@ -192,7 +195,7 @@ def _map_examples(
     for late in maps:
         examples = late.over(examples)
 
-    def batch(key: tf.Tensor, window: _Dataset) -> _Dataset:
+    def batch(key: tf.Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
         return window.batch(count(key)).map(_plain(lambda keys, part: (keys[0], part)))
 
     key_of = _plain(lambda key, _: key)

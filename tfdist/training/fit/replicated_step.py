@@ -13,7 +13,7 @@ from tfdist.models.keras_internals import all_layers
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.batches import Batch
 from tfdist.training.fit.copies import Copies
-from tfdist.training.fit.replica import Replica, Survey
+from tfdist.training.fit.replica import Replica, Survey, Update
 from tfdist.training.fit.shares import Shares
 from tfdist.util.errors import InputError
 
@@ -168,7 +168,7 @@ class ReplicatedStep:
     def _around_xla(self, replica: Replica, batch: Batch) -> None:
         """Compile the gradients and the update apart. No all-reduce can run inside XLA."""
         compiled = partial(tf.function, autograph=False, jit_compile=True)
-        updates = []
+        updates: list[Update] = []
 
         def gradients(batch: Batch) -> list[Sequence[Any]]:
             replica.postponed = []

@@ -19,7 +19,6 @@ from tfdist.training.fit.pipeline import LateMap, Pipeline
 from tfdist.training.fit.shares import Shares
 
 Split = Literal["none", "before", "after", "sent", "given"]
-_Dataset = tf.data.Dataset
 
 
 class ShareStream(Iterator[Shares]):
@@ -85,7 +84,7 @@ class Source:
         table = self.strategy.gather([value])
         return bool((table == table[0]).all())
 
-    def _parts(self, dataset: _Dataset) -> Iterator[Shares]:
+    def _parts(self, dataset: tf.data.Dataset) -> Iterator[Shares]:
         """Read pairs of a global batch's size and this worker's part of it."""
         return (shares.from_part(self.strategy, int(size), part) for size, part in dataset)
 
@@ -139,7 +138,9 @@ class PipelineSource(Source):
         self._reader = read(self._pipeline.raw)
         yield from read(_put_back(first, rest, self._pipeline.raw.element_spec))()
 
-    def _choose_reader(self, first: Batch) -> Callable[[_Dataset], Callable[[], Iterator[Shares]]]:
+    def _choose_reader(
+        self, first: Batch
+    ) -> Callable[[tf.data.Dataset], Callable[[], Iterator[Shares]]]:
         strategy, pipeline, ratio = self.strategy, self._pipeline, self.ratio
         size = max(1, round(batches.size(first) * ratio))
         possible = (ratio == 1 or pipeline.can_be_resized) and pipeline.maps_work_on_parts(first)
@@ -148,7 +149,7 @@ class PipelineSource(Source):
         if pipeline.has_maps and (in_parts or dealt):
             self._split = "before"
 
-        def read(raw: _Dataset) -> Callable[[], Iterator[Shares]]:
+        def read(raw: tf.data.Dataset) -> Callable[[], Iterator[Shares]]:
             if in_parts:
                 resized = raw if ratio == 1 else raw.rebatch(size, pipeline.drops_remainder)
                 parts = pipeline.finished(resized, strategy.rank, strategy.workers)
@@ -160,16 +161,16 @@ class PipelineSource(Source):
         return read
 
 
-def _put_back(first: Batch, rest: tf.data.Iterator, spec: Any) -> _Dataset:
+def _put_back(first: Batch, rest: tf.data.Iterator, spec: Any) -> tf.data.Dataset:
     unconverted = tf.autograph.experimental.do_not_convert
     later = (
-        _Dataset.from_tensors(0)
+        tf.data.Dataset.from_tensors(0)
         .repeat()
         .map(unconverted(lambda _: rest.get_next_as_optional()))
         .take_while(unconverted(lambda found: found.has_value()))
         .map(unconverted(lambda found: found.get_value()))
     )
-    variant = tf.data.experimental.to_variant(_Dataset.from_tensors(first))
+    variant = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(first))
     return tf.data.experimental.from_variant(variant, spec).concatenate(later)
 
 
@@ -233,7 +234,7 @@ class ShardedSource(Source):
     def _open(self) -> Iterator[Shares]:
         strategy, stream = self.strategy, self._batches()
         if isinstance(self.dataset, tf.distribute.DistributedDataset):
-            groups = map(self._local_parts, stream)
+            groups = (self._local_parts(batch) for batch in stream)
         else:
             stream = stream if self.ratio == 1 else batches.rescaled(stream, self.ratio)
             groups = (shares.split_locally(strategy, batch) for batch in stream)
@@ -243,7 +244,7 @@ class ShardedSource(Source):
         return [part for part in self.strategy.local(batch) if batches.size(part)]
 
 
-def _is_sharded(dataset: _Dataset, strategy: Strategy) -> bool:
+def _is_sharded(dataset: tf.data.Dataset, strategy: Strategy) -> bool:
     shards = [stage for stage in Stage(dataset).upstream() if stage.kind == "Shard"]
     indices = strategy.gather([sum(stage.number("index") for stage in shards)])
     return len(np.unique(indices)) > 1
@@ -262,7 +263,7 @@ def source_for(strategy: Strategy, ratio: float | None, **arguments: Any) -> Sou
         several = strategy.workers > 1
         if kind == "tf.data":
             dataset = adapter.get_tf_dataset()
-            if not isinstance(dataset, _Dataset) or _is_sharded(dataset, strategy):
+            if not isinstance(dataset, tf.data.Dataset) or _is_sharded(dataset, strategy):
                 return ShardedSource(strategy, adapter, ratio or strategy.workers)
             if several or scale not in (1, strategy.replicas):
                 return PipelineSource(strategy, adapter, scale)

@@ -131,7 +131,7 @@ def _moments(replica: Replica, _: Original, x: tf.Tensor, axes: Any, keepdims: b
     def global_mean(local: tf.Tensor) -> tf.Tensor:
         return replica.totals([replica.weighted(local)])[0]
 
-    @tf.custom_gradient  # type: ignore[untyped-decorator]
+    @tf.custom_gradient
     def shared(local: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         # Each replica's gradients are weighted later, so the way back is the same mean.
         return global_mean(local), lambda upstream: global_mean(upstream)

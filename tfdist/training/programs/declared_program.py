@@ -37,6 +37,7 @@ class DeclaredProgram(UserProgram):
         self.substituted = []
         self._probe, self._spec, self._seed = probe, probe.spec, seed
         self._batch_size = probe.spec.global_batch_size or probe.spec.batch_size or 1
+        self._comes_in_batches = False
 
     def run(self) -> None:
         spec, data = self._spec, self._probe.data
@@ -52,6 +53,7 @@ class DeclaredProgram(UserProgram):
                 f"--lr-decay plateau needs validation, and {spec.dataset} gives one split.",
                 "Return a validation split too.",
             )
+        self.batch_size = None if self._comes_in_batches else self._batch_size
         model.fit(**arguments, verbose=0)
 
     def _model(self, input_shape: Any, classes: int | None) -> keras.Model:
@@ -81,6 +83,7 @@ class DeclaredProgram(UserProgram):
             else:
                 model = self._for_images(source.sample[0], classes)
             arguments = source.fit_arguments(self._batch_size, by_epochs=bool(spec.epochs))
+            self._comes_in_batches = source.comes_in_batches
 
         def sample() -> tuple[Any, Any]:
             with user.blamed(spec.dataset):

@@ -77,7 +77,7 @@ class FileGuard:
         """Return the absolute form of `path` if it must not be changed."""
         if self.guarded == "nothing" or not isinstance(path, str | os.PathLike):
             return None
-        name = os.path.abspath(path)
+        name = _absolute(path)
         # Downloads go into hidden folders of the home folder, and must really be kept.
         cached = name.startswith(f"{Path.home()}/.") and not name.startswith(f"{Path.cwd()}/")
         if cached or name.startswith(self._exempt) or "://" in str(path):
@@ -92,13 +92,13 @@ class FileGuard:
             return path
         if name not in self._diverted:
             folder = tempfile.mkdtemp(dir=self._scratch)
-            self._diverted[name] = os.path.join(folder, os.path.basename(name))
+            self._diverted[name] = str(Path(folder, Path(name).name))
         return self._diverted[name]
 
     def _to_read(self, path: Any) -> Any:
         if not (self._diverted and isinstance(path, str | os.PathLike)):
             return path
-        return self._diverted.get(os.path.abspath(path), path)
+        return self._diverted.get(_absolute(path), path)
 
     def _open(
         self, original: Original, file: Any, mode: str = "r", *more: Any, **named: Any
@@ -106,9 +106,8 @@ class FileGuard:
         source = self._to_read(file)
         if named.get("opener") or not set(mode) & set("wax+"):
             return original(source, mode, *more, **named)
-        keeps_content = "w" not in mode and source is file and os.path.isfile(file)
         target = self._to_write(file)
-        if keeps_content and target is not file:
+        if target is not file and source is file and "w" not in mode and os.access(file, os.R_OK):
             with original(file, "rb") as old, original(target, "wb") as new:
                 shutil.copyfileobj(old, new)
         return original(target, mode, *more, **named)
@@ -118,10 +117,10 @@ class FileGuard:
         try:
             original(path, *more, **named)
         except FileExistsError:
-            if not os.path.isdir(path) or os.path.abspath(path).startswith(self._exempt):
+            if not Path(path).is_dir() or _absolute(path).startswith(self._exempt):
                 raise
         else:
-            self._made.add(os.path.abspath(path))
+            self._made.add(_absolute(path))
 
     def _remove(
         self, original: Original, path: Any, *more: Any, endings: Any = "", **named: Any
@@ -136,7 +135,7 @@ class FileGuard:
     def _rename(self, original: Original, old: Any, new: Any, **named: Any) -> None:
         source = self._to_read(old)
         if source is old and self._guards(old) and not named:
-            copy = shutil.copytree if os.path.isdir(old) else shutil.copy
+            copy = shutil.copytree if Path(old).is_dir() else shutil.copy
             copy(old, self._to_write(new))
         elif (target := self._to_write(new)) is new and source is old:
             original(old, new, **named)
@@ -145,6 +144,10 @@ class FileGuard:
 
     def _unless_guarded(self, original: Original, *arguments: Any, **named: Any) -> Any:
         return original(*arguments, **named) if self.guarded == "nothing" else None
+
+
+def _absolute(path: Any) -> str:
+    return os.path.normpath(Path(os.fsdecode(path)).absolute())
 
 
 def _with_path(

@@ -70,7 +70,8 @@ class FitLoop(Training[Strategy]):
         self._started = time.perf_counter()
         code = job.code or CodeFiles(roots=(), files={})
         with events.patience(f"running {job.spec.subject}"):
-            probe = ModelProbe(spec=job.spec, code=code, data=job.prepared)
+            batch = {"batch_size": None, "global_batch_size": job.layout.global_batch_size}
+            probe = ModelProbe(spec=job.spec.model_copy(update=batch), code=code, data=job.prepared)
             self._program = program_for(probe, job.seed)
             self._say_where()
             # What a resumed script does before its checkpoint, it has done before.
@@ -108,7 +109,11 @@ class FitLoop(Training[Strategy]):
             self._guard.release()
         if books.fits and not (books.resuming or books.checkpoints.frozen):
             self._stop_saving_if_large()
-        return MeasuredFit(books, strategy, copies, model)
+        assert self.job.program
+        fit = MeasuredFit(books, strategy, copies, model)
+        batch = self._program.batch_size or self.job.program.batch_size
+        fit.ratio = self.job.layout.global_batch_size / batch
+        return fit
 
     def _stop_saving_if_large(self) -> None:
         if self._state.is_too_large():
@@ -134,13 +139,18 @@ class FitLoop(Training[Strategy]):
             split=fit.cursors[0].source.split,
         )
         graph = fit.step.graph(next(iter(fit.samples.values())))
-        found = {"rate": fit.learning_rate or 0.0, "xla": fit.step.uses_xla, "fit": facts}
+        found: dict[str, Any] = {
+            "rate": fit.learning_rate or 0.0,
+            "xla": fit.step.uses_xla,
+            "fit": facts,
+        }
         self._effective = what_ran.effective(self.job, self.peers, fit.model, graph, **found)
         self.events.send(self._described(self._effective))
 
     def _described(self, effective: Effective) -> Effective:
         """Add what may change while the program runs."""
-        assert effective.fit and self._last
+        assert effective.fit
+        assert self._last
         split = self._last.cursors[0].source.split
         substituted = [*self._program.substituted, *self._books.substituted]
         facts = effective.fit.model_copy(update={"split": split, "substituted": substituted})

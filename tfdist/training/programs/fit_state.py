@@ -21,7 +21,6 @@ from tfdist.worker.pausing import Arrays
 from tfdist.worker.peers import Peers
 
 MAX_ENDED_BYTES = 2 * 2**30
-Callback = keras.callbacks.Callback
 
 
 class Position(BaseModel):
@@ -78,10 +77,10 @@ class FitState:
             # NumPy's files keep bfloat16 as plain bytes.
             variable.assign(saved[str(index)].view(variable.dtype.as_numpy_dtype))
 
-    def keep_callbacks(self, callbacks: Sequence[Callback]) -> str:
+    def keep_callbacks(self, callbacks: Sequence[keras.callbacks.Callback]) -> str:
         """Keep the callbacks' lists of arrays, and return their plain attributes as JSON."""
         plain: dict[str, dict[str, Any]] = {}
-        arrays = {}
+        arrays: Arrays = {}
         for key, callback in _keyed(callbacks):
             attributes = {k: v for k, v in vars(callback).items() if k != "params"}
             plain[key] = {name: value for name, value in attributes.items() if _is_plain(value)}
@@ -91,7 +90,7 @@ class FitState:
         self._replace("callbacks/", arrays)
         return json.dumps(plain, default=lambda number: number.item())
 
-    def restore_callbacks(self, callbacks: Sequence[Callback], saved: str) -> None:
+    def restore_callbacks(self, callbacks: Sequence[keras.callbacks.Callback], saved: str) -> None:
         states, packed = json.loads(saved), io.BytesIO()
         np.savez(packed, allow_pickle=False, **self._under("callbacks/"))
         for path, array in np.load(io.BytesIO(self._peers.share(packed.getvalue()))).items():
@@ -125,7 +124,9 @@ def history_from_json(model: keras.Model, text: str) -> keras.callbacks.History:
     return history
 
 
-def _keyed(callbacks: Sequence[Callback]) -> Iterator[tuple[str, Callback]]:
+def _keyed(
+    callbacks: Sequence[keras.callbacks.Callback],
+) -> Iterator[tuple[str, keras.callbacks.Callback]]:
     """Name the callbacks whose state matters, alike on workers that lack the chief's writers."""
     seen: Counter[str] = Counter()
     for callback in callbacks:

@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,8 +38,6 @@ from tfdist.worker.pausing import Checkpoints
 from tfdist.worker.run_context import RunContext
 from tfdist.worker.self_checks import check_agreement
 from tfdist.worker.timing import Report
-
-Callback = keras.callbacks.Callback
 
 
 @dataclass(kw_only=True)
@@ -76,14 +74,11 @@ class MeasuredFit(Session):
 
     def __init__(self, books: Books, strategy: Strategy, copies: Copies, model: Any) -> None:
         super().__init__(strategy, copies, model)
-        job = books.job
-        assert job.program
-        self.ratio = job.layout.global_batch_size / job.program.batch_size
         self.samples: dict[int, Shares] = {}
         """These are the first batches of two sizes. After those, a step is not traced again."""
         self._books = books
         self._number = books.fits
-        self._callbacks: list[Callback] = []
+        self._callbacks: list[keras.callbacks.Callback] = []
         self._stream: ShareStream | None = None
         self._logs: Logs = None
         self._validated = 0
@@ -197,7 +192,7 @@ class MeasuredFit(Session):
             self.get_ready(step, shares, training=True)
             return
         with books.events.patience("tracing the step"):
-            with books.events.phase("trace") if not books.steps else suppress():
+            with books.events.phase("trace") if not books.steps else nullcontext():
                 self.get_ready(step, shares, training=True)
                 books.starting(self)
             books.state.update = self._save_place
@@ -311,7 +306,7 @@ class MeasuredFit(Session):
             books.resuming = False
 
 
-class _Bookkeeper(Callback):  # type: ignore[misc, valid-type]
+class _Bookkeeper(keras.callbacks.Callback):
     def __init__(self, fit: MeasuredFit) -> None:
         super().__init__()
         self._fit = fit

@@ -10,6 +10,8 @@ class UserProgram(ABC):
     """A UserProgram knows of no strategy. Whoever runs it intercepts `fit`."""
 
     code: UserCode | None = None
+    batch_size: int | None = None
+    """A program that batches its input as this run asks says so here, before it calls `fit`."""
     substituted: list[str]
     """Each of these sentences names something of the user's that the program replaced."""
 
