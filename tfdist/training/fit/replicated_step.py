@@ -68,6 +68,8 @@ class ReplicatedStep:
         """Make every variable that the step needs, or refuse a step that would go wrong."""
         if self._survey:
             return
+        if self._strategy.replicas > 1:
+            self._check_layers()  # These would fail in the trace, for no clear reason.
 
         @tf.function(autograph=False)
         def trace(batch: Batch) -> None:
@@ -102,14 +104,8 @@ class ReplicatedStep:
 
     def check(self, *, training: bool) -> None:
         """Refuse a step that cannot be right on several replicas."""
+        self._check_layers()
         survey = self.survey
-        for layer in all_layers(self._model):
-            if getattr(layer, "stateful", False):
-                raise InputError(
-                    f"the layer {layer.name} is stateful: it carries each row of a batch over to "
-                    "the next batch, which cannot be kept up across replicas.",
-                    "Use one device, or set stateful=False.",
-                )
         if training and self._model.trainable_weights and not survey.optimizers:
             raise InputError(
                 "train_step applies no gradients through a Keras optimizer, so there is no place "
@@ -122,6 +118,15 @@ class ReplicatedStep:
                 raise InputError(
                     f"{variable.name} is a tf.Variable, which cannot be copied to each device.",
                     "Make it with add_weight or keras.Variable.",
+                )
+
+    def _check_layers(self) -> None:
+        for layer in all_layers(self._model):
+            if getattr(layer, "stateful", False):
+                raise InputError(
+                    f"the layer {layer.name} is stateful: it carries each row of a batch over to "
+                    "the next batch, which cannot be kept up across replicas.",
+                    "Use one device, or set stateful=False.",
                 )
 
     def _make_step(self, *, exchanging: bool) -> Any:
