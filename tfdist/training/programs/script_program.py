@@ -121,7 +121,9 @@ class ScriptProgram(UserProgram):
         tf.config.experimental.set_memory_growth = lambda *_, **__: None  # It is on already.
         for module, name in _STRATEGIES:
             said = f"The script's {name} was replaced by --strategy, and saw one device."
-            setattr(module, name, partial(self._instead, said, tf.distribute.get_strategy))
+            # Keras tests instances against these, so each must stay a class.
+            make = partial(self._instead, said, tf.distribute.get_strategy)
+            setattr(module, name, type(name, (), {"__new__": staticmethod(make)}))
         for module, name in _DEVICE_SETTINGS:
             said = "The script's choice of devices or threads was replaced by tfdist's."
             setattr(module, name, partial(self._instead, said, lambda: None))
