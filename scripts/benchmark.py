@@ -62,6 +62,21 @@ MEASURES = [
     *two_workers("multiworker:ring"),
     *two_workers("horovod"),
     efficiency("no all-reduce", None),
+    *(
+        Measure(
+            "script",
+            f"Script, {x}-bound: reported / plain",
+            f"{x}, reported",
+            f"{x}, plain",
+            0.97,
+            1.03,
+        )
+        for x in ("compute", "input")
+    ),
+    *(
+        Measure("script_workers", f"Script, {name} / plain Horovod", name, "plain Horovod", 1)
+        for name in ("multiworker:ring", "horovod")
+    ),
     Measure("overheads", "Real data, crop and flip / synthetic", "real data", "synthetic", 0.97),
     Measure("overheads", "Timed loop / bare step", "timed loop", "synthetic", 0.99),
     Measure("footprint", "Peak memory / fit", "tfdist MB", "fit MB", at_most=1),
@@ -78,6 +93,9 @@ def spread(values: list[float], digits: int) -> str:
 def verdict(measure: Measure, values: list[float]) -> dict[str, str]:
     row = {"name": measure.name, "value": spread(values, 3)}
     middle = statistics.median(values)
+    if measure.at_least and measure.at_most:
+        met = measure.at_least <= middle <= measure.at_most
+        return row | {"target": f"{measure.at_least} to {measure.at_most}", "met": _yes(met)}
     if measure.at_least:
         return row | {"target": f"≥ {measure.at_least}", "met": _yes(middle >= measure.at_least)}
     if measure.at_most:
@@ -87,6 +105,10 @@ def verdict(measure: Measure, values: list[float]) -> dict[str, str]:
 
 def _yes(met: bool) -> str:
     return "yes" if met else "NO"
+
+
+def needs_horovod(flags: argparse.Namespace) -> bool:
+    return any(group.endswith("workers") for group in flags.only)
 
 
 def prepare(flags: argparse.Namespace) -> Machine:
@@ -103,7 +125,7 @@ def prepare(flags: argparse.Namespace) -> Machine:
                 f"{flags.torch_python} has no PyTorch.",
                 "Install the CPU build of torch 2.13.0, or name its Python with --torch-python.",
             )
-    if "workers" in flags.only:
+    if needs_horovod(flags):
         machine.library("horovod")
     if {"overheads", "footprint"} & set(flags.only):
         prepare_dataset("fashion_mnist", flags.data_dir, lambda line: print(line, file=sys.stderr))
@@ -124,9 +146,7 @@ def main() -> int:
     arguments.add_argument("--data-dir", type=Path, help="Fashion-MNIST; default: download it")
     arguments.add_argument("--torch-python", default=sys.executable, help="a Python with PyTorch")
     flags = arguments.parse_args()
-    environment = prepare(flags).environment(
-        "cpu", libraries=("horovod",) * ("workers" in flags.only)
-    )
+    environment = prepare(flags).environment("cpu", libraries=("horovod",) * needs_horovod(flags))
     with tempfile.TemporaryDirectory() as scratch:
         field = Field(flags.torch_python, flags.data_dir, Path(scratch))
         rounds = {g: [play(field, g, number) for number in range(flags.rounds)] for g in flags.only}

@@ -1,5 +1,7 @@
 """The groups of contenders. Playing a group once, in fresh processes, gives its samples by name."""
 
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -24,8 +26,24 @@ from tfdist.util.errors import TfdistError
 HERE = Path(__file__).parent
 ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 FIT = (sys.executable, HERE / "keras_fit.py")
+SCRIPT = HERE / "ordinary_script.py"
+SCRIPT_STEPS = 40
+TRAIN_SCRIPT = (sys.executable, "-m", "tfdist", "train", "--device-type", "cpu", "--script", SCRIPT)
 
 Samples = dict[str, list[float]]
+
+
+def _run(*command: object) -> None:
+    variables = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True)
+    if done.returncode:
+        raise TfdistError(f"a contender failed: {done.stderr[-1000:]}")
+
+
+def _plain_horovod() -> Entry:
+    horovodrun = [sys.executable, "-m", "horovod.runner.launch", "--gloo", "-np", 2]
+    loop = [sys.executable, HERE / "horovod_tape.py", "--model", "resnet20"]
+    return entry(*horovodrun, *loop, workers=2, variables=ONEDNN)
 
 
 @dataclass(frozen=True)
@@ -48,8 +66,6 @@ class Field:
         model = ("--model", "resnet20")
         torchrun = [self.torch_python, "-m", "torch.distributed.run", "--standalone"]
         torchrun += ["--local-addr", "127.0.0.1", "--nproc-per-node", 2, HERE / "torch_train.py"]
-        horovodrun = [sys.executable, "-m", "horovod.runner.launch", "--gloo", "-np", 2]
-        horovodrun += [sys.executable, HERE / "horovod_tape.py"]
         apart = [ours("mirrored", 1, "--core", core).processes[0] for core in (0, 1)]
         entries = {
             "1 worker": ours("mirrored", 1),
@@ -59,9 +75,35 @@ class Field:
             "PyTorch DDP": entry(
                 *torchrun, *model, workers=2, variables={"GLOO_SOCKET_IFNAME": "lo"}
             ),
-            "plain Horovod": entry(*horovodrun, *model, workers=2, variables=ONEDNN),
+            "plain Horovod": _plain_horovod(),
         }
         return self._race(entries, turns=20)
+
+    def script_workers(self) -> Samples:
+        def ours(strategy: str) -> Entry:
+            flags = ["--strategy", strategy, "--devices", 2, "--batch-size", BATCH_SIZE]
+            flags += ["--threads", 1, "--steps", 100, "--out", self._path()]
+            arguments = ["compute", "--steps", 100, "--take-turns"]
+            return entry(*TRAIN_SCRIPT, *flags, "--", *arguments, workers=2, variables=ONEDNN)
+
+        entries = {strategy: ours(strategy) for strategy in ("multiworker:ring", "horovod")}
+        return self._race(entries | {"plain Horovod": _plain_horovod()}, turns=20)
+
+    def script(self) -> Samples:
+        """What tfdist reports for a script, between two runs of it under plain Python."""
+        samples: Samples = {}
+        for bound in ("compute", "input"):
+            arguments, out = [bound, "--steps", SCRIPT_STEPS], self._path()
+            before = self._plainly(arguments)
+            _run(*TRAIN_SCRIPT, "--steps", SCRIPT_STEPS, "--out", out, "--", *arguments)
+            (record,) = read_results([out], print)
+            samples[f"{bound}, reported"] = [record.images_per_second]
+            samples[f"{bound}, plain"] = [(before + self._plainly(arguments)) / 2]
+        return samples
+
+    def _plainly(self, arguments: list[object]) -> float:
+        _run(sys.executable, SCRIPT, *arguments, "--speed-file", speed := self._path())
+        return float(speed.read_text())
 
     def overheads(self) -> Samples:
         data = {"dataset": "fashion_mnist", "data_dir": self.data_dir, "augment": "crop-flip"}
