@@ -155,6 +155,7 @@ EXPECTED = {
 OF_A_SCRIPT = {
     "script": ({"script": "other.py"}, set()),
     "script_args": ({"script_args": "--width 2"}, set()),
+    "overrides": ({"overrides": "optimizer"}, ANY_METHOD),
     "nothing": ({}, RANKERS),
 }
 

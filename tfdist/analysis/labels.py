@@ -126,9 +126,8 @@ def _implied(spec: RunSpec) -> set[str]:
 def _option_words(spec: RunSpec, name: str) -> str:
     if name == "script_args":
         return f"arguments {spec.script_args or 'none'}"
-    left = (
-        spec.uses_fit and spec.has_user_model and name in _LEFT_TO_PROGRAM - spec.settings().keys()
-    )
+    left = spec.uses_fit and spec.has_user_model and name in _LEFT_TO_PROGRAM
+    left = left and not spec.gives(name)
     return f"{name.replace('_', '-')} {_word(None if left else shown_value(spec, name), name)}"
 
 

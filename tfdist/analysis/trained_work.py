@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tfdist.analysis.point import Point
-from tfdist.spec.job import USER_MODEL_RATE
-from tfdist.spec.options.recipe import OPTIMIZER_RATES
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import SYNTHETIC, RunSpec
 
@@ -67,7 +65,7 @@ def substitutions(record: "RunRecord") -> Iterator[str]:
 def _by_builtin_trainer(spec: RunSpec) -> Iterator[str]:
     """Infer from the spec what was replaced, since that trainer's records do not say."""
     if spec.has_user_model:
-        rate = spec.learning_rate or OPTIMIZER_RATES.get(spec.optimizer, USER_MODEL_RATE)
+        rate = spec.base_learning_rate
         yield (
             f"tfdist's built-in trainer ran the model with {_OPTIMIZERS[spec.optimizer]} at a rate "
             f"of {rate:g}, in place of any compiled optimizer and rate, and dropped any compiled "
