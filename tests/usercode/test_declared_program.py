@@ -38,7 +38,8 @@ def sized(input_shape, classes):
 
 def reader():
     lookup = layers.StringLookup(vocabulary=["a", "b", "c"])
-    return compiled(keras.Sequential([keras.Input((), dtype="string"), lookup, layers.Embedding(4, 3)]))
+    words = keras.Input((), dtype="string")
+    return compiled(keras.Sequential([words, lookup, layers.Embedding(4, 3)]))
 
 class Coder(keras.Sequential):
     def train_step(self, x):
@@ -151,7 +152,8 @@ def test_it_trains_as_the_user_s_own_fit_would(train, name):
 
 def test_a_pipeline_is_handed_over_unread(train):
     counting = "\nREAD = []\ndef note(x): READ.append(1); return x\n"
-    pipeline = f"PIPE = {EIGHTS}.map(lambda x, y: (tf.reshape(tf.numpy_function(note, [x], x.dtype), (8, 5)), y))"
+    noted = "tf.reshape(tf.numpy_function(note, [x], x.dtype), (8, 5))"
+    pipeline = f"PIPE = {EIGHTS}.map(lambda x, y: ({noted}, y))"
     _, _, arguments = train("PIPE", SOURCE + counting + pipeline)
     assert arguments["x"] is sys.modules["mine"].PIPE
     assert 6 <= len(sys.modules["mine"].READ) < 9, "there were more passes than the two epochs"

@@ -132,7 +132,7 @@ class WorkloadOptions(Options):
         Option(
             "Workload",
             "N",
-            "Classes of synthetic data (default: the model's) or of your pipeline.",
+            "Classes of synthetic data or a pipeline. Default: the model's usual number.",
         ),
     ] = None
     dataset_size: Annotated[
