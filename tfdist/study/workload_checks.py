@@ -71,6 +71,8 @@ def check_fit_options(spec: RunSpec) -> None:
 
 def check_job(job: Job) -> None:
     """Make the checks that are possible only once every choice has been made."""
+    if job.program and job.program.obstacle and job.layout.devices > 1:
+        raise InfeasibleError(*job.program.obstacle)
     if job.spec.uses_fit:
         _check_schedule(job)
         if not (job.spec.script or (job.prepared and job.prepared.as_written)):
@@ -126,7 +128,7 @@ def _check_recipe(job: Job) -> None:
 
 def _check_user_model(spec: RunSpec, user_model: UserModel) -> None:
     spec.check_policy(user_model.policy)
-    if spec.target_accuracy and not user_model.scoring:
+    if spec.target and "accuracy" in spec.target.metric and not user_model.scoring:
         raise InfeasibleError(
             f"{spec.model} is not a classifier of {spec.dataset}, so it has a validation loss "
             "and no accuracy.",
