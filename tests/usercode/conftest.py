@@ -6,8 +6,10 @@ import pytest
 
 from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
+from tfdist.spec.entry_points import TRY_PROGRAM
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run
+from tfdist.util.subprocess_call import call_in_subprocess
 
 HEADER = "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers\n"
 
@@ -36,10 +38,14 @@ def no_subprocesses(monkeypatch):
     for name in ("path", "meta_path"):
         monkeypatch.setattr(sys, name, list(getattr(sys, name)))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def call(name, text, **options):
+        if name == TRY_PROGRAM:  # It takes over Keras's fit for good.
+            return call_in_subprocess(name, text, **options)
+        return resolve_name(name)(text)
+
     for module in ("tfdist.data.prepare", "tfdist.launch.launcher"):
-        monkeypatch.setattr(
-            f"{module}.call_in_subprocess", lambda name, text, **_: resolve_name(name)(text)
-        )
+        monkeypatch.setattr(f"{module}.call_in_subprocess", call)
     yield
     sys.modules.pop("mine", None)
     keras.mixed_precision.set_global_policy("float32")

@@ -9,7 +9,7 @@ from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_points
-from tfdist.study.settle import settle
+from tfdist.study.settle import settle, settle_one
 from tfdist.study.study import Study, as_axis
 from tfdist.study.study_files import load_study, save_study
 
@@ -20,8 +20,8 @@ ARRAYS = "(X, Y), (X[:6], Y[:6])"
 
 @pytest.fixture
 def points(write):
-    def points(returned=None, say=lambda _: None, dry_run=False, source=SOURCE, **options):
-        write(f"{source}\nCALLS = []\ndef data(): return CALLS.append(1) or ({returned})")
+    def points(returned=None, say=lambda _: None, dry_run=False, **options):
+        write(f"{SOURCE}\nCALLS = []\ndef data(): return CALLS.append(1) or ({returned})")
         options = {"model": "mine:model"} | ({"dataset": "mine:data"} if returned else {}) | options
         study = Study({name: as_axis(name, value) for name, value in options.items()})
         target = LocalLauncher(Machine())
@@ -42,12 +42,15 @@ def points(write):
         ("constrained", ARRAYS, "fit"),
     ],
 )
-def test_the_trainer(points, function, returned, loop):
+def test_the_trainer(write, function, returned, loop):
     source = f"""{SOURCE}
 def constrained():
     return keras.Sequential([keras.Input((5,)), layers.Dense(3, kernel_constraint="non_neg")])"""
-    (run,) = points(returned, source=source, model=f"mine:{function}")
-    assert (run.job.loop, run.spec.defaulted) == (loop, ())
+    write(f"{source}\ndef data(): return {returned}")
+    options = {"model": f"mine:{function}", "dataset": "mine:data" if returned else "synthetic"}
+    options["batch_size"] = 4
+    spec = settle_one(Study.single(options, pytest.fail), LocalLauncher(Machine()), print)
+    assert (spec.trainer or "builtin", spec.defaulted) == (loop, ())
 
 
 def test_an_uncompiled_model_on_arrays_is_the_run_that_it_was_and_is_tried_once(points):

@@ -44,14 +44,17 @@ def _settled(spec: RunSpec, workloads: Workloads, *, alone: bool) -> RunSpec:
     as_written = False
     if spec.has_user_dataset and spec.trainer != "builtin":
         if (data := workloads.data(spec.model_copy(update={"trainer": "fit"}))) is None:
-            return spec.model_copy(update={"defaulted": (*spec.defaulted, "classes")})
+            # The list must not be empty, since that is what marks a spec as unsettled.
+            return spec.model_copy(update={"defaulted": spec.defaulted or ("trainer",)})
         as_written = data.as_written
+    if spec.has_user_dataset and not as_written:  # Its classes are counted as it is stored.
+        spec = spec.without(["classes"])
     fit = spec.uses_fit or as_written or (spec.trainer is None and workloads.needs_fit(spec))
     changes: dict[str, Any] = {"defaulted": (), "trainer": "fit" if fit else None}
     settled = spec.model_copy(update=changes)
-    unused = {"classes": spec.has_user_dataset and not as_written, "overrides": not fit}
-    settled = settled.without([*settled.idle_options(), *filter(unused.get, unused)])
-    if spec.script or as_written:
+    settled = settled.without(settled.idle_options() | (set() if fit else {"overrides"}))
+    open_to_it = "batch_size" in spec.defaulted or spec.lr_scaling != "none"
+    if spec.script or (as_written and open_to_it):
         with suppress(InfeasibleError):  # Planning comes upon it again, and skips the point.
             changes = _from_program(spec, workloads.program(settled), alone=alone)
     return settled.model_copy(update=changes)

@@ -38,6 +38,7 @@ class DeclaredProgram(UserProgram):
         self._probe, self._spec, self._seed = probe, probe.spec, seed
         self._batch_size = probe.spec.global_batch_size or probe.spec.batch_size or 1
         self._comes_in_batches = False
+        self.preparing = True  # The user's modules may call fit as they are imported.
 
     def run(self) -> None:
         spec, data = self._spec, self._probe.data
@@ -54,7 +55,11 @@ class DeclaredProgram(UserProgram):
                 "Return a validation split too.",
             )
         self.batch_size = None if self._comes_in_batches else self._batch_size
-        model.fit(**arguments, verbose=0)
+        self.preparing = False
+        with self._user.blamed(
+            f"training {spec.model}", "Make the model and its loss fit its data."
+        ):
+            model.fit(**arguments, verbose=0)
 
     def _model(self, input_shape: Any, classes: int | None) -> keras.Model:
         spec = self._spec

@@ -17,6 +17,7 @@ from tfdist.training import traces, what_ran
 from tfdist.training.fit.copies import Copies
 from tfdist.training.fit.engine import Engine
 from tfdist.training.fit.keras_fit_internals import input_kind
+from tfdist.training.fit.session import Session
 from tfdist.training.fit.shares import DATA_DIFFERS, Shares
 from tfdist.training.outputs import save_outputs
 from tfdist.training.programs.choose_program import program_for
@@ -97,8 +98,10 @@ class FitLoop(Training[Strategy]):
             text = f"the first host lacks your folder, so the script writes into {program.folder}."
             self.events.send(Notice(text=text))
 
-    def _begin_fit(self, strategy: Strategy, copies: Copies, model: keras.Model) -> MeasuredFit:
+    def _begin_fit(self, strategy: Strategy, copies: Copies, model: keras.Model) -> Session:
         books = self._books
+        if self._program.preparing:
+            return Session(strategy, copies, model)
         if self.job.spec.steps and books.fits:  # The program caught the interruption.
             raise Interruption
         if not books.fits:

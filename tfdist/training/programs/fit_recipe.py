@@ -150,12 +150,12 @@ class RateSetter(keras.callbacks.Callback):
         super().__init__()
         self._job, self._optimizer, self._base_rate = job, optimizer, base_rate
         self._schedule = Schedule(_in_whole_batches(job))
-        self.val_losses: list[tuple[int, float | None]] = []
-        """These are the step and the validation loss of each epoch so far."""
+        self.val_losses: list[list[Any]] = []
+        """These are each epoch's last step and validation loss. A checkpoint keeps lists."""
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         step = self._step()
-        self._schedule.observe_losses(self.val_losses)
+        self._schedule.observe_losses([(step, loss) for step, loss in self.val_losses])
         factor = self._schedule.rate(step) / self._job.base_learning_rate
         self._optimizer.learning_rate = float(self._base_rate(step)) * factor
 
@@ -163,7 +163,7 @@ class RateSetter(keras.callbacks.Callback):
         if not self._job.spec.lr_decay.startswith("plateau"):
             return
         if "val_loss" in logs:
-            self.val_losses.append((self._step(), float(logs["val_loss"])))
+            self.val_losses.append([self._step(), float(logs["val_loss"])])
 
     def _step(self) -> int:
         return int(self._optimizer.iterations) * (self._optimizer.gradient_accumulation_steps or 1)

@@ -50,7 +50,7 @@ class _Trial:
         on_gpu = probe.spec.device_type != "cpu" and tf.config.list_physical_devices("GPU")
         alone = resolve_strategy("auto", clustered=False).name
         strategy = create_strategy(alone, probe.spec, device_type="gpu" if on_gpu else "cpu")
-        Engine(strategy, lambda *parts: _FirstStep(self, *parts))
+        Engine(strategy, self._begin_fit)
         internals.wrap_seam("apply", self._refuse_other_loops)
         self.program: UserProgram = program_for(probe, probe.spec.seed)
 
@@ -78,8 +78,11 @@ class _Trial:
             notes.append(f"Keras runs on TensorFlow here, although the code asks for {backend}.")
         return notes
 
+    def _begin_fit(self, *parts: Any) -> Session:
+        return Session(*parts) if self.program.preparing else _FirstStep(self, *parts)
+
     def _refuse_other_loops(self, original: Callable[..., Any], *given: Any, **named: Any) -> Any:
-        if current_replica():
+        if current_replica() or self.program.preparing:
             return original(*given, **named)
         cause = f"{self.probe.spec.subject} updates its weights in a loop of its own, outside fit."
         raise Interruption(InputError(cause, _USE_FIT))

@@ -12,6 +12,8 @@ class UserProgram(ABC):
     code: UserCode | None = None
     batch_size: int | None = None
     """A program that batches its input as this run asks says so here, before it calls `fit`."""
+    preparing = False
+    """While this is set, a `fit` only builds what the run will train, and is not measured."""
     substituted: list[str]
     """Each of these sentences names something of the user's that the program replaced."""
 
