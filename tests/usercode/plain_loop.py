@@ -9,7 +9,7 @@ import numpy as np
 
 PROJECT = Path(__file__).parent / "project"
 BATCH, EPOCHS, RATE = 8, 2, 0.05
-OPTIONS = {"model": "reviews.model:build", "dataset": "reviews.data:load"}
+OPTIONS = {"model": "reviews.model:build", "dataset": "reviews.data:load", "trainer": "builtin"}
 OPTIONS |= {"global_batch_size": BATCH, "epochs": EPOCHS, "learning_rate": RATE}
 FLAGS = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in OPTIONS.items())
 

@@ -42,12 +42,15 @@ def _port(port: int) -> Check:
 def _data(launcher: Launcher, spec: RunSpec, say: Say) -> Check:
     try:
         # Files that are there are read in full, as a study would. Nothing is downloaded.
+        spec = spec.model_copy(update={"trainer": "fit"})  # This takes any form of the user's data.
         data = launcher.prepare(spec, say, look_only=not (spec.data_dir or spec.has_user_dataset))
     except TfdistError as error:
         return Check("data", "failed", error.cause, error.fix)
     if data is None:
         fix = f"The first run downloads it, as does `tfdist data prepare {spec.dataset}`."
         return Check("data", "warning", f"{spec.dataset} is not prepared", fix)
+    if data.as_written:
+        return Check("data", "ok", f"{spec.dataset}: called, and left for fit to read")
     sizes = f"{data.train_size:,} training and {data.test_size:,} test examples"
     return Check("data", "ok", f"{spec.dataset}: {sizes}")
 

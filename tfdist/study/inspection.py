@@ -9,7 +9,7 @@ from tfdist.spec.anatomy import Anatomy, Subject
 from tfdist.spec.models import BLOCKS, MODELS
 from tfdist.spec.run_spec import SYNTHETIC, make_spec
 from tfdist.usercode.locate import locate
-from tfdist.util.errors import InputError, suggest
+from tfdist.util.errors import InputError, NeedsFitError, suggest
 from tfdist.util.subprocess_call import call_in_subprocess
 
 MAX_NUMBER = 65_536
@@ -39,7 +39,11 @@ def with_data(
         )
     if spec.has_user_dataset:
         code = locate([spec.dataset], spec.code_dir)
-        data = prepare_user_dataset(spec.dataset, spec.data_dir, code, say)
+        try:
+            data = prepare_user_dataset(spec.dataset, spec.data_dir, code, say)
+        except NeedsFitError as error:
+            fix = "Leave out --dataset, and give --input-shape and --classes if they are needed."
+            raise InputError(error.cause, fix) from None
     else:
         data = prepare_dataset(spec.dataset, spec.data_dir, say)
     return subject.model_copy(update={"data": data, "code_dir": spec.code_dir})
