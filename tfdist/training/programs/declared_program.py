@@ -27,8 +27,8 @@ from tfdist.training.user_loss import UserLoss, given_loss
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InfeasibleError
 
-Training = tuple[keras.Model, dict[str, Any], Sample]
-"""A Training is a model, the arguments of its `fit`, and a way to get one of its batches."""
+ModelAndInput = tuple[keras.Model, dict[str, Any], Sample]
+"""A ModelAndInput is a model, the arguments of its `fit`, and a way to get one of its batches."""
 
 
 class DeclaredProgram(UserProgram):
@@ -71,7 +71,7 @@ class DeclaredProgram(UserProgram):
             gamma.assign(tf.zeros(gamma.shape))
         return model
 
-    def _as_written(self, data: PreparedData) -> Training:
+    def _as_written(self, data: PreparedData) -> ModelAndInput:
         spec, user = self._spec, self._user
 
         def wanted(name: str) -> bool:
@@ -118,7 +118,7 @@ class DeclaredProgram(UserProgram):
             self._model(shape, classes), shape, pixels.mean(axis=0), deviations
         )
 
-    def _stored(self, data: PreparedData) -> Training:
+    def _stored(self, data: PreparedData) -> ModelAndInput:
         given, classes = probe_data.model_arguments(self._probe, self._user)
         assert given
         model = self._model(given.shapes, classes)
@@ -135,7 +135,7 @@ class DeclaredProgram(UserProgram):
         rows = slice(probe_data.BATCH)
         return model, arguments, lambda: tf.nest.map_structure(lambda a: a[rows], (inputs, labels))
 
-    def _on_noise(self) -> Training:
+    def _on_noise(self) -> ModelAndInput:
         spec = self._spec
         given, classes = probe_data.model_arguments(self._probe, self._user)
         model = self._model(given and given.shapes, classes)
@@ -172,7 +172,7 @@ class DeclaredProgram(UserProgram):
         compiled = compiled_loss(model)
         return UserLoss(*compiled, output_names(model)) if compiled else None
 
-    def _fed(self, model: keras.Model, feed: Feed) -> Training:
+    def _fed(self, model: keras.Model, feed: Feed) -> ModelAndInput:
         arguments = fit_arguments(feed, self._batch_size, self._seed)
         few = fit_arguments(feed, probe_data.BATCH, self._seed)["x"]
         return model, arguments, lambda: next(iter(few))
