@@ -74,8 +74,13 @@ def test_no_code_outside_a_familys_files_compares_its_name():
         for leaf in getattr(part, "elts", [part])
         if isinstance(leaf, ast.Constant) and leaf.value in STRATEGIES
     }
-    # These two have tables of libraries, one of which shares a family's name.
-    assert comparing == {"install/libraries.py", "util/private_names.py"}
+    # These have tables of libraries, one of which shares a family's name.
+    tables = {
+        "install/libraries.py",
+        "util/private_names.py",
+        "training/programs/script_program.py",
+    }
+    assert comparing == tables
 
 
 def test_a_module_or_class_name_is_used_once():

@@ -32,6 +32,7 @@ OTHER_PROGRAMS_FLAGS = {
     "mpirun": {"--bind-to"},
     "sbatch": {"--gres", "--gpus-per-node", "--gpus-per-task", "--ntasks-per-node"},
     "tensorboard": {"--logdir"},
+    "train.py": {"--dropout"},
 }
 """The flags of the project's own scripts need no entry: they are read from the scripts."""
 
@@ -86,7 +87,8 @@ def parse(words, *, whole):
             raise InputError(f"{name} has no command {words[0]}.")
         name, command, words = f"{name} {words[0]}", child, words[1:]
     flags = flags_of(command)
-    for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+    ours = takewhile(lambda word: word != "--", words)
+    for flag in (word.partition("=")[0] for word in ours if word.startswith("--")):
         if flag not in flags and "--sbatch-option" not in words:
             raise InputError(f"{name} has no flag {flag}.")
     if isinstance(command, click.Group) or "--help" in words:
@@ -178,7 +180,7 @@ def text(path):
 @pytest.mark.parametrize("path", PAGES + STUDIES, ids=lambda path: path.name)
 def test_a_page_agrees_with_the_program(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for readers_own in re.findall(r"(\w+\.py):\w", text(path)):
+    for readers_own in ["train.py", *re.findall(r"(\w+\.py):\w", text(path))]:
         Path(readers_own).touch()
     assert bad_commands(text(path)) == []
     assert unknown_flags(text(path)) == [], "another program's? Add it to OTHER_PROGRAMS_FLAGS"
@@ -186,8 +188,10 @@ def test_a_page_agrees_with_the_program(path, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_help_agrees_with_the_program(name):
+def test_a_help_agrees_with_the_program(name, tmp_path, monkeypatch):
     """At this width most examples go on over several lines."""
+    monkeypatch.chdir(tmp_path)
+    Path("train.py").touch()
     shown = help_of(name, width=50)
     examples = re.search(r"^Examples?:\n((?: .*\n)+)", shown, re.MULTILINE)[1]
     assert name in examples

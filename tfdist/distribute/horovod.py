@@ -22,6 +22,7 @@ from tfdist.distribute.strategy import (
     Strategy,
     StrategySetup,
     reductions_in,
+    tensorflow_variables,
 )
 from tfdist.results.record import Collective
 from tfdist.spec.families.horovod_topology import SERVE_RENDEZVOUS
@@ -96,9 +97,9 @@ class Horovod(Strategy):
         with tf.device(HOST):
             return np.asarray(hvd.broadcast(tf.constant(value), root_rank=0))
 
-    def _broadcast(self, variables: Sequence[tf.Variable]) -> None:
+    def broadcast(self, variables: Sequence[Any]) -> None:
         with tf.device(self._sending_device):
-            hvd.broadcast_variables(variables, root_rank=0)
+            hvd.broadcast_variables(tensorflow_variables(variables), root_rank=0)
 
     def gather(self, values: Sequence[float] | NDArray[Any]) -> NDArray[np.float64]:
         with tf.device(HOST):

@@ -15,6 +15,7 @@ from tfdist.distribute.strategy import (
     Strategy,
     StrategySetup,
     reductions_in,
+    tensorflow_variables,
 )
 from tfdist.results.record import Collective
 from tfdist.util.errors import InputError
@@ -92,9 +93,9 @@ class NativeStrategy(Strategy):
         self.run(on_replica, numbers)
         return results
 
-    def _broadcast(self, variables: Sequence[tf.Variable]) -> None:
+    def broadcast(self, variables: Sequence[Any]) -> None:
         # Each goes singly through the hosts, so that no device needs room for a second copy.
-        for variable in variables if self.replicas > 1 else ():
+        for variable in tensorflow_variables(variables) if self.replicas > 1 else ():
             copies = self.local(variable)
             value = self._from_chief(copies[0].numpy())
             for copy in copies:

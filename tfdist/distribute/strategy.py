@@ -26,6 +26,10 @@ EXACT_SUMS = "exact_sums"
 """The ops of `sum_exactly` have this in their names."""
 
 
+def tensorflow_variables(variables: Sequence[Any]) -> list[tf.Variable]:
+    return [one if isinstance(one, tf.Variable) else one.value for one in variables]
+
+
 def reductions_in(graph: tf.Graph, kind: str) -> list[tf.Operation]:
     """Return the ops of this kind that sum gradients, or else those that sum anything."""
     found = [op for op in graph.get_operations() if op.type == kind]
@@ -87,9 +91,9 @@ class Strategy(Peers):
         IndexedSlices stay sparse: every replica gets the rows of all.
         """
 
-    @abstractmethod
     def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
-        """Sum as `all_reduce` does, for what is not a gradient and must not be compressed."""
+        """Sum what is not a gradient. A strategy that compresses or packs must not do so here."""
+        return self.all_reduce(values)
 
     def each(self, function: Callable[[int, Meet], Any]) -> list[Any]:
         """Call `function` with each local replica's index, on its device and in no strategy.
@@ -103,12 +107,9 @@ class Strategy(Peers):
         with tf.device(self.setup.devices[0]):
             return [function(0, meet)]
 
+    @abstractmethod
     def broadcast(self, variables: Sequence[Any]) -> None:
         """Give every replica the first replica's values, of TensorFlow's or Keras's variables."""
-        self._broadcast([v if isinstance(v, tf.Variable) else v.value for v in variables])
-
-    @abstractmethod
-    def _broadcast(self, variables: Sequence[tf.Variable]) -> None: ...
 
     def share(self, message: bytes) -> bytes:
         """Return the chief's `message` on every worker. It may be as large as a batch."""

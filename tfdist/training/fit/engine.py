@@ -23,7 +23,7 @@ from tfdist.training.fit.copies import Copies
 from tfdist.training.fit.replica import current_replica
 from tfdist.training.fit.replicated_step import Logs, ReplicatedStep
 from tfdist.training.fit.session import Session
-from tfdist.training.fit.sources import ShareStream, Source
+from tfdist.training.fit.sources import FitInput, ShareStream
 from tfdist.training.fit.step_patches import patch_steps
 
 Original = Callable[..., Any]
@@ -47,7 +47,7 @@ class Engine:
         self._state = _State()
         self._fitted: WeakSet[keras.Model] = WeakSet()
         patch_steps(self._copies)
-        internals.accept_as_adapter(Source)
+        internals.accept_as_adapter(FitInput)
         internals.replace_epoch_cursors(self._cursor)
         internals.wrap_seam("make_function", self._make_function)
         internals.wrap_seam("assign", self._assign)

@@ -1,4 +1,4 @@
-"""A Source turns any input of `fit` into shares, and splits it as early as is safe."""
+"""A FitInput turns any input of `fit` into shares, and splits it as early as is safe."""
 
 import math
 import random
@@ -24,7 +24,7 @@ Split = Literal["none", "before", "after", "sent", "given"]
 class ShareStream(Iterator[Shares]):
     """A ShareStream is one pass over a source. Every worker must read it in step."""
 
-    def __init__(self, source: "Source", stream: Iterator[Shares]) -> None:
+    def __init__(self, source: "FitInput", stream: Iterator[Shares]) -> None:
         self.source = source
         self._stream = stream
 
@@ -33,8 +33,8 @@ class ShareStream(Iterator[Shares]):
             return next(self._stream)
 
 
-class Source:
-    """In a plain Source, every worker reads whole batches and keeps its replicas' shares.
+class FitInput:
+    """In a plain FitInput, every worker reads whole batches and keeps its replicas' shares.
 
     A global batch is `ratio` times the input's own. Every worker must make its source, and call
     each method, at the same time.
@@ -94,7 +94,7 @@ class Source:
         return shares.separate_batches(self.strategy, groups, self._spec)
 
 
-class ArraySource(Source):
+class ArrayInput(FitInput):
     """Each worker gathers only its own rows, once all are known to hold the same arrays."""
 
     def __init__(self, strategy: Strategy, adapter: internals.Adapter) -> None:
@@ -112,7 +112,7 @@ class ArraySource(Source):
         return self._parts(self._mine) if self._split == "before" else super()._open()
 
 
-class PipelineSource(Source):
+class PipelineInput(FitInput):
     """Each worker runs the maps of a tf.data pipeline on its own part, where that is safe.
 
     The first batch decides. It is put back, since reading it again would change a seeded order.
@@ -174,7 +174,7 @@ def _put_back(first: Batch, rest: tf.data.Iterator, spec: Any) -> tf.data.Datase
     return tf.data.experimental.from_variant(variant, spec).concatenate(later)
 
 
-class PyDatasetSource(Source):
+class PyDatasetInput(FitInput):
     """Where each replica takes a whole batch, each worker loads only its own.
 
     That needs one order on all workers, so the epoch hooks draw from a common seed.
@@ -220,7 +220,7 @@ def _as_tensor(leaf: Any) -> Any:
     return tf.constant(leaf) if isinstance(leaf, np.ndarray) else None
 
 
-class ShardedSource(Source):
+class ShardedInput(FitInput):
     """The program has given each worker a shard, so a global batch is one batch from each."""
 
     def __init__(self, strategy: Strategy, adapter: internals.Adapter, ratio: float) -> None:
@@ -250,7 +250,7 @@ def _is_sharded(dataset: tf.data.Dataset, strategy: Strategy) -> bool:
     return len(np.unique(indices)) > 1
 
 
-def source_for(strategy: Strategy, ratio: float | None, **arguments: Any) -> Source:
+def source_for(strategy: Strategy, ratio: float | None, **arguments: Any) -> FitInput:
     """Return the source for the input of `fit`, whose batches grow by `ratio` if one is given."""
     adapter = internals.make_adapter(**arguments)
     kind, scale = internals.input_kind(adapter), ratio or 1
@@ -259,14 +259,14 @@ def source_for(strategy: Strategy, ratio: float | None, **arguments: Any) -> Sou
             if scale != 1:
                 size = max(1, round(internals.array_sizes(adapter)[1] * scale))
                 adapter = internals.make_adapter(**arguments | {"batch_size": size})
-            return ArraySource(strategy, adapter)
+            return ArrayInput(strategy, adapter)
         several = strategy.workers > 1
         if kind == "tf.data":
             dataset = adapter.get_tf_dataset()
             if not isinstance(dataset, tf.data.Dataset) or _is_sharded(dataset, strategy):
-                return ShardedSource(strategy, adapter, ratio or strategy.workers)
+                return ShardedInput(strategy, adapter, ratio or strategy.workers)
             if several or scale not in (1, strategy.replicas):
-                return PipelineSource(strategy, adapter, scale)
+                return PipelineInput(strategy, adapter, scale)
         if kind == "PyDataset" and several and scale == strategy.replicas and adapter.num_batches:
-            return PyDatasetSource(strategy, adapter, scale)
-        return Source(strategy, adapter, scale)
+            return PyDatasetInput(strategy, adapter, scale)
+        return FitInput(strategy, adapter, scale)
