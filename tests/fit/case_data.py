@@ -66,6 +66,13 @@ def padded_sentences():
     return sentences.map(lambda x, y: (tf.boolean_mask(x, x > 0), y)).padded_batch(6)
 
 
+def sentences_padded_late():
+    """Return batches that a map pads. The first has its longest sentence in each half."""
+    lengths = [6, 1] * 6 + [1] * 6 + [4] * 6
+    sentences = tf.data.Dataset.from_tensor_slices((lengths, regression(24)[1])).batch(BATCH)
+    return sentences.map(lambda x, y: (tf.ragged.range(1, x + 1).to_tensor(), y))
+
+
 def named_features():
     x, y = regression()
     return {"numbers": x, "word": np.array(WORDS)[tokens()[0][:, 0] % len(WORDS)]}, y

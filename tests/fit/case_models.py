@@ -34,6 +34,25 @@ def tagger():
     return keras.Model(words, layers.Dense(3, "softmax")(embedded))
 
 
+class Positions(layers.Layer):
+    """This looks rows up once for the whole batch, some of them twice, or for each example."""
+
+    def __init__(self, tiled):
+        super().__init__()
+        self.tiled = tiled
+        self.table = layers.Embedding(4, 3)
+
+    def call(self, x):
+        places = tf.range(tf.shape(x)[1]) % 4
+        return x + self.table(tf.tile([places], [tf.shape(x)[0], 1]) if self.tiled else places)
+
+
+def with_positions():
+    words = keras.Input((6,), dtype="int32")
+    placed = Positions(True)(Positions(False)(layers.Embedding(VOCABULARY, 3)(words)))
+    return keras.Model(words, layers.Dense(1)(layers.Flatten()(placed)))
+
+
 def with_strings():
     inputs = {
         "numbers": keras.Input((FEATURES,), name="numbers"),
@@ -82,6 +101,50 @@ class UserStep(Wrapper):
         weights = self.trainable_weights
         self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
         return {"loss": loss}
+
+
+class Reworking(Wrapper):
+    """This steps uphill first, as sharpness-aware training does, and clips by hand."""
+
+    def slopes(self, x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((self(x) - y) ** 2)
+        return loss, tf.clip_by_global_norm(tape.gradient(loss, self.trainable_weights), 0.5)[0]
+
+    def train_step(self, data):
+        loss, uphill = self.slopes(*data)
+        for weight, slope in zip(self.trainable_weights, uphill, strict=True):
+            weight.assign_add(slope)
+        _, slopes = self.slopes(*data)
+        for weight, slope in zip(self.trainable_weights, uphill, strict=True):
+            weight.assign_sub(slope)
+        self.optimizer.apply(slopes, self.trainable_weights)
+        return {"loss": loss}
+
+
+class Helped(Wrapper):
+    """This has a tf.function of its own, and leaves its loss as a value for each example."""
+
+    def __init__(self):
+        super().__init__()
+        self.tracker = keras.metrics.Mean(name="error")
+
+    @tf.function
+    def errors(self, x, y):
+        errors = (self(x) - y)[:, 0] ** 2
+        self.tracker.update_state(tf.reduce_mean(errors))
+        return errors / 10
+
+    def train_step(self, data):
+        with tf.GradientTape() as tape:
+            errors = self.errors(*data)
+        self.optimizer.apply(tape.gradient(errors, self.trainable_weights), self.trainable_weights)
+        return {"error": self.tracker.result()}
+
+
+class EagerStep(UserStep):
+    def train_step(self, data):
+        return {"loss": tf.constant(super().train_step(data)["loss"].numpy())}
 
 
 class DecoratedStep(UserStep):

@@ -151,6 +151,9 @@ _OPTIMIZERS = {
     "two_optimizers": Case(models.Gan),
     "embedding": Case(models.bag_of_words, fit=_words),
     "embedding_adagrad": optimizer(lambda: Adagrad(0.3), model=models.bag_of_words, fit=_words),
+    "position_embeddings": optimizer(
+        lambda: Adagrad(0.3, clipnorm=1), model=models.with_positions, fit=_words
+    ),
     "embedding_clipped": optimizer(
         lambda: RMSprop(0.05, epsilon=0.1, global_clipnorm=0.1),
         model=models.bag_of_words,
@@ -163,10 +166,12 @@ _STEPS = {
     "user_step_compiled_loss": Case(models.GuideStep, lambda: {"metrics": ["mae"]}),
     "user_step_trackers": Case(models.Autoencoder, fit=lambda: arrays(regression()[0])),
     "user_step_partial_batch": Case(models.Autoencoder, fit=lambda: arrays(regression(41)[0])),
+    "gradients_reworked_by_hand": Case(models.Reworking, fit=lambda: arrays(*regression(37))),
+    "nested_function_and_vector_loss": Case(models.Helped, fit=lambda: arrays(*regression(41))),
     "compute_loss": Case(models.UserLoss),
     "steps_per_execution": Case(compile=lambda: {"steps_per_execution": 3}),
     "jit_compile": Case(compile=lambda: {"jit_compile": True}),
-    "run_eagerly": Case(compile=lambda: {"run_eagerly": True}),
+    "run_eagerly": Case(models.EagerStep, lambda: {"run_eagerly": True}),
 }
 _LOSSES = {
     "weight_regulariser": Case(lambda: models.dense(kernel_regularizer=regularizers.L2(0.3))),
@@ -236,6 +241,7 @@ _INPUTS = {
     "cache": source(lambda: slices().map(lambda x, y: (x / 2, y)).cache().batch(BATCH)),
     "filter": source(lambda: slices().filter(lambda x, y: y[0] > -1).batch(BATCH)),
     "padded_batch": Case(models.bag_of_words, fit=lambda: {"x": data.padded_sentences()}),
+    "map_that_pads": Case(models.bag_of_words, fit=lambda: {"x": data.sentences_padded_late()}),
     "from_generator": source(data.generated_batches),
     "py_dataset": source(lambda: data.Batches(41)),
     "py_dataset_workers": source(lambda: data.Batches(workers=2, max_queue_size=2)),

@@ -29,7 +29,8 @@ CPUS = "--device-type cpu --script train.py --out out"
 
 @pytest.fixture
 def script(tmp_path, monkeypatch):
-    (project := tmp_path / "project").mkdir()
+    (project := tmp_path / "tmp-project").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A user's folder may look like a temporary one.
     monkeypatch.chdir(project)
     monkeypatch.setenv("TFDIST_CACHE", str(tmp_path / "cache"))
     return lambda text: Path("train.py").write_text(START + textwrap.dedent(text))
@@ -59,7 +60,8 @@ WRITER = """
         keras.callbacks.CSVLogger("log.csv"),
         keras.callbacks.BackupAndRestore("backup"),
     ]
-    data = tf.data.Dataset.from_tensor_slices((x, y)).map(lambda x, y: (x + 0, y)).batch(10)
+    data = tf.data.Dataset.from_tensor_slices((x, y)).cache("cached")
+    data = data.map(lambda x, y: (x + 0, y)).batch(10)
     try:
         model.fit(data, epochs=2, callbacks=[Note(), *savers])
     except Exception:
@@ -67,6 +69,8 @@ WRITER = """
     finally:
         model.save("final.keras")
     json.dump({"rank": rank}, open("result.json", "w"))
+    shutil.copy2("best.keras", f"copy-{rank}.keras")
+    assert not rank, "only the first worker gets here"
 """
 
 
@@ -92,11 +96,12 @@ def test_a_matrix_is_a_benchmark_that_leaves_the_users_files_alone(script):
 def test_a_training_writes_each_file_once(script):
     require_strategy("horovod:mpi")
     script(WRITER)
-    tfdist(f"train {CPUS} --strategy horovod:mpi --devices 2")
+    done = tfdist(f"train {CPUS} --strategy horovod:mpi --devices 2")
+    assert "worker 1 failed where the first did not" in " ".join(done.stderr.split())
     assert json.loads(Path("result.json").read_text()) == {"rank": 0}
     assert Path("logs/batches.txt").read_text().split() == [str(n) for n in range(10)] * 2
     assert len(list(csv.DictReader(Path("log.csv").read_text().splitlines()))) == 2
-    assert {"best.keras", "final.keras"} <= files().keys()
+    assert {"best.keras", "final.keras", "copy-0.keras", "copy-1.keras"} <= files().keys()
 
 
 BATCHED = """

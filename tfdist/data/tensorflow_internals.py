@@ -3,9 +3,10 @@
 It lies in `data` because that is the lowest package which needs one.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +15,8 @@ import tensorflow as tf
 from tfdist.util.private_names import expect, relying_on
 
 _CONTEXT = "tensorflow.python.eager.context"
+_FUNCTION_CONTEXT = "tensorflow.python.eager.polymorphic_function.function_context"
+_TRACING = threading.local()
 _relying_on = partial(relying_on, "tensorflow")
 
 
@@ -65,15 +68,43 @@ def outside_strategies() -> Iterator[Callable[[], AbstractContextManager[None]]]
         yield lambda: using(hidden)
 
 
-def tracing_afresh() -> AbstractContextManager[object]:
-    """Return a context in which a nested tf.function never reuses a trace from outside it."""
-    if tf.executing_eagerly():
-        return nullcontext()
-    # A function that places ops is part of the key under which traces are kept.
-    placing: AbstractContextManager[object] = tf.compat.v1.get_default_graph().device(
-        lambda operation: operation.device
-    )
-    return placing
+@cache
+def _key_traces_by_token() -> None:
+    with _relying_on(f"{_FUNCTION_CONTEXT}.make_function_context"):
+        module = import_module(_FUNCTION_CONTEXT)
+        original = module.make_function_context
+        expect(original()._replace(context=None))
+
+    def with_token(*arguments: Any, **named: Any) -> Any:
+        key, token = original(*arguments, **named), getattr(_TRACING, "token", None)
+        return key._replace(context=(key.context, token)) if token else key
+
+    vars(module)["make_function_context"] = with_token
+
+
+def is_recording_gradients() -> bool:
+    """Tell whether a GradientTape is open in this thread."""
+    with _relying_on("eager.record.could_possibly_record"):
+        return bool(import_module("tensorflow.python.eager.record").could_possibly_record())
+
+
+@contextmanager
+def tracing_afresh() -> Iterator[None]:
+    """Keep a nested tf.function from reusing a trace that was made outside the block."""
+    if not tf.executing_eagerly():
+        _key_traces_by_token()
+        _TRACING.token = object()
+        try:
+            yield
+        finally:
+            _TRACING.token = None
+        return
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,6 +25,10 @@ def traced_size(batch: Batch) -> tf.Tensor:
     return _length(next(filter(_has_examples, tf.nest.flatten(batch))))
 
 
+def static_size(batch: Batch) -> int | None:
+    return next((leaf.shape[0] for leaf in filter(_has_examples, tf.nest.flatten(batch))), None)
+
+
 def sizes(batch: Batch) -> set[int]:
     """Return the first dimension of each part. In a proper batch they are all the same."""
     leaves = filter(_has_examples, tf.nest.flatten(batch))

@@ -149,10 +149,11 @@ class Pipeline:
                 if batches.sizes(whole) != {examples} or not _splits(late, batch, whole):
                     return False
                 batch = whole
-            self.finished(self.raw)
+            _, finished = self.finished(self.raw).element_spec
         except Exception:  # A map that counts on its batch's size can fail in any way.
             return False
-        return True
+        # A map that pads to the longest example would give each part another width.
+        return _has_free_width(mapped.element_spec[1]) or not _has_free_width(finished)
 
 
 def _movable_end(stage: Stage) -> tuple[Stage, list[Stage]]:
@@ -203,11 +204,20 @@ def _map_examples(
 
 
 def _splits(late: LateMap, batch: Batch, whole: Batch) -> bool:
-    half = batches.size(batch) // 2
-    part = late.function(batches.cut(batch, 0, half))
-    if batches.sizes(part) != {half}:
-        return False
-    return _alike(part, batches.cut(whole, 0, half)) or not _alike(whole, late.function(batch))
+    examples = batches.size(batch)
+    is_random = not _alike(whole, late.function(batch))
+    for start, stop in ((0, examples // 2), (examples // 2, examples)):
+        part = late.function(batches.cut(batch, start, stop))
+        if batches.sizes(part) != {stop - start}:
+            return False
+        if not (is_random or _alike(part, batches.cut(whole, start, stop))):
+            return False
+    return True
+
+
+def _has_free_width(spec: Any) -> bool:
+    dense = [leaf for leaf in tf.nest.flatten(spec) if isinstance(leaf, tf.TensorSpec)]
+    return not _is_static(dense, but_first=True)
 
 
 def _alike(*both: Batch) -> bool:

@@ -4,8 +4,9 @@ To Keras it looks as if the step ran alone on its share of the batch. Every mean
 becomes one over the global batch when it is multiplied by the replica's `weight` and summed.
 """
 
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +15,7 @@ import tensorflow as tf
 
 from tfdist.data.tensorflow_internals import tracing_afresh
 from tfdist.training.fit import keras_fit_internals as internals
+from tfdist.training.fit import lineage, sparse_rows
 from tfdist.training.fit.copies import Copies, is_metric_state
 
 Reduce = Callable[[Sequence[Any]], Sequence[Any]]
@@ -35,26 +37,40 @@ class Replica:
         index: int,
         number: int,
         weight: tf.Tensor,
+        examples: int | None,
         sum_gradients: Reduce = list,
         sum_exactly: Reduce = list,
+        whole_batch_lookups: Container[int] = (),
+        reworked_gradients: Container[int] = (),
     ) -> None:
         self.number = number
         """This counts over all workers, while `index` counts within this one."""
         self.weight = weight
         """This is the replica's share of the global batch. It is 0 for one that has no share."""
+        self.examples = examples
+        """This is the size of the replica's batch, unless the trace is for any size."""
         self.in_compiled_loss = False
-        self.postponed: list[tuple[Update, Sequence[Any]]] | None = None
-        """While this is a list, it collects each update with its gradients, unapplied."""
+        self.postponed: list[tuple[Update, Sequence[Any], Sequence[Any]]] | None = None
+        """While this is a list, it collects each update, unapplied, with what `averaged` takes."""
         self._copies = copies
         self._index = index
         self._sum_gradients = sum_gradients
         self._sum_exactly = sum_exactly
+        self._whole_batch_lookups = whole_batch_lookups
+        self._reworked_gradients = reworked_gradients
         self._updating = False
         self._graph = tf.compat.v1.get_default_graph()
         self._totals: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
         self._seen: set[int] = set()
         self._changed: set[int] = set()
         self._summed = False
+        self._may_change = False
+        self._tape_calls = itertools.count()
+        self._averaged_early: set[int] = set()
+        self._common: list[Any] = []
+
+    def _is_at_top(self) -> bool:
+        return tf.compat.v1.get_default_graph() is self._graph
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -73,7 +89,7 @@ class Replica:
     def read(self, variable: keras.Variable) -> tf.Variable:
         """Return this replica's copy. A metric's state is first summed over the replicas."""
         self._seen.add(id(variable))
-        if id(variable) in self._changed and tf.compat.v1.get_default_graph() is self._graph:
+        if id(variable) in self._changed and self._is_at_top():
             self._sum_metrics()
         return self.copy_of(variable)
 
@@ -82,6 +98,8 @@ class Replica:
         value = tf.cast(value, copy.dtype)
         if id(variable) in self._totals:
             self._changed.add(id(variable))
+            # A nested tf.function may be called again, and change it without passing here.
+            self._may_change |= not self._is_at_top()
             if id(variable) not in self._seen and copy.dtype.is_floating:
                 # A value that does not build on the old one is a mean over this share.
                 old = self._totals[id(variable)][1]
@@ -102,7 +120,7 @@ class Replica:
             self._totals[id(variable)] = variable, self.copy_of(variable).read_value()
 
     def finish_metrics(self) -> None:
-        if self._changed or not self._summed:
+        if self._changed or self._may_change or not self._summed:
             self._sum_metrics()
 
     def _sum_metrics(self) -> None:
@@ -139,7 +157,16 @@ class Replica:
             for part, value in zip(parts, values, strict=True)
         ]
 
-    # Optimizers
+    # Gradients
+
+    def from_tape(self, gradients: Sequence[Any], variables: Sequence[Any]) -> Sequence[Any]:
+        """Average at once the gradients that the step works on before it applies them."""
+        if next(self._tape_calls) not in self._reworked_gradients or not self._is_at_top():
+            return gradients
+        averaged = self.averaged(gradients, variables)
+        self._averaged_early.update(map(id, variables))
+        self._common += averaged
+        return averaged
 
     def apply(
         self, original: Callable[..., Any], optimizer: keras.Optimizer, grads: Any, variables: Any
@@ -156,15 +183,27 @@ class Replica:
             finally:
                 self._updating = False
 
-        if self.postponed is None:
-            update(self.averaged(grads))
+        trained = applied_to(optimizer, variables)
+        early = self._averaged_early.issuperset(map(id, trained))
+        if self.postponed is not None:
+            self.postponed.append((update, grads, trained))
+        elif early and not lineage.may_differ_between_replicas(grads, self._common):
+            update(grads)
         else:
-            self.postponed.append((update, list(grads)))
+            update(self.averaged(grads, trained))
 
-    def averaged(self, gradients: Sequence[Any]) -> list[Any]:
-        given = [gradient for gradient in gradients if gradient is not None]
-        sums = iter(self._sum_gradients(list(map(self._to_send, given))) if given else ())
-        return [None if old is None else _received(next(sums), old) for old in gradients]
+    def averaged(self, gradients: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
+        given = {place: one for place, one in enumerate(gradients) if one is not None}
+        to_merge = [
+            place
+            for place, (one, variable) in enumerate(zip(gradients, variables, strict=False))
+            if isinstance(one, tf.IndexedSlices) and id(variable) in self._whole_batch_lookups
+        ]
+        given |= {place: sparse_rows.with_places(given[place]) for place in to_merge}
+        sums = self._sum_gradients(list(map(self._to_send, given.values()))) if given else ()
+        found = {p: _received(total, given[p]) for p, total in zip(given, sums, strict=True)}
+        found |= {place: sparse_rows.merged(found[place]) for place in to_merge}
+        return [found.get(place) for place in range(len(gradients))]
 
     def _to_send(self, gradient: Any) -> Any:
         if isinstance(gradient, tf.IndexedSlices):
@@ -175,46 +214,13 @@ class Replica:
         return self.weighted(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)
 
 
+def applied_to(optimizer: keras.Optimizer, variables: Any) -> Sequence[Any]:
+    """Return the variables of a call of `apply`, which may name none."""
+    return list(variables or (internals.built_variables(optimizer) if optimizer.built else ()))
+
+
 def _received(total: Any, like: Any) -> Any:
     if isinstance(total, tf.IndexedSlices):
         values = tf.ensure_shape(total.values, [None, *like.values.shape[1:]])
         return tf.IndexedSlices(tf.cast(values, like.dtype), total.indices, like.dense_shape)
     return tf.ensure_shape(tf.cast(total, like.dtype), like.shape)
-
-
-class Survey(Replica):
-    """A Survey traces the step once, to build what it builds and to learn what it uses."""
-
-    def __init__(self, copies: Copies) -> None:
-        super().__init__(copies, index=0, number=0, weight=tf.ones(()))
-        self.variables: dict[int, keras.Variable | tf.Variable] = {}
-        self.statistics: dict[int, keras.Variable] = {}
-        """These are changed by each replica from its own share, as batch norm's averages are."""
-        self.trained: dict[int, keras.Variable | tf.Variable] = {}
-        self.optimizers: list[keras.Optimizer] = []
-        self.exchanges = False
-        """This says whether the step needs the other replicas before it has its gradients."""
-
-    def copy_of(self, variable: keras.Variable) -> tf.Variable:
-        self.variables[id(variable)] = variable
-        return self._copies.first(variable)
-
-    def assign(self, variable: keras.Variable, value: tf.Tensor) -> None:
-        super().assign(variable, value)
-        if not (self._updating or is_metric_state(variable)) and "float" in variable.dtype:
-            self.statistics[id(variable)] = variable
-
-    def totals(self, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        self.exchanges = True
-        return list(values)
-
-    def apply(
-        self, original: Callable[..., Any], optimizer: keras.Optimizer, grads: Any, variables: Any
-    ) -> None:
-        outermost = not self._updating
-        super().apply(original, optimizer, grads, variables)
-        if outermost:
-            self.optimizers += [] if optimizer in self.optimizers else [optimizer]
-            trained = {id(v): v for v in variables or internals.built_variables(optimizer)}
-            self.trained |= trained
-            self.variables |= trained | {id(v): v for v in optimizer.variables}

@@ -10,11 +10,13 @@ import tensorflow as tf
 from tfdist.data.tensorflow_internals import with_autograph
 from tfdist.distribute.strategy import Strategy
 from tfdist.models.keras_internals import all_layers
+from tfdist.training.fit import batches, lineage
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.batches import Batch
 from tfdist.training.fit.copies import Copies
-from tfdist.training.fit.replica import Replica, Survey, Update
+from tfdist.training.fit.replica import Replica, Update
 from tfdist.training.fit.shares import Shares
+from tfdist.training.fit.survey import Survey
 from tfdist.util.errors import InputError
 
 Logs = Any
@@ -71,14 +73,18 @@ class ReplicatedStep:
         if self._strategy.replicas > 1:
             self._check_layers()  # These would fail in the trace, for no clear reason.
 
-        @tf.function(autograph=False)
-        def trace(batch: Batch) -> None:
-            self._survey = Survey(self._copies)
+        def go_through(batch: Batch) -> None:
+            self._survey = Survey(self._copies, batches.static_size(batch))
             with self._survey.active():
                 self._function(batch)
 
         try:
-            trace.get_concrete_function(shares.parts[0])
+            if self._model.run_eagerly:
+                go_through(shares.parts[0])
+                self.survey.undo()
+            else:
+                traced = tf.function(go_through, autograph=False)
+                self._check_assignments(traced.get_concrete_function(shares.parts[0]).graph)
             if self._strategy.replicas > 1:
                 self.check(training=training)
         except BaseException:
@@ -120,6 +126,18 @@ class ReplicatedStep:
                     "Make it with add_weight or keras.Variable.",
                 )
 
+    def _check_assignments(self, graph: tf.Graph) -> None:
+        if self._strategy.local_replicas == 1:
+            return
+        known = {id(self._copies.first(variable).handle) for variable in self.variables}
+        if any(id(handle) not in known for handle in lineage.assigned_handles(graph)):
+            raise InputError(
+                "the step assigns to a plain tf.Variable, which each of this process's devices "
+                "would change once more.",
+                "Make it with add_weight or keras.Variable, or give each device its own process, "
+                "as horovod does.",
+            )
+
     def _check_layers(self) -> None:
         for layer in all_layers(self._model):
             if getattr(layer, "stateful", False):
@@ -149,6 +167,9 @@ class ReplicatedStep:
                     index=index,
                     number=strategy.replica_ids[index],
                     weight=weights[index],
+                    examples=batches.static_size(parts[index]),
+                    whole_batch_lookups=self.survey.whole_batch_lookups,
+                    reworked_gradients=self.survey.reworked_gradients,
                     **exchanges if exchanging else {},
                 )
                 with replica.active():
@@ -173,17 +194,17 @@ class ReplicatedStep:
     def _around_xla(self, replica: Replica, batch: Batch) -> None:
         """Compile the gradients and the update apart. No all-reduce can run inside XLA."""
         compiled = partial(tf.function, autograph=False, jit_compile=True)
-        updates: list[Update] = []
+        updates: list[tuple[Update, Sequence[Any]]] = []
 
         def gradients(batch: Batch) -> list[Sequence[Any]]:
             replica.postponed = []
             self._function(batch)
             postponed, replica.postponed = replica.postponed, None
-            updates[:] = [update for update, _ in postponed]
-            return [found for _, found in postponed]
+            updates[:] = [(update, variables) for update, _, variables in postponed]
+            return [found for _, found, _ in postponed]
 
-        for found, update in zip(compiled(gradients)(batch), updates, strict=True):
-            compiled(update)(replica.averaged(found))
+        for found, (update, variables) in zip(compiled(gradients)(batch), updates, strict=True):
+            compiled(update)(replica.averaged(found, variables))
 
 
 def _averaged(replica: Replica, logs: Logs) -> Logs:

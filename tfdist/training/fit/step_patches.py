@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfdist.data.tensorflow_internals import is_recording_gradients
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.copies import Copies, is_metric_state
 from tfdist.training.fit.replica import Replica, current_replica
@@ -36,6 +37,7 @@ def patch_steps(copies: Copies) -> None:
     for wrapping in (keras.optimizers.LossScaleOptimizer, keras.optimizers.MultiOptimizer):
         internals.wrap(wrapping, "apply", _in_replicas(_apply))
     internals.wrap(keras.metrics.Mean, "update_state", _in_replicas(_update_mean))
+    internals.wrap(tf.GradientTape, "gradient", _in_replicas(_tape_gradient))
     internals.wrap(tf.nn, "compute_average_loss", _in_replicas(_average_loss))
 
 
@@ -65,6 +67,29 @@ def _apply(
 ) -> None:
     given = None if trainable_variables is None else list(trainable_variables)
     replica.apply(original, optimizer, list(grads), given)
+
+
+def _tape_gradient(
+    replica: Replica,
+    original: Original,
+    tape: tf.GradientTape,
+    target: Any,
+    sources: Any,
+    output_gradients: Any = None,
+    *more: Any,
+    **named: Any,
+) -> Any:
+    variables = tf.nest.flatten(sources)
+    if not all(isinstance(variable, keras.Variable | tf.Variable) for variable in variables):
+        return original(tape, target, sources, output_gradients, *more, **named)
+    per_example = isinstance(target, tf.Tensor) and target.shape[:1] in ([None], [replica.examples])
+    if per_example and output_gradients is None:  # TensorFlow sums such a loss.
+        output_gradients = replica.unweighted(tf.ones_like(target))
+    gradients = original(tape, target, sources, output_gradients, *more, **named)
+    if is_recording_gradients():  # An outer tape could not see through an all-reduce.
+        return gradients
+    flat = replica.from_tape(tf.nest.flatten(gradients), variables)
+    return tf.nest.pack_sequence_as(gradients, list(flat))
 
 
 def _compiled_loss(replica: Replica, original: Original, *arguments: Any, **named: Any) -> Any:

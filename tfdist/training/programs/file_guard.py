@@ -9,13 +9,14 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import keras
 import tensorflow as tf
+from filelock import FileLock
 
 from tfdist.training.fit.keras_fit_internals import wrap
 
@@ -38,25 +39,29 @@ _LOADERS = (
     *((owner, "load_weights", "filepath") for owner in (keras.Model, keras.saving)),
     *((module, "load_model", "filepath") for module in (keras.saving, keras.models)),
     (tf.saved_model, "load", "export_dir"),
+    (tf.io, "read_file", "filename"),
 )
 
 
 class FileGuard:
     """Make one FileGuard in a process. It does nothing until `guarded` is set."""
 
-    def __init__(self, scratch: Path, exempt: Iterable[Path] = ()) -> None:
+    def __init__(self, scratch: Path, exempt: Iterable[Path] = (), *, caches: bool = False) -> None:
+        """`scratch` is common to a host's workers. With `caches`, tf.data's stay where they are."""
         self.guarded: Guarded = "nothing"
         self._scratch = scratch
-        self._temporary = tempfile.gettempdir()
-        self._exempt = (
-            *(f"{folder.absolute()}/" for folder in (scratch, *exempt)),
-            *("/dev/", "/proc/", f"{self._temporary}/tmp", f"{self._temporary}/__autograph"),
-        )
+        self._exempt = ["/dev/", "/proc/", *(f"{one.absolute()}/" for one in (scratch, *exempt))]
+        self._turn: FileLock | None = FileLock(scratch / "writing.lock", thread_local=False)
         self._diverted: dict[str, str] = {}
         self._made: set[str] = set()
+        self.written: set[str] = set()
+        """The script has written these files, or tried to."""
+        self._checkpoints: set[str] = set()
+        self._published: set[str] = set()
         wrap(builtins, "open", self._open)
         io.open = builtins.open
-        wrap(os, "stat", lambda stat, path, **named: stat(self._to_read(path), **named))
+        for name in ("stat", "chmod", "utime"):
+            wrap(os, name, self._on_readable)
         wrap(os, "mkdir", self._make_folder)
         wrap(shutil, "rmtree", self._remove)
         for name in ("remove", "unlink"):
@@ -67,27 +72,87 @@ class FileGuard:
             for owner, name, parameter in table:
                 wrap(owner, name, partial(_with_path, parameter, choose))
         wrap(tf.train.CheckpointManager, "save", self._unless_guarded)
+        wrap(tempfile, "mkdtemp", self._make_temporary)
+        for owner, name in ((tf.io, "write_file"), (tf.io.TFRecordWriter, "__init__")):
+            wrap(owner, name, self._in_turn)
+        if not caches:
+            wrap(tf.data.Dataset, "cache", self._cache)
+        for hook in ("on_epoch_end", "on_train_batch_end"):
+            wrap(keras.callbacks.ModelCheckpoint, hook, self._checkpointing)
+
+    def end_turn(self) -> None:
+        """Say that the script has prepared its files, so that the host's next worker may do so."""
+        if self._turn:
+            self._turn.release(force=True)
+        self._turn = None
+
+    def _take_turn(self) -> None:
+        """Wait until no other worker is preparing, which might read what this one rewrites."""
+        if self._turn and not self._turn.is_locked:
+            self._turn.acquire()
+
+    def _in_turn(self, original: Original, *arguments: Any, **named: Any) -> Any:
+        self._take_turn()
+        return original(*arguments, **named)
+
+    def _make_temporary(self, original: Original, *arguments: Any, **named: Any) -> Any:
+        folder = original(*arguments, **named)
+        self._exempt.append(f"{_absolute(folder)}/")
+        return folder
+
+    def _cache(self, original: Original, dataset: Any, filename: Any = "", **named: Any) -> Any:
+        """Keep an unfinished cache to this process, since tf.data lets only one write to it."""
+        if isinstance(filename, str) and filename and not Path(f"{filename}.index").exists():
+            filename = f"{tempfile.mkdtemp(dir=self._scratch)}/cache"
+        return original(dataset, filename, **named)
 
     def release(self) -> None:
         """Let the script see and change the real files again."""
         self.guarded = "nothing"
         self._diverted.clear()
 
-    def _guards(self, path: Any) -> str | None:
-        """Return the absolute form of `path` if it must not be changed."""
-        if self.guarded == "nothing" or not isinstance(path, str | os.PathLike):
+    def publish(self, others: Container[str]) -> None:
+        """Really write the diverted files, but for Keras's checkpoints and what `others` wrote."""
+        guarded, self.guarded = self.guarded, "nothing"
+        for name in [n for n in self._diverted if n not in others and n not in self._checkpoints]:
+            source = Path(self._diverted.pop(name))
+            self._published.add(name)
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            # A TensorFlow checkpoint is several files whose names start alike.
+            for file in source.parent.iterdir():
+                _copy(file, Path(name).with_name(file.name))
+        self.guarded = guarded
+
+    def _checkpointing(self, original: Original, *arguments: Any, **named: Any) -> None:
+        before = len(self._diverted)
+        original(*arguments, **named)
+        self._checkpoints.update(list(self._diverted)[before:])
+
+    def _on_readable(self, original: Original, path: Any, *more: Any, **named: Any) -> Any:
+        return original(self._to_read(path), *more, **named)
+
+    def _users(self, path: Any) -> str | None:
+        """Return the absolute form of `path`, unless it is a temporary file or a download."""
+        if not isinstance(path, str | os.PathLike) or "://" in str(path):
             return None
         name = _absolute(path)
         # Downloads go into hidden folders of the home folder, and must really be kept.
         cached = name.startswith(f"{Path.home()}/.") and not name.startswith(f"{Path.cwd()}/")
-        if cached or name.startswith(self._exempt) or "://" in str(path):
+        return None if cached or f"{name}/".startswith(tuple(self._exempt)) else name
+
+    def _guards(self, path: Any) -> str | None:
+        """Return the absolute form of `path` if it must not be changed. Else it is about to be."""
+        if not (name := self._users(path)):
             return None
-        if self.guarded == "existing" and (name in self._made or not os.path.lexists(name)):
-            self._made.add(name)
-            return None
-        return name
+        is_new = self.guarded == "existing" and (name in self._made or not os.path.lexists(name))
+        if not (is_new or self.guarded == "nothing" or name in self._published):
+            return name
+        self._made.add(name)
+        self._take_turn()
+        return None
 
     def _to_write(self, path: Any) -> Any:
+        self.written.update(filter(None, [self._users(path)]))
         if not (name := self._guards(path)):
             return path
         if name not in self._diverted:
@@ -117,7 +182,7 @@ class FileGuard:
         try:
             original(path, *more, **named)
         except FileExistsError:
-            if not Path(path).is_dir() or _absolute(path).startswith(self._exempt):
+            if not (self._users(path) and Path(path).is_dir()):
                 raise
         else:
             self._made.add(_absolute(path))
@@ -135,15 +200,21 @@ class FileGuard:
     def _rename(self, original: Original, old: Any, new: Any, **named: Any) -> None:
         source = self._to_read(old)
         if source is old and self._guards(old) and not named:
-            copy = shutil.copytree if Path(old).is_dir() else shutil.copy
-            copy(old, self._to_write(new))
+            _copy(old, self._to_write(new))
         elif (target := self._to_write(new)) is new and source is old:
             original(old, new, **named)
         else:
-            shutil.copy(source, target)
+            _copy(source, target)
 
     def _unless_guarded(self, original: Original, *arguments: Any, **named: Any) -> Any:
         return original(*arguments, **named) if self.guarded == "nothing" else None
+
+
+def _copy(source: Any, target: Any) -> None:
+    if Path(source).is_dir():
+        shutil.copytree(source, target, dirs_exist_ok=True)
+    else:
+        shutil.copy(source, target)
 
 
 def _absolute(path: Any) -> str:

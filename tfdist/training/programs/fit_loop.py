@@ -1,8 +1,11 @@
 """Run the user's program in a worker, and measure the `fit` that it calls."""
 
+import json
+import os
 import time
 from collections.abc import Callable, Iterator
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -67,18 +70,20 @@ class FitLoop(Training[Strategy]):
             starting=self._start_training,
             resuming=progress.step > 0,
         )
-        self._guard = FileGuard(events.folder, [context.folder.path])
+        is_the_real_run = not (job.spec.steps or self.peers.rank)
+        self._guard = FileGuard(events.folder, [context.folder.path], caches=is_the_real_run)
         self._started = time.perf_counter()
         code = job.code or CodeFiles(roots=(), files={})
         with events.patience(f"running {job.spec.subject}"):
             batch = {"batch_size": None, "global_batch_size": job.layout.global_batch_size}
             probe = ModelProbe(spec=job.spec.model_copy(update=batch), code=code, data=job.prepared)
             self._program = program_for(probe, job.seed)
+            self._folder = getattr(self._program, "folder", Path.cwd())
             self._say_where()
             # What a resumed script does before its checkpoint, it has done before.
             self._guard.guarded = "existing" if job.spec.steps or progress.step else "nothing"
             try:
-                Interruption.ends(self._program.run)
+                self._run_program()
             finally:
                 self._guard.release()
         if not (self._last and self._effective):
@@ -90,20 +95,61 @@ class FitLoop(Training[Strategy]):
             )
         events.send(self._described(self._effective))
 
+    def _run_program(self) -> None:
+        books = self._books
+        try:
+            Interruption.ends(self._program.run)
+        except InputError as error:
+            # Code that follows the training often expects files that only the chief has written.
+            between_fits = 0 < books.fits == len(books.position.histories)
+            if not (self.peers.rank and between_fits) or self._meet(fitting=False)[0]:
+                raise
+            text = f"after its last fit, worker {self.peers.rank} failed where the first did not"
+            self.events.send(Notice(text=f"{text}, so the run stands: {error.cause}"))
+        else:
+            self._check_same_path(fitting=False)
+
+    def _meet(self, *, fitting: bool) -> list[bool]:
+        """Wait until every worker starts a `fit` or has ended, and return which ones start one."""
+        self._guard.end_turn()
+        found = self.peers.gather([fitting])[:, 0].astype(bool).tolist()
+        if self.peers.workers > 1 and not self.job.spec.steps:
+            names = json.dumps([self._relative(name) for name in self._guard.written])
+            chiefs = json.loads(self.peers.share(names.encode()))
+            if self.peers.rank and not self._books.resuming:
+                self._guard.publish({os.path.normpath(self._folder / name) for name in chiefs})
+        return list(found)
+
+    def _relative(self, name: str) -> str:
+        """Name a file alike on hosts where the script runs in different folders."""
+        return name.removeprefix(f"{self._folder}/")
+
+    def _check_same_path(self, *, fitting: bool) -> None:
+        if len(set(found := self._meet(fitting=fitting))) > 1:
+            raise InputError(
+                f"worker {found.index(True)} calls fit, and worker {found.index(False)} does not.",
+                "Let every worker call each fit, and see their logs for an error.",
+            )
+
     def _say_where(self) -> None:
         program = self._program
-        away = isinstance(program, ScriptProgram) and not program.is_at_home
-        if away and not (self.job.spec.steps or self.peers.rank):
-            assert isinstance(program, ScriptProgram)
+        if self.job.spec.steps or self.peers.rank:
+            return
+        if isinstance(program, ScriptProgram) and not program.is_at_home:
             text = f"the first host lacks your folder, so the script writes into {program.folder}."
             self.events.send(Notice(text=text))
 
     def _begin_fit(self, strategy: Strategy, copies: Copies, model: keras.Model) -> Session:
         books = self._books
+        self._guard.end_turn()
         if self._program.preparing:
             return Session(strategy, copies, model)
         if self.job.spec.steps and books.fits:  # The program caught the interruption.
             raise Interruption
+        try:
+            self._check_same_path(fitting=True)
+        except InputError as error:
+            raise Interruption(error) from None
         if not books.fits:
             self.events.send(Phase(name="model", seconds=time.perf_counter() - self._started))
         if self.job.spec.steps or strategy.rank:
