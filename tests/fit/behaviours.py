@@ -292,6 +292,27 @@ def refusal(build, seat):
     return {"message": message, "untouched": all(map(np.array_equal, before, model.get_weights()))}
 
 
+def prepared_apart(seat):
+    """Return what comes of a map, a split and a Normalization that differ between the workers."""
+    _unseed()
+    shift = float(seat.rank)
+    model = _tally(seat)
+    model.fit(_ids().map(lambda x, y: (x + int(shift), y)).batch(BATCH), verbose=0)
+    seen = {"mapped": model.get_weights()[0][: IDS + 2, 0].tolist()}
+
+    model, fixed = _tally(seat), _ids().shuffle(IDS, reshuffle_each_iteration=False)
+    model.fit(fixed.skip(10).batch(BATCH), verbose=0)
+    seen["held out"] = [float(model.get_weights()[0][x, 0]) for x, _ in fixed.take(10)]
+
+    def normalised():
+        (layer := layers.Normalization()).adapt(regression(seed=seat.rank)[0] + shift)
+        return keras.Sequential([keras.Input((FEATURES,)), layer, layers.Dense(1)])
+
+    case = Case(normalised)
+    case.train(model := case.build(seat))
+    return seen | {"predicted": model.predict(regression(4)[0], verbose=0).tolist()}
+
+
 def broadcast(seat):
     with seat.scope():
         variable = keras.Variable(np.zeros(2, "float32"))
@@ -304,7 +325,10 @@ def broadcast(seat):
 _PLAIN = (shares, costly_map, endless_sources, traffic, dropout_masks, savers, tensorboard)
 BEHAVIOURS = {
     **{f"visits_{name}": partial(visits, source) for name, source in UNSEEDED.items()},
-    **{behaviour.__name__: behaviour for behaviour in (*_PLAIN, chief_alone, broadcast)},
+    **{
+        behaviour.__name__: behaviour
+        for behaviour in (*_PLAIN, chief_alone, prepared_apart, broadcast)
+    },
     "stop_after_epoch": partial(stop_on_last_worker, "on_epoch_end"),
     "stop_after_batch": partial(stop_on_last_worker, "on_train_batch_end"),
     "refuse_stateful": partial(refusal, _stateful),

@@ -117,3 +117,10 @@ def test_what_cannot_be_made_right_is_refused_before_training(seen, what, cause)
 
 def test_broadcast_takes_keras_variables(seen):
     assert [copy for rank in seen["broadcast"] for copy in rank] == [[7, 7]] * seen.replicas
+
+
+def test_the_chiefs_preparation_holds_where_the_workers_differ(seen):
+    chief, *others = seen["prepared_apart"]
+    assert chief["mapped"] == pytest.approx([1] * IDS + [0, 0], abs=1e-5)
+    assert chief["held out"] == [0] * 10
+    assert all(other["predicted"] == chief["predicted"] for other in others)

@@ -50,6 +50,7 @@ WRITER = """
 
     class Note(keras.callbacks.Callback):
         def on_train_batch_end(self, batch, logs):
+            assert batch < self.params["steps"]
             with open("logs/batches.txt", "a") as file:
                 print(batch, file=file)
 
@@ -233,6 +234,7 @@ MISTAKES = {
     "print(x.mean())": "without training a step through Keras's fit",
     OWN_LOOP: "in a loop of its own",
     STATEFUL: "is stateful",
+    "shutil.move('train.py', 'elsewhere.py')": "moves train.py before it trains",
     NEEDS_ARGUMENT: "the following arguments are required: --units",
     "network().compile('sgd', 'mse').fit(x, y)": "train.py, line 12",
 }
@@ -245,3 +247,4 @@ def test_what_cannot_train_is_refused_before_any_worker_starts(script, text):
     assert MISTAKES[text] in " ".join(done.stderr.split())
     assert "Traceback" not in done.stderr
     assert not records("out")
+    assert list(files()) == ["train.py"]

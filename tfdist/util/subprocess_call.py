@@ -14,6 +14,7 @@ from tfdist.util.errors import ERRORS, TfdistError
 _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TF_CPP_MIN_LOG_LEVEL": "3",
+    "PYTHONHASHSEED": "0",
     "NO_GCE_CHECK": "true",
     "KERAS_BACKEND": "tensorflow",
 }

@@ -26,7 +26,8 @@ class _FitLoopInfo(TensorFlowLoopInfo):
         onednn = bool(node["onednn"])
         return Tuning(
             settings=FitSettings(xla=spec.xla == "on", onednn=onednn).model_dump(),
-            environment={ONEDNN_SWITCH: str(int(onednn))},
+            # A vocabulary that comes from a set must have one order on every worker.
+            environment={ONEDNN_SWITCH: str(int(onednn)), "PYTHONHASHSEED": "0"},
         )
 
     def can_overlap(self, spec: RunSpec, settings: LoopSettings) -> bool:

@@ -42,7 +42,11 @@ class Stage:
 
     @property
     def movable(self) -> bool:
-        return self.kind in (*_REDO, "Map", "Shuffle")
+        if self.kind == "Shuffle":
+            # Such a shuffle has drawn one order for good, on which a split may rest.
+            seeded = self.number("seed") or self.number("seed2")
+            return bool(seeded or self.number("reshuffle_each_iteration"))
+        return self.kind in (*_REDO, "Map")
 
     @property
     def inputs(self) -> list["Stage"]:
@@ -83,6 +87,13 @@ class Stage:
     def parallel_calls(self) -> int | None:
         parallel = "Parallel" in type(self.dataset).__name__
         return self.number("num_parallel_calls") if parallel else None
+
+    @property
+    def seed_states(self) -> list[tf.Variable]:
+        """Return the state of each seed generator of Keras's that a map uses."""
+        with _relying_on("_MapDataset._map_func"):
+            variables = self.dataset._map_func.function.variables
+        return [variable for variable in variables if "seed_generator_state" in variable.name]
 
     def traced_function(self, element: Any) -> Any:
         """Call a map's function as it was traced, on an element of the shape that it expects."""

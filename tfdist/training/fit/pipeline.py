@@ -41,17 +41,19 @@ def _is_static(spec: Any, *, but_first: bool = False) -> bool:
 class LateMap:
     function: Callable[[Any], Any]
     parallel_calls: int | None
+    seeds: Sequence[tf.Variable] = ()
 
     @classmethod
     def of_examples(cls, stage: Stage) -> Self:
-        return cls(stage.traced_function, stage.parallel_calls)
+        return cls(stage.traced_function, stage.parallel_calls, stage.seed_states)
 
     @classmethod
     def of_batches(cls, stage: Stage) -> Self:
         leaves = tf.nest.flatten(stage.inputs[0].dataset.element_spec)
         fixed = any(getattr(leaf, "shape", None) and leaf.shape[:1] != [None] for leaf in leaves)
         # Tracing again is the last resort, since the names that it uses may have changed since.
-        return cls(stage.python_function if fixed else stage.traced_function, stage.parallel_calls)
+        function = stage.python_function if fixed else stage.traced_function
+        return cls(function, stage.parallel_calls, stage.seed_states)
 
     def over(self, keyed: tf.data.Dataset) -> tf.data.Dataset:
         """Map a dataset of pairs, and leave the first of each as it is."""
@@ -132,6 +134,24 @@ class Pipeline:
         for late in self.of_batches:
             parts = late.over(parts)
         return self.with_options(parts.prefetch(self.read_ahead))
+
+    def hash_of_maps(self, raw_batch: Batch) -> int:
+        """Hash what the late maps make of a few examples, or return 0 if that is random."""
+        if not self.has_maps:
+            return 0
+        few = batches.cut(raw_batch, 0, TRIAL_EXAMPLES)
+        try:
+            twice = self.finished(tf.data.Dataset.from_tensors(few).repeat(2))
+            hashes = {batches.fingerprint(batch) for _, batch in twice}
+        except Exception:  # Then the maps do not work on parts, which is found next.
+            return 0
+        return hashes.pop() if len(hashes) == 1 else 0
+
+    def vary_seeds(self, worker: int) -> None:
+        """Have Keras's random layers in the late maps draw differently on each worker."""
+        for late in (*self.of_examples, *self.of_batches):
+            for state in late.seeds:
+                state.assign_add(tf.constant([worker, 0], state.dtype))
 
     def maps_work_on_parts(self, raw_batch: Batch) -> bool:
         """Try whether the maps of whole batches treat each example by itself, or at random."""

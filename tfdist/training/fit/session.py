@@ -7,15 +7,19 @@ from typing import Any
 import keras
 
 from tfdist.distribute.strategy import Strategy
+from tfdist.models.keras_internals import all_layers
 from tfdist.training.fit import fit_callbacks
 from tfdist.training.fit.copies import Copies
 from tfdist.training.fit.keras_fit_internals import EpochCursor
 from tfdist.training.fit.replicated_step import Logs, ReplicatedStep
 from tfdist.training.fit.shares import Shares
 from tfdist.training.fit.sources import ShareStream, source_for
+from tfdist.util.digests import digest
+from tfdist.util.errors import InputError
 
 Arguments = dict[str, Any]
 """These are all the arguments of `fit`, by name."""
+_LOOKUPS = (keras.layers.StringLookup, keras.layers.IntegerLookup)
 
 
 class Session:
@@ -70,10 +74,26 @@ class Session:
             known = set() if training else set(map(id, self.variables))
             wanted = self.variables if training else step.variables
             self.copies.broadcast([variable for variable in wanted if id(variable) not in known])
+            if training and self.strategy.workers > 1:
+                self._align_preprocessing()
         if not self._spread:
             # A callback may have changed the first copies behind Keras's back.
             self.copies.spread(step.variables)
             self._spread = True
+
+    def _align_preprocessing(self) -> None:
+        """Deal with what layers have learned from each worker's data, and keep in no variable."""
+        layers = all_layers(self.model)
+        for layer in layers:
+            if isinstance(layer, keras.layers.Normalization) and layer.weights:
+                layer.finalize_state()
+        words = [layer.get_vocabulary() for layer in layers if isinstance(layer, _LOOKUPS)]
+        hashes = self.strategy.gather([int(digest([list(map(str, one)) for one in words], 12), 16)])
+        if (hashes != hashes[0]).any():
+            raise InputError(
+                "the workers' models have different vocabularies.",
+                "Make them from the same data on every worker, and sort any that come from a set.",
+            )
 
     def restore(self) -> None:
         """Change the chief's variables between their creation and their broadcast."""

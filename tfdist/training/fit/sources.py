@@ -130,7 +130,8 @@ class PipelineInput(FitInput):
 
     def _first_pass(self, rest: tf.data.Iterator) -> Iterator[Shares]:
         first = next(rest, None)
-        if not self._all_agree(batches.fingerprint(first)) or first is None:
+        alike = self._all_agree(batches.fingerprint(first)) and first is not None
+        if not (alike and self._all_agree(self._pipeline.hash_of_maps(first))):
             self._reader = super()._open
             yield from self._reader()
             return
@@ -148,6 +149,7 @@ class PipelineInput(FitInput):
         dealt = not in_parts and ratio == strategy.replicas
         if pipeline.has_maps and (in_parts or dealt):
             self._split = "before"
+            pipeline.vary_seeds(strategy.rank)
 
         def read(raw: tf.data.Dataset) -> Callable[[], Iterator[Shares]]:
             if in_parts:

@@ -10,6 +10,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Container, Iterable
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -19,13 +20,20 @@ import tensorflow as tf
 from filelock import FileLock
 
 from tfdist.training.fit.keras_fit_internals import wrap
+from tfdist.training.programs.user_program import Interruption
+from tfdist.util.errors import InputError
 
 Guarded = Literal["nothing", "existing", "all"]
 """A script may have to write its data before it trains, so at first it can still add files."""
 Original = Callable[..., Any]
 
 # Scripts also remove broken examples, and would fail on them if those stayed.
-_RESULTS = (".keras", ".h5", ".ckpt", ".index", ".csv", ".json", ".log", ".txt", ".npz", ".pkl")
+_OUTPUTS = (".keras", ".h5", ".ckpt", ".index", ".log", "logs")
+_RESULTS = (*_OUTPUTS, ".csv", ".json", ".txt", ".npz", ".pkl")
+_ONCE = (
+    "tfdist runs a script many times. Run it once with plain Python, and have it move nothing "
+    "when its files are in place."
+)
 # These open their files in C++, or make several.
 _SAVERS = (
     *((keras.Model, name, "filepath") for name in ("save", "save_weights", "export")),
@@ -56,6 +64,8 @@ class FileGuard:
         self._made: set[str] = set()
         self.written: set[str] = set()
         """The script has written these files, or tried to."""
+        self.kept: list[str] = []
+        """The script has tried to remove these."""
         self._checkpoints: set[str] = set()
         self._published: set[str] = set()
         wrap(builtins, "open", self._open)
@@ -190,17 +200,23 @@ class FileGuard:
     def _remove(
         self, original: Original, path: Any, *more: Any, endings: Any = "", **named: Any
     ) -> None:
-        if (
-            named.get("dir_fd") is not None
-            or not (name := self._guards(path))
-            or (not self._diverted.pop(name, None) and not name.endswith(endings))
-        ):
+        if named.get("dir_fd") is None and (name := self._guards(path)):
+            if self._diverted.pop(name, None):
+                return
+            if name.endswith(endings):
+                self.kept.append(name)
+                return
+        # Another worker, or an earlier run of the script, may have removed it.
+        with suppress(FileNotFoundError) if self._turn else nullcontext():
             original(path, *more, **named)
 
     def _rename(self, original: Original, old: Any, new: Any, **named: Any) -> None:
         source = self._to_read(old)
         if source is old and self._guards(old) and not named:
-            _copy(old, self._to_write(new))
+            if self.guarded == "existing" and not str(old).endswith(_OUTPUTS):
+                raise Interruption(InputError(f"the script moves {old} before it trains.", _ONCE))
+            if self.guarded == "all":
+                _copy(old, self._to_write(new))
         elif (target := self._to_write(new)) is new and source is old:
             original(old, new, **named)
         else:

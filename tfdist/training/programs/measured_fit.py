@@ -309,22 +309,27 @@ class MeasuredFit(Session):
 class _Bookkeeper(keras.callbacks.Callback):
     def __init__(self, fit: MeasuredFit) -> None:
         super().__init__()
-        self._fit = fit
+        self.fit = fit
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._fit.begin_training()
+        self.fit.begin_training()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._fit.begin_epoch(epoch)
+        self.fit.begin_epoch(epoch)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._fit.end_epoch(logs or {})
+        self.fit.end_epoch(logs or {})
 
 
 class _BenchmarkCallbacks(keras.callbacks.CallbackList):
     """To the user's callbacks a benchmark is one epoch that never ends, so nothing is saved."""
 
     begun = False
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        (books,) = (one for one in self.callbacks if isinstance(one, _Bookkeeper))
+        self.set_params(self.params | {"steps": books.fit.cursors[0].num_batches})
+        super().on_train_begin(logs)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         for callback in self.callbacks:
@@ -346,7 +351,6 @@ def _as_benchmark(keras_fit: Callable[..., Any]) -> Callable[..., Any]:
             add_history=True,
             add_progbar=arguments["verbose"] != 0,
             model=model,
-            steps=arguments["steps_per_epoch"],
             **{name: arguments[name] for name in ("epochs", "verbose")},
         )
         return keras_fit(model, **arguments | {"callbacks": callbacks, "epochs": sys.maxsize})

@@ -28,6 +28,7 @@ from tfdist.training.programs.file_guard import FileGuard
 from tfdist.training.programs.script_program import ScriptProgram
 from tfdist.training.programs.user_program import Interruption, UserProgram
 from tfdist.util.errors import InputError
+from tfdist.util.wording import listed
 from tfdist.worker.work_order import RANK_VARIABLE
 
 _USE_FIT = "Move the loop's body into a train_step and call fit, or use tfdist.create_strategy."
@@ -74,6 +75,8 @@ class _Trial:
                 f"{program.name} may call fit more than once. A benchmark times the first call, "
                 "and --epochs applies to that one. A training distributes them all."
             )
+        if kept := [name for name in self.guard.kept if os.path.lexists(name)]:
+            notes.append(f"Planning and benchmarks keep {listed(kept, most=3)}, which it removes.")
         if (backend := os.environ.get("KERAS_BACKEND", "tensorflow")) != "tensorflow":
             notes.append(f"Keras runs on TensorFlow here, although the code asks for {backend}.")
         return notes
@@ -99,8 +102,8 @@ class _FirstStep(Session):
             raise Interruption
         self._trial.guard.guarded = "all"
         self._epochs = arguments["epochs"] - arguments["initial_epoch"]
-        listed = fit_callbacks.listed(arguments["callbacks"])
-        kept = [one for one in listed if not isinstance(one, fit_callbacks.WRITERS)]
+        given = fit_callbacks.listed(arguments["callbacks"])
+        kept = [one for one in given if not isinstance(one, fit_callbacks.WRITERS)]
         return super().fit(keras_fit, arguments | {"callbacks": kept, "verbose": 0})
 
     def take_step(self, step: ReplicatedStep, stream: ShareStream, *, training: bool) -> NoReturn:
