@@ -13,7 +13,7 @@ from tests.commands import points, records, require_strategy, tfdist
 pytestmark = pytest.mark.slow
 
 START = """
-import json, os, shutil, signal, sys
+import json, os, shutil, signal, sys, time
 import keras, numpy as np, tensorflow as tf
 
 rank = int(os.environ.get("TFDIST_RANK", 0))
@@ -94,6 +94,29 @@ def test_a_matrix_is_a_benchmark_that_leaves_the_users_files_alone(script):
     assert all(point["images_per_second"] > 0 for point in points("out"))
 
 
+def test_what_was_read_ahead_while_tracing_is_not_timed(script):
+    script("""
+        def slowly(x):
+            time.sleep(0.02)
+            return x
+
+        def load(x, y):
+            return tf.ensure_shape(tf.numpy_function(slowly, [x], x.dtype), x.shape), y
+
+        model = network()
+        model.compile("sgd", "mse")
+        pauses = iter([1])
+        pause = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda *_: time.sleep(next(pauses, 0))
+        )
+        data = tf.data.Dataset.from_tensor_slices((x, y)).batch(2).map(load).prefetch(50)
+        model.fit(data, callbacks=[pause])
+    """)
+    tfdist(f"train {CPUS} --devices 1 --steps 40")
+    # The input cannot pass 100 a second. Its full buffer would give ten times that.
+    assert records("out")[0].images_per_second < 200
+
+
 def test_a_training_writes_each_file_once(script):
     require_strategy("horovod:mpi")
     script(WRITER)
@@ -152,7 +175,7 @@ PREEMPTED = """
             if self.seen == 23 and rank == 1 and os.environ.get("PREEMPT"):
                 os.kill(os.getpid(), signal.SIGTERM)
             if self.seen >= 23 and os.environ.get("PREEMPT"):
-                __import__("time").sleep(1)
+                time.sleep(1)
 
     model = network(keras.layers.Dropout(0.2), keras.layers.BatchNormalization())
     model.compile("sgd", "mse")

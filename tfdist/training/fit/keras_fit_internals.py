@@ -192,12 +192,18 @@ class EpochCursor(_KerasEpochs):  # type: ignore[misc, valid-type]
         self.source = source
         self.skip = 0
         """The next epoch reads this many batches, and drops them, before it gives any."""
+        self.restart = False
+        """If this is set, the epoch ends now, and the next reads the input from its start."""
         self._after_epoch = after_epoch
 
     def _get_iterator(self) -> Any:
         return self.source
 
     def __next__(self) -> tuple[int, int, Any]:
+        if self.restart:
+            self.restart = False
+            self.reset()
+            raise StopIteration
         while self.skip:
             self.skip -= 1
             next(super().__next__()[2])

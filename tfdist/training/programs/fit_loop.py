@@ -18,6 +18,7 @@ from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.user_facts import CodeFiles
 from tfdist.training import traces, what_ran
 from tfdist.training.fit.copies import Copies
+from tfdist.training.fit.dataset_internals import Stage
 from tfdist.training.fit.engine import Engine
 from tfdist.training.fit.keras_fit_internals import input_kind
 from tfdist.training.fit.session import Session
@@ -25,9 +26,10 @@ from tfdist.training.fit.shares import DATA_DIFFERS, Shares
 from tfdist.training.outputs import save_outputs
 from tfdist.training.programs.choose_program import program_for
 from tfdist.training.programs.file_guard import FileGuard
+from tfdist.training.programs.fit_books import Books
 from tfdist.training.programs.fit_clock import FitClock
 from tfdist.training.programs.fit_state import MAX_ENDED_BYTES, FitState, Position
-from tfdist.training.programs.measured_fit import Books, MeasuredFit
+from tfdist.training.programs.measured_fit import MeasuredFit
 from tfdist.training.programs.script_program import ScriptProgram
 from tfdist.training.programs.user_program import Interruption
 from tfdist.training.tensorboard_writer import listeners_for
@@ -40,6 +42,10 @@ from tfdist.worker.self_checks import check_replica_count
 from tfdist.worker.timing import Report
 
 _NO_XLA = "XLA was turned off, since this step needs the other replicas before it ends."
+_FILLS_CACHE = (
+    "The pipeline has a cache, which the first epoch fills. A benchmark shorter than an epoch "
+    "times that filling, so later epochs may be faster. --epochs 3 would show it."
+)
 
 
 class FitLoop(Training[Strategy]):
@@ -68,6 +74,7 @@ class FitLoop(Training[Strategy]):
             report=report,
             position=Position.model_validate(progress.position),
             starting=self._start_training,
+            is_chief=not self.peers.rank,
             resuming=progress.step > 0,
         )
         is_the_real_run = not (job.spec.steps or self.peers.rank)
@@ -204,6 +211,9 @@ class FitLoop(Training[Strategy]):
         substituted = [*self._program.substituted, *self._books.substituted]
         facts = effective.fit.model_copy(update={"split": split, "substituted": substituted})
         warnings = effective.warnings + ([DATA_DIFFERS] if split == "sent" else [])
+        if self.job.spec.steps and facts.input == "tf.data":
+            stages = Stage(self._last.cursors[0].source.dataset).upstream()
+            warnings += [_FILLS_CACHE] * any(stage.kind == "Cache" for stage in stages)
         return effective.model_copy(update={"fit": facts, "warnings": warnings})
 
     def save_outputs(self) -> None:

@@ -1,11 +1,8 @@
 """Time, record and checkpoint one call of `fit`, in a worker."""
 
-import math
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import keras
@@ -13,9 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfdist.distribute.strategy import Strategy
-from tfdist.results.record import Epoch
-from tfdist.spec.job import Job
-from tfdist.spec.options.target import accuracy_in, missing_metric
 from tfdist.training.fit import fit_callbacks
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.copies import Copies
@@ -23,41 +17,19 @@ from tfdist.training.fit.replicated_step import Logs, ReplicatedStep
 from tfdist.training.fit.session import Arguments, Session
 from tfdist.training.fit.shares import Shares
 from tfdist.training.fit.sources import ShareStream
-from tfdist.training.programs.fit_clock import FitClock
+from tfdist.training.programs.fit_books import Books, Validation, finite
 from tfdist.training.programs.fit_recipe import FitRecipe
 from tfdist.training.programs.fit_state import (
-    FitState,
-    Position,
     history_as_json,
     history_from_json,
 )
+from tfdist.training.programs.loop_callbacks import Bookkeeper, endlessly
 from tfdist.training.programs.user_program import Interruption
 from tfdist.util.errors import InputError, TfdistError
-from tfdist.worker.events import EventWriter, Notice
-from tfdist.worker.pausing import Checkpoints
-from tfdist.worker.run_context import RunContext
 from tfdist.worker.self_checks import check_agreement
-from tfdist.worker.timing import Report
 
-
-@dataclass(kw_only=True)
-class Books:
-    """Books holds what all the fits of one attempt share."""
-
-    job: Job
-    events: EventWriter
-    context: RunContext
-    checkpoints: Checkpoints
-    state: FitState
-    clock: FitClock
-    report: Report
-    position: Position
-    starting: Callable[["MeasuredFit"], None]
-    """This is called before the first step of each `fit` that really trains."""
-    fits: int = 0
-    steps: int = 0
-    resuming: bool = False
-    substituted: dict[str, None] = field(default_factory=dict)
+# Batches whose shapes vary are traced once more, at the second step.
+TRACED_STEPS = 2
 
 
 class _EndedEarlierError(Exception):
@@ -84,6 +56,7 @@ class MeasuredFit(Session):
         self._validated = 0
         self._trained_at = 0.0
         self._validates = False
+        self._first_epoch = 0
 
     def fit(self, keras_fit: Callable[..., Any], arguments: Arguments) -> Any:
         books, spec = self._books, self._books.job.spec
@@ -111,7 +84,7 @@ class MeasuredFit(Session):
             for callback in self._callbacks:
                 if isinstance(callback, keras.callbacks.CSVLogger):
                     callback.append = True
-        arguments["callbacks"] = [*self._callbacks, _Bookkeeper(self)]
+        arguments["callbacks"] = [*self._callbacks, Bookkeeper(self)]
         try:
             return self._train(keras_fit, arguments)
         except TfdistError as error:
@@ -121,7 +94,7 @@ class MeasuredFit(Session):
         books = self._books
         if books.job.spec.steps:
             with suppress(_EnoughStepsError):
-                super().fit(_as_benchmark(keras_fit), arguments)
+                super().fit(endlessly(keras_fit, self), arguments)
             self._check_replicas()
             raise Interruption
         history = super().fit(keras_fit, arguments)
@@ -172,6 +145,10 @@ class MeasuredFit(Session):
         if clock.timed_steps == books.job.spec.steps:
             clock.close()
             raise _EnoughStepsError
+        if books.job.spec.steps and books.steps == min(TRACED_STEPS, books.job.warmup_steps - 1):
+            # The input has read ahead during the traces, and those batches would come for free.
+            cursor = self.cursors[0]
+            cursor.restart = internals.input_kind(cursor.source.adapter) != "generator"
         return self._logs
 
     def _is_new_size(self, shares: Shares) -> bool:
@@ -245,40 +222,17 @@ class MeasuredFit(Session):
         super().after_training()
 
     def end_epoch(self, logs: dict[str, Any]) -> None:
-        books, spec = self._books, self._books.job.spec
-        progress = books.checkpoints.progress
-        if not books.position.batch:
-            return
-        metrics = {name: _finite(value) for name, value in logs.items() if _is_number(value)}
-        epoch = Epoch(
-            epoch=len(progress.epochs) + 1,
-            step=progress.step,
-            train_loss=metrics.get("loss"),
-            train_accuracy=accuracy_in(metrics),
-            val_loss=metrics.get("val_loss"),
-            val_correct=None,
-            val_examples=self._validated,
-            evaluation_seconds=time.perf_counter() - self._trained_at,
-            learning_rate=self.learning_rate,
-            wall_seconds=books.context.wall_seconds,
-            metrics=metrics,
-        )
-        first_full = (self._validated or not self._validates) and not any(
-            earlier.val_examples or not self._validates for earlier in progress.epochs
-        )
-        progress.epochs.append(epoch)
-        books.report(epoch)
-        if target := spec.target_accuracy:
-            if first_full and not self.strategy.rank and (why := missing_metric(target, metrics)):
-                books.events.send(Notice(text=why))
-            if spec.stop_at_target and epoch.reaches(target):
+        books = self._books
+        if books.position.batch:
+            validation = Validation(self._validates, self._validated, self._trained_at)
+            if books.add_epoch(logs, validation, self.learning_rate):
                 self.model.stop_training = True
 
     @property
     def learning_rate(self) -> float | None:
         optimizers = self.step.survey.optimizers if self.step else []
         with suppress(AttributeError, IndexError, TypeError):  # A MultiOptimizer has several.
-            return _finite(tf.convert_to_tensor(optimizers[0].learning_rate))
+            return finite(tf.convert_to_tensor(optimizers[0].learning_rate))
         return None
 
     # Checkpoints
@@ -304,63 +258,3 @@ class MeasuredFit(Session):
             callbacks = [*self._callbacks, self.model.history]
             books.state.restore_callbacks(callbacks, books.position.callbacks)
             books.resuming = False
-
-
-class _Bookkeeper(keras.callbacks.Callback):
-    def __init__(self, fit: MeasuredFit) -> None:
-        super().__init__()
-        self.fit = fit
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        self.fit.begin_training()
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self.fit.begin_epoch(epoch)
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.fit.end_epoch(logs or {})
-
-
-class _BenchmarkCallbacks(keras.callbacks.CallbackList):
-    """To the user's callbacks a benchmark is one epoch that never ends, so nothing is saved."""
-
-    begun = False
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        (books,) = (one for one in self.callbacks if isinstance(one, _Bookkeeper))
-        self.set_params(self.params | {"steps": books.fit.cursors[0].num_batches})
-        super().on_train_begin(logs)
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        for callback in self.callbacks:
-            if isinstance(callback, _Bookkeeper) or not self.begun:
-                callback.on_epoch_begin(epoch, logs or {})
-        self.begun = True
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        pass
-
-    def on_train_end(self, logs: Any = None) -> None:
-        pass
-
-
-def _as_benchmark(keras_fit: Callable[..., Any]) -> Callable[..., Any]:
-    def fit(model: keras.Model, **arguments: Any) -> Any:
-        callbacks = _BenchmarkCallbacks(
-            arguments["callbacks"],
-            add_history=True,
-            add_progbar=arguments["verbose"] != 0,
-            model=model,
-            **{name: arguments[name] for name in ("epochs", "verbose")},
-        )
-        return keras_fit(model, **arguments | {"callbacks": callbacks, "epochs": sys.maxsize})
-
-    return fit
-
-
-def _is_number(value: Any) -> bool:
-    return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiub"
-
-
-def _finite(value: Any) -> float | None:
-    return float(value) if math.isfinite(float(value)) else None
