@@ -36,7 +36,7 @@ class _BenchmarkCallbacks(keras.callbacks.CallbackList):
     """To the user's callbacks a benchmark is one epoch that never ends, so nothing is saved."""
 
     def __init__(self, session: Session, callbacks: Any, **settings: Any) -> None:
-        super().__init__(callbacks, add_history=True, model=session.model, **settings)
+        super().__init__(callbacks, add_history=True, model=session.model, steps=None, **settings)
         self._session = session
         self._begun = False
 
