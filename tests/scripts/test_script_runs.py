@@ -107,7 +107,7 @@ def test_what_was_read_ahead_while_tracing_is_not_timed(script):
         model.compile("sgd", "mse")
         pauses = iter([1])
         pause = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_: time.sleep(next(pauses, 0))
+            on_train_batch_end=lambda batch, logs: time.sleep(next(pauses, 0))
         )
         data = tf.data.Dataset.from_tensor_slices((x, y)).batch(2).map(load).prefetch(50)
         model.fit(data, callbacks=[pause])
@@ -177,7 +177,12 @@ PREEMPTED = """
             if self.seen >= 23 and os.environ.get("PREEMPT"):
                 time.sleep(1)
 
-    model = network(keras.layers.Dropout(0.2), keras.layers.BatchNormalization())
+    class Anneal(keras.layers.Layer):
+        steps = tf.Variable(1.0, trainable=False)
+        def call(self, x, training=False):
+            return x + 1 / (Anneal.steps.assign_add(1) if training else Anneal.steps)
+
+    model = network(keras.layers.Dropout(0.2), keras.layers.BatchNormalization(), Anneal())
     model.compile("sgd", "mse")
     first = model.fit(x, y, batch_size=10, verbose=0)
     model.compile(keras.optimizers.Adam(0.05), "mse", metrics=["mae"])

@@ -115,7 +115,7 @@ class UserCode:
             text = error.msg if isinstance(error, SyntaxError) else str(error)
             text = re.sub(r"\n\s*", "\n  ", _COLOURS.sub("", text).strip())[:_LONGEST_MESSAGE]
             cause = f"{doing} raised {type(error).__name__}: {text}{self._line(error)}"
-            raise InputError(cause, fix) from error
+            raise InputError(cause, " ".join(getattr(error, "__notes__", ())) or fix) from error
 
     def _line(self, error: BaseException) -> str:
         if isinstance(error, SyntaxError) and error.text:

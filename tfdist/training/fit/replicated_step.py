@@ -84,11 +84,16 @@ class ReplicatedStep:
                 self.survey.undo()
             else:
                 traced = tf.function(go_through, autograph=False)
-                self._check_assignments(traced.get_concrete_function(shares.parts[0]).graph)
+                self._adopt_plain_variables(traced.get_concrete_function(shares.parts[0]).graph)
             if self._strategy.replicas > 1:
                 self.check(training=training)
-        except BaseException:
+        except BaseException as error:
             self._survey = None
+            if self._strategy.replicas > 1 and isinstance(error, ValueError):
+                error.add_note(
+                    f"Each replica sees only its share, here {shares.counts[0]} examples. Where "
+                    "the step needs the batch's size, take it from ops.shape(x)[0]."
+                )
             raise
 
     def graph(self, shares: Shares) -> tf.Graph:
@@ -126,11 +131,16 @@ class ReplicatedStep:
                     "Make it with add_weight or keras.Variable.",
                 )
 
-    def _check_assignments(self, graph: tf.Graph) -> None:
-        if self._strategy.local_replicas == 1:
-            return
-        known = {id(self._copies.first(variable).handle) for variable in self.variables}
-        if any(id(handle) not in known for handle in lineage.assigned_handles(graph)):
+    def _adopt_plain_variables(self, graph: tf.Graph) -> None:
+        """Have the tf.Variables that the step assigns saved and averaged like Keras's."""
+        first, survey = self._copies.first, self.survey
+        unknown = set(map(id, lineage.assigned_handles(graph)))
+        unknown -= {id(first(variable).handle) for variable in self.variables}
+        for variable in graph.variables:
+            if id(first(variable).handle) in unknown:
+                survey.variables[id(variable)] = variable
+                survey.statistics |= {id(variable): variable} if variable.dtype.is_floating else {}
+        if unknown and self._strategy.local_replicas > 1:
             raise InputError(
                 "the step assigns to a plain tf.Variable, which each of this process's devices "
                 "would change once more.",

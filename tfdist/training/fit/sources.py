@@ -56,6 +56,16 @@ class FitInput:
             return "none"
         return "sent" if self._whole.sent else self._split
 
+    @property
+    def has_cache(self) -> bool:
+        stages = Stage(self.dataset).upstream() if isinstance(self.dataset, tf.data.Dataset) else ()
+        return any(stage.kind == "Cache" for stage in stages)
+
+    @property
+    def can_restart(self) -> bool:
+        """Say whether a pass may be left half done. A generator or a cache would lose by it."""
+        return internals.input_kind(self.adapter) != "generator" and not self.has_cache
+
     def on_epoch_begin(self) -> None:
         self.adapter.on_epoch_begin()
 

@@ -18,7 +18,6 @@ from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.user_facts import CodeFiles
 from tfdist.training import traces, what_ran
 from tfdist.training.fit.copies import Copies
-from tfdist.training.fit.dataset_internals import Stage
 from tfdist.training.fit.engine import Engine
 from tfdist.training.fit.keras_fit_internals import input_kind
 from tfdist.training.fit.session import Session
@@ -211,9 +210,8 @@ class FitLoop(Training[Strategy]):
         substituted = [*self._program.substituted, *self._books.substituted]
         facts = effective.fit.model_copy(update={"split": split, "substituted": substituted})
         warnings = effective.warnings + ([DATA_DIFFERS] if split == "sent" else [])
-        if self.job.spec.steps and facts.input == "tf.data":
-            stages = Stage(self._last.cursors[0].source.dataset).upstream()
-            warnings += [_FILLS_CACHE] * any(stage.kind == "Cache" for stage in stages)
+        if self.job.spec.steps and self._last.cursors[0].source.has_cache:
+            warnings.append(_FILLS_CACHE)
         return effective.model_copy(update={"fit": facts, "warnings": warnings})
 
     def save_outputs(self) -> None:

@@ -147,8 +147,7 @@ class MeasuredFit(Session):
             raise _EnoughStepsError
         if books.job.spec.steps and books.steps == min(TRACED_STEPS, books.job.warmup_steps - 1):
             # The input has read ahead during the traces, and those batches would come for free.
-            cursor = self.cursors[0]
-            cursor.restart = internals.input_kind(cursor.source.adapter) != "generator"
+            self.cursors[0].restart = self.cursors[0].source.can_restart
         return self._logs
 
     def _is_new_size(self, shares: Shares) -> bool:
