@@ -32,6 +32,10 @@ _NESTED = (
 )
 
 
+class _NestedError(InputError):
+    ag_pass_through = True  # Otherwise AutoGraph would bury the cause in an error of its own.
+
+
 class NativeStrategy(Strategy):
     def __init__(self, setup: StrategySetup, native: tf.distribute.Strategy) -> None:
         super().__init__(setup)
@@ -80,7 +84,7 @@ class NativeStrategy(Strategy):
 
                 def meet(collective: Collect, values: Sequence[Any]) -> list[Any]:
                     if tf.compat.v1.get_default_graph() is not graph:
-                        raise InputError(*_NESTED)
+                        raise _NestedError(*_NESTED)
                     with back_inside():
                         return list(context.merge_call(lambda _, v: collective(v), args=(values,)))
 

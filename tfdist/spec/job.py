@@ -72,11 +72,12 @@ class Job(BaseModel, frozen=True):
         """Allow one op per replica, and one more for an all-reduce beside the backward pass."""
         if self.spec.inter_op_threads:
             return self.spec.inter_op_threads
-        # The user's input pipeline runs on these threads too, as many as plain Python gives it.
-        if self.layout.device_type == "gpu" or self.program:
-            return max(self.layout.threads, self.local_replicas + 1)
-        if self.layout.threads == self.local_replicas == 1:
+        on_gpu = self.layout.device_type == "gpu"
+        if self.layout.threads == self.local_replicas == 1 and not on_gpu:
             return 1  # Two ops on one core only push each other out of its cache.
+        # The user's input pipeline runs on these threads too, as many as plain Python gives it.
+        if on_gpu or self.program:
+            return max(self.layout.threads, self.local_replicas + 1)
         return self.local_replicas + 1
 
     @property

@@ -87,6 +87,8 @@ class ReplicatedStep:
                 self._adopt_plain_variables(traced.get_concrete_function(shares.parts[0]).graph)
             if self._strategy.replicas > 1:
                 self.check(training=training)
+            for variable in self.variables:  # A nested tf.function would refuse to make these.
+                self._copies.of(variable)
         except BaseException as error:
             self._survey = None
             if self._strategy.replicas > 1 and isinstance(error, ValueError):
