@@ -6,9 +6,11 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.commands import points, records, require_strategy, tfdist
+from tfdist.util.processes import is_alive
 
 pytestmark = pytest.mark.slow
 
@@ -115,6 +117,26 @@ def test_what_was_read_ahead_while_tracing_is_not_timed(script):
     tfdist(f"train {CPUS} --devices 1 --steps 40")
     # The input cannot pass 100 a second. Its full buffer would give ten times that.
     assert records("out")[0].images_per_second < 200
+
+
+def test_a_pool_that_loads_batches_ends_with_the_run(script):
+    script("""
+        class Batches(keras.utils.PyDataset):
+            def __len__(self):
+                return 10
+            def __getitem__(self, index):
+                os.mkdir(f"pids/{os.getpid()}")
+                return x[:10], y[:10]
+
+        model = network()
+        model.compile("sgd", "mse")
+        model.fit(Batches(workers=2, use_multiprocessing=True))
+    """)
+    Path("pids").mkdir()
+    tfdist(f"train {CPUS} --devices 1 --steps 3")
+    loaders = {int(path.name) for path in Path("pids").iterdir()}
+    assert len(loaders) > 2
+    assert not [pid for pid in loaders if psutil.pid_exists(pid) and is_alive(psutil.Process(pid))]
 
 
 def test_a_training_writes_each_file_once(script):

@@ -1,9 +1,12 @@
 """End processes by their ids, with all that they started, and handle signals to end this one."""
 
+import os
 import signal
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NoReturn
 
 import psutil
 
@@ -31,6 +34,16 @@ def end_trees(roots: Iterable[psutil.Process], grace_seconds: float = 0.0) -> No
     if grace_seconds:
         _signal_and_wait(tree, "terminate", grace_seconds)
     _signal_and_wait(tree, "kill", _DYING_SECONDS)
+
+
+def exit_at_once(status: int) -> NoReturn:
+    """Exit without waiting for any thread, and end the pools that the user's code has left."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        end_trees(psutil.Process().children())
+    finally:
+        os._exit(status)
 
 
 def _signal_and_wait(processes: list[psutil.Process], action: str, seconds: float) -> None:

@@ -10,6 +10,7 @@ import sys
 from pkgutil import resolve_name
 
 from tfdist.util.errors import ERRORS, TfdistError
+from tfdist.util.processes import exit_at_once
 
 _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
@@ -50,7 +51,7 @@ def _main(function: str) -> None:
         kind = next(kind.__name__ for kind in type(error).__mro__ if kind in ERRORS.values())
         reply = {"cause": error.cause, "fix": error.fix, "kind": kind}
     print("\n" + json.dumps(reply), flush=True)
-    os._exit(0)  # tf.data's threads may still be calling Python.
+    exit_at_once(0)  # tf.data's threads may still be calling Python.
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.cores import pin
 from tfdist.util.errors import TfdistError
 from tfdist.util.lean_imports import lean_imports
-from tfdist.util.processes import is_alive
+from tfdist.util.processes import exit_at_once, is_alive
 from tfdist.worker.events import EventWriter, Failure, Joined, Phase, Pulse, RunFailedError, Started
 from tfdist.worker.loop import Task
 from tfdist.worker.peers import Peers
@@ -121,7 +121,7 @@ def _keep_in_touch(order: WorkOrder, rank: int, events: EventWriter) -> None:
         for count in itertools.count(1):
             if not is_alive(supervisor):
                 shutil.rmtree(order.scratch, ignore_errors=True)
-                os._exit(1)
+                exit_at_once(1)
             pulse = Pulse(beat=count, ticks=events.ticks, waiting_for=events.waiting_for)
             with suppress(OSError):
                 pulse.write(order.pulse_file(rank))
@@ -134,8 +134,5 @@ def _keep_in_touch(order: WorkOrder, rank: int, events: EventWriter) -> None:
 
 
 if __name__ == "__main__":
-    status = main(sys.argv[1])
-    sys.stdout.flush()
-    sys.stderr.flush()
     # A normal exit would wait on collectives whose peers are gone.
-    os._exit(status)
+    exit_at_once(main(sys.argv[1]))

@@ -1,5 +1,6 @@
 """A RunContext is what a loop knows of the process around it."""
 
+import os
 import signal
 import time
 from dataclasses import dataclass
@@ -23,3 +24,5 @@ class RunContext:
     def listen(self) -> None:
         """Catch SIGTERM. Call this once the framework is set up, since it may set a handler too."""
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "stop_asked", True))
+        # A pool of the user's ends its processes with the same signal.
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))

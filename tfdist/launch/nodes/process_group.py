@@ -161,6 +161,9 @@ class ProcessGroup:
         for child in (self._mpirun, *(worker.child for worker in self._workers.values())):
             if child:
                 child.poll()
+                # What a killed worker had forked is in no tree now, but still in its group.
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(child.pid, signal.SIGKILL)
 
 
 def full_environment(process: Process) -> dict[str, str]:
