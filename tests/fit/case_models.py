@@ -64,6 +64,20 @@ def with_strings():
     return keras.Model(inputs, layers.Dense(1)(layers.concatenate([inputs["numbers"], word])))
 
 
+def with_everything():
+    """This has strings, a table, a constraint, a frozen layer and synchronised batch norm."""
+    inputs = {
+        "numbers": keras.Input((FEATURES,), name="numbers"),
+        "word": keras.Input((), dtype="string", name="word"),
+    }
+    index = layers.StringLookup(vocabulary=WORDS)(inputs["word"])
+    frozen = layers.Dense(2, trainable=False)(inputs["numbers"])
+    joined = layers.concatenate([frozen, layers.Embedding(len(WORDS) + 1, 2)(index)])
+    hidden = layers.Dense(3, "tanh", kernel_constraint=keras.constraints.MaxNorm(0.7))(joined)
+    normalised = layers.BatchNormalization(synchronized=True, momentum=0.5)(hidden)
+    return keras.Model(inputs, layers.Dense(1, "sigmoid")(normalised))
+
+
 def two_heads():
     x = keras.Input((FEATURES,))
     hidden = layers.Dense(3, "tanh")(x)

@@ -270,4 +270,56 @@ _CALLBACKS = {
     ),
     "backup_and_restore": optimizer(lambda: SGD(0.05, momentum=0.9), steps=_crash_and_restore),
 }
-CASES = _OPTIMIZERS | _STEPS | _LOSSES | _LAYERS | _INPUTS | _CALLBACKS
+
+
+def _busy_optimizer():
+    inner = SGD(
+        schedules.CosineDecay(0.5, 12),
+        momentum=0.5,
+        global_clipnorm=0.5,
+        use_ema=True,
+        ema_momentum=0.5,
+        gradient_accumulation_steps=2,
+    )
+    return {
+        "optimizer": LossScaleOptimizer(inner),
+        "loss": "binary_crossentropy",
+        "metrics": ["accuracy"],
+    }
+
+
+def _shuffled_rows():
+    rows = tf.data.Dataset.from_tensor_slices((data.named_features()[0], binary()[1])).take(43)
+    pipeline = rows.shuffle(20, seed=1).map(lambda x, y: (x, y + 0)).batch(BATCH)
+    return {"x": pipeline, "class_weight": {0: 0.5, 1: 2}, "shuffle": False}
+
+
+def _stopping_early():
+    deciders = (callbacks.ReduceLROnPlateau(patience=1), callbacks.EarlyStopping(patience=2))
+    return _worsening(*deciders) | {"sample_weight": data.example_weights()}
+
+
+def _unlabelled():
+    return {"x": ((x,) for x, _ in data.batches(37)), "epochs": 1}
+
+
+class _GeneratedAutoencoder(models.Autoencoder):
+    def train_step(self, data):
+        return super().train_step(data[0])
+
+
+# Between them, these few have every kind of optimizer, step, layer, input and callback.
+COMBINED = {
+    "combined_pipeline": Case(models.with_everything, _busy_optimizer, _shuffled_rows),
+    "combined_arrays": Case(
+        models.UserLoss,
+        lambda: {"weighted_metrics": ["mae"]},
+        _stopping_early,
+        _evaluate_and_predict,
+    ),
+    "combined_py_dataset": Case(models.Gan, fit=lambda: {"x": data.Batches(41)}),
+    "combined_generator": Case(_GeneratedAutoencoder, fit=_unlabelled),
+}
+IN_THE_STEP = _OPTIMIZERS | _STEPS | _LOSSES | _LAYERS
+BETWEEN_WORKERS = _INPUTS | _CALLBACKS
+CASES = COMBINED | IN_THE_STEP | BETWEEN_WORKERS

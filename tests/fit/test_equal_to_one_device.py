@@ -1,17 +1,34 @@
-"""Under every strategy, `fit` ends with the weights and history of plain Keras on one device."""
+"""Under every strategy, `fit` ends with the weights and history of plain Keras on one device.
+
+The combined cases run on every layout, and each other case on one. EVERY_CASE=1 runs all on all.
+"""
+
+import os
 
 import numpy as np
 import pytest
 
 from tests.commands import require_strategy
-from tests.fit.cases import CASES
+from tests.fit.cases import BETWEEN_WORKERS, CASES, COMBINED, IN_THE_STEP
 from tests.fit.workers import differences, outcomes, run_cases
 
 pytestmark = pytest.mark.slow
 
-LAYOUTS = [(family, n) for family in ("mirrored", "multiworker", "horovod") for n in (2, 3)]
-# A bare `horovod` is Gloo here, and the variants that need NCCL need GPUs.
-VARIANTS = ["mirrored:hierarchical", "mirrored:one-device", "multiworker:ring", "horovod:mpi"]
+_SHARED_OUT = ["seeded_by_rank", "position_embeddings", *BETWEEN_WORKERS]
+# The variants that need NCCL need GPUs.
+LAYOUTS = {
+    ("mirrored", 2): list(IN_THE_STEP),
+    ("mirrored:hierarchical", 2): [],
+    ("mirrored:one-device", 3): ["batch_of_one_left"],
+    ("multiworker:ring", 2): _SHARED_OUT[::2],
+    ("multiworker", 3): [],
+    ("horovod:mpi", 2): _SHARED_OUT[1::2],
+    ("horovod:gloo", 3): [],
+}
+
+
+def cases_of(layout):
+    return list(CASES) if os.environ.get("EVERY_CASE") else [*COMBINED, *LAYOUTS[layout]]
 
 
 @pytest.fixture(scope="module")
@@ -20,26 +37,17 @@ def one_device(tmp_path_factory):
     return {name: outcomes(ranks)[0] for name, ranks in results.items()}
 
 
-@pytest.fixture(scope="module", params=LAYOUTS, ids=lambda layout: "{}-{}".format(*layout))
-def distributed(request, tmp_path_factory):
-    strategy, devices = request.param
-    require_strategy(strategy)
-    return run_cases(strategy, devices, tmp_path_factory.mktemp(strategy), list(CASES))
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_every_rank_ends_as_one_device_does(distributed, one_device, case):
-    for outcome in outcomes(distributed[case]):
-        assert not differences(outcome, one_device[case])
-
-
-@pytest.mark.parametrize("strategy", VARIANTS)
-def test_the_other_variants(strategy, one_device, tmp_path):
-    require_strategy(strategy)
-    results = run_cases(strategy, 2, tmp_path, ["embedding_clipped", "batch_of_one_left"])
-    for case, ranks in results.items():
-        for outcome in outcomes(ranks):
-            assert not differences(outcome, one_device[case])
+@pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: "{}-{}".format(*layout))
+def test_every_rank_ends_as_one_device_does(layout, one_device, tmp_path):
+    require_strategy(layout[0])
+    results = run_cases(*layout, tmp_path, cases_of(layout))
+    wrong = {
+        case: found
+        for case, ranks in results.items()
+        for outcome in outcomes(ranks)
+        if (found := differences(outcome, one_device[case]))
+    }
+    assert wrong == {}
 
 
 def test_the_cases_exercise_what_they_name(one_device):
