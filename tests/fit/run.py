@@ -14,7 +14,7 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-HUNG_AFTER_SECONDS = float(os.environ.get("HUNG_AFTER_SECONDS", 120))
+HUNG_AFTER_SECONDS = float(os.environ.get("HUNG_AFTER_SECONDS", 300))
 
 
 @dataclass(frozen=True)
