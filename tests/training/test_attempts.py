@@ -41,6 +41,7 @@ def test_weights_adam_and_the_loss_scale_end_exactly_as_without_the_stops(found)
     assert steps_in(whole_run(last, "Window")) == 12
     for epoch, expected in zip(whole_run(last, "Epoch"), whole["Epoch"], strict=True):
         untimed = {name: value for name, value in expected.items() if "seconds" not in name}
+        assert epoch["metrics"] == untimed.pop("metrics")
         assert {name: epoch[name] for name in untimed} == pytest.approx(untimed)
 
 

@@ -141,3 +141,13 @@ def parts_of_arrays(dataset: tf.data.Dataset) -> tuple[tf.data.Dataset, Any, Sta
         expect(zipped.kind == "Zip")
         indices, arrays = zipped.inputs
     return indices.dataset, next(iter(arrays.dataset)), gather
+
+
+def release_pipeline(dataset: tf.data.Dataset, iterator: tf.data.Iterator) -> None:
+    """Stop an iterator's threads and free its buffers, by pointing it at an empty dataset."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    empty = tf.data.experimental.to_variant(dataset.take(0).with_options(options))
+    with _relying_on("OwnedIterator._iterator_resource"):
+        tf.raw_ops.MakeIterator(dataset=empty, iterator=iterator._iterator_resource)

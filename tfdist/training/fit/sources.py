@@ -15,6 +15,7 @@ from tfdist.training.fit import batches, shares
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.batches import Batch
 from tfdist.training.fit.dataset_internals import Stage, parts_of_arrays
+from tfdist.training.fit.dataset_pass import DatasetPass
 from tfdist.training.fit.pipeline import LateMap, Pipeline
 from tfdist.training.fit.shares import Shares
 
@@ -81,7 +82,10 @@ class FitInput:
         return self._whole.shares(self._batches())
 
     def _batches(self) -> Iterator[Batch]:
-        stream: Iterator[Batch] = iter(self.dataset)
+        if isinstance(self.dataset, tf.data.Dataset):
+            stream: Iterator[Batch] = DatasetPass(self.dataset, self.adapter.num_batches)
+        else:
+            stream = iter(self.dataset)
         has_gaps = any(leaf is None for leaf in tf.nest.flatten(self._spec))
         return map(batches.without_optionals, stream) if has_gaps else stream
 
@@ -96,7 +100,8 @@ class FitInput:
 
     def _parts(self, dataset: tf.data.Dataset) -> Iterator[Shares]:
         """Read pairs of a global batch's size and this worker's part of it."""
-        return (shares.from_part(self.strategy, int(size), part) for size, part in dataset)
+        pairs = DatasetPass(dataset, self.num_batches)
+        return (shares.from_part(self.strategy, int(size), part) for size, part in pairs)
 
     def _dealt(self, stream: Iterator[Batch]) -> Iterator[Shares]:
         """Read batches that are this worker's alone, one for each of its replicas."""
@@ -136,9 +141,9 @@ class PipelineInput(FitInput):
             self._reader = super()._open
 
     def _open(self) -> Iterator[Shares]:
-        return self._reader() if self._reader else self._first_pass(iter(self._pipeline.raw))
+        return self._reader() if self._reader else self._first_pass(DatasetPass(self._pipeline.raw))
 
-    def _first_pass(self, rest: tf.data.Iterator) -> Iterator[Shares]:
+    def _first_pass(self, rest: DatasetPass) -> Iterator[Shares]:
         first = next(rest, None)
         alike = self._all_agree(batches.fingerprint(first)) and first is not None
         if not (alike and self._all_agree(self._pipeline.hash_of_maps(first))):
@@ -147,7 +152,7 @@ class PipelineInput(FitInput):
             return
         read = self._choose_reader(first)
         self._reader = read(self._pipeline.raw)
-        yield from read(_put_back(first, rest, self._pipeline.raw.element_spec))()
+        yield from read(rest.with_first(first))()
 
     def _choose_reader(
         self, first: Batch
@@ -168,22 +173,9 @@ class PipelineInput(FitInput):
                 return lambda: self._parts(parts)
             whole = pipeline.finished(raw.shard(strategy.workers, strategy.rank) if dealt else raw)
             consume = self._dealt if dealt else self._whole.shares
-            return lambda: consume(batch for _, batch in whole)
+            return lambda: consume(batch for _, batch in DatasetPass(whole))
 
         return read
-
-
-def _put_back(first: Batch, rest: tf.data.Iterator, spec: Any) -> tf.data.Dataset:
-    unconverted = tf.autograph.experimental.do_not_convert
-    later = (
-        tf.data.Dataset.from_tensors(0)
-        .repeat()
-        .map(unconverted(lambda _: rest.get_next_as_optional()))
-        .take_while(unconverted(lambda found: found.has_value()))
-        .map(unconverted(lambda found: found.get_value()))
-    )
-    variant = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(first))
-    return tf.data.experimental.from_variant(variant, spec).concatenate(later)
 
 
 class PyDatasetInput(FitInput):

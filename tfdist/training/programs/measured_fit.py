@@ -124,6 +124,8 @@ class MeasuredFit(Session):
         # An epoch's first batch may wait for a shuffle buffer to fill.
         expected = training and books.position.batch > 0 and step is self.step
         with books.events.patience(None if expected else "starting an epoch or validating"):
+            if training:
+                self._stream = stream  # The last pass ends here, between windows.
             asked = time.perf_counter()
             shares = next(stream)
             spent = time.perf_counter() - asked
@@ -138,7 +140,7 @@ class MeasuredFit(Session):
                 self._prepare(step, shares)
                 clock.open(self.finish, warmup=warmup, spent=spent)
             with books.events.patience("compiling" if traces else None):
-                self._logs, self._stream = step(shares), stream
+                self._logs = step(shares)
         clock.count(shares.examples)
         books.steps += 1
         books.position.batch += 1
