@@ -21,7 +21,8 @@ class TfdistError(Exception):
     @property
     def reason(self) -> str:
         """Return the cause and the fix as one text, as a record keeps them."""
-        return f"{self.cause} {self.fix}".strip()
+        # A cause of several lines may end in a line of code.
+        return ("\n" if "\n" in self.cause else " ").join((self.cause, self.fix)).strip()
 
 
 class InputError(TfdistError):
