@@ -1,4 +1,4 @@
-"""A pipeline of the user's whose files only the compute nodes see."""
+"""A pipeline of the user's, under `fit` on other machines."""
 
 import shutil
 
@@ -20,6 +20,11 @@ def load(data_dir):
     numbers = tf.data.TextLineDataset(str(data_dir / "numbers.txt")).map(tf.strings.to_number)
     return numbers.map(lambda number: ([number], number % 2)).batch(6)
 """
+COMPILED = """
+def compiled():
+    (model := build()).compile("adagrad", "sparse_categorical_crossentropy")
+    return model
+"""
 
 
 def test_a_job_settles_the_trainer_and_the_batch_from_staged_data(bed):
@@ -32,6 +37,19 @@ def test_a_job_settles_the_trainer_and_the_batch_from_staged_data(bed):
     text = "train --launcher slurm --device-type cpu --nodes 2 --epochs 1"
     run(bed, text, *flags, "--stage-dir", bed.private, out=(out := files.parent / "out"))
     (record,) = records(out)
-    assert (record.status, record.spec.trainer, record.spec.batch_size) == ("ok", "fit", 6)
-    assert sum(window.examples or 12 * window.steps for window in record.windows) == 30
+    assert (record.status, record.spec.trainer, record.layout.global_batch_size) == ("ok", "fit", 6)
+    assert sum(window.examples or 6 * window.steps for window in record.windows) == 30
     wait_for(lambda: not bed.jobs(), "the queue to empty", 60)
+
+
+def test_a_compiled_model_and_its_pipeline_travel_over_ssh(bed):
+    (files := bed.folder / "numbers").mkdir()
+    (files / "numbers.txt").write_text("".join(f"{number}\n" for number in range(30)))
+    (code := bed.private / "travelling.py").write_text(SOURCE + COMPILED)
+    flags = ["--model", f"{code}:compiled", "--dataset", f"{code}:load", "--data-dir", files]
+    text = "train --hosts a,b --nodes 2 --strategy multiworker:ring --epochs 1"
+    run(bed, text, *flags, out=(out := files / "out"))
+    (record,) = records(out)
+    assert (record.status, record.effective.fit.optimizer) == ("ok", "Adagrad")
+    assert record.attempts[0].hosts == ["a", "b"]
+    assert sum(window.examples or 6 * window.steps for window in record.windows) == 30

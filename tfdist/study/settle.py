@@ -14,32 +14,30 @@ from tfdist.study.plan import check_outputs
 from tfdist.study.workloads import Workloads
 from tfdist.util.errors import InfeasibleError
 
+# A single run has no mode of scaling. Its spec says so, since a queued job may have to settle it.
+_ALONE = "mode"
+
 
 def settle(
     specs: Sequence[RunSpec], target: Target, say: Say, *, dry_run: bool = False
 ) -> list[RunSpec]:
     """Settle the points of a matrix, which are benchmarks unless they ask for epochs."""
-    return _settle(specs, target, say, dry_run=dry_run, alone=False)
-
-
-def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
-    """Settle a single run, which by default trains just what the program would train alone."""
-    return _settle([spec], target, say, dry_run=False, alone=True)[0]
-
-
-def _settle(
-    specs: Sequence[RunSpec], target: Target, say: Say, *, dry_run: bool, alone: bool
-) -> list[RunSpec]:
     if target.is_chief:  # Settling may already prepare a dataset.
         check_outputs(specs)
     workloads = Workloads(target, say, dry_run=dry_run)
-    settled = [_settled(spec, workloads, alone=alone) for spec in specs]
+    settled = [_settled(spec, workloads) for spec in specs]
     for name in dict.fromkeys(spec.dataset for spec in settled if spec.defaulted and dry_run):
         say(f"Note: --dry-run does not call {name}, which may bring its own batch size and trainer")
     return list(dict.fromkeys(settled))
 
 
-def _settled(spec: RunSpec, workloads: Workloads, *, alone: bool) -> RunSpec:
+def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
+    """Settle a single run, which by default trains just what the program would train alone."""
+    alone = spec.model_copy(update={"defaulted": (*spec.defaulted, _ALONE)})
+    return settle([alone], target, say)[0]
+
+
+def _settled(spec: RunSpec, workloads: Workloads) -> RunSpec:
     """Return the settled spec. It keeps its `defaulted` if the user's data cannot be seen here."""
     as_written = False
     if spec.has_user_dataset and spec.trainer != "builtin":
@@ -56,11 +54,12 @@ def _settled(spec: RunSpec, workloads: Workloads, *, alone: bool) -> RunSpec:
     open_to_it = "batch_size" in spec.defaulted or spec.lr_scaling != "none"
     if spec.script or (as_written and open_to_it):
         with suppress(InfeasibleError):  # Planning comes upon it again, and skips the point.
-            changes = _from_program(spec, workloads.program(settled), alone=alone)
+            changes = _from_program(spec, workloads.program(settled))
     return settled.model_copy(update=changes)
 
 
-def _from_program(spec: RunSpec, program: Program, *, alone: bool) -> dict[str, Any]:
+def _from_program(spec: RunSpec, program: Program) -> dict[str, Any]:
+    alone = _ALONE in spec.defaulted
     changes: dict[str, Any] = {}
     if "batch_size" in spec.defaulted:
         name = "global_batch_size" if alone or spec.mode == "strong" else "batch_size"
