@@ -1,7 +1,5 @@
 """The groups of contenders. Playing a group once, in fresh processes, gives its samples by name."""
 
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,7 +11,7 @@ from subprocess import DEVNULL
 
 import psutil
 from common import BATCH_SIZE, CLASSES, LEARNING_RATE, SIDE
-from referee import Contender, Entry, entry, peak_megabytes
+from referee import Contender, Entry, entry, peak_megabytes, share_time
 
 from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
@@ -27,17 +25,10 @@ HERE = Path(__file__).parent
 ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 FIT = (sys.executable, HERE / "keras_fit.py")
 SCRIPT = HERE / "ordinary_script.py"
-SCRIPT_STEPS = 40
+SCRIPT_STEPS = {"compute": 40, "input": 300}
 TRAIN_SCRIPT = (sys.executable, "-m", "tfdist", "train", "--device-type", "cpu", "--script", SCRIPT)
 
 Samples = dict[str, list[float]]
-
-
-def _run(*command: object) -> None:
-    variables = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True)
-    if done.returncode:
-        raise TfdistError(f"a contender failed: {done.stderr[-1000:]}")
 
 
 def _plain_horovod() -> Entry:
@@ -83,27 +74,29 @@ class Field:
         def ours(strategy: str) -> Entry:
             flags = ["--strategy", strategy, "--devices", 2, "--batch-size", BATCH_SIZE]
             flags += ["--threads", 1, "--steps", 100, "--out", self._path()]
-            arguments = ["compute", "--steps", 100, "--take-turns"]
+            arguments = ["compute", "--steps", 100, "--turns", 100]
             return entry(*TRAIN_SCRIPT, *flags, "--", *arguments, workers=2, variables=ONEDNN)
 
         entries = {strategy: ours(strategy) for strategy in ("multiworker:ring", "horovod")}
         return self._race(entries | {"plain Horovod": _plain_horovod()}, turns=20)
 
     def script(self) -> Samples:
-        """What tfdist reports for a script, between two runs of it under plain Python."""
+        """What tfdist reports for a script, and what the script itself finds under plain Python."""
         samples: Samples = {}
-        for bound in ("compute", "input"):
-            arguments, out = [bound, "--steps", SCRIPT_STEPS], self._path()
-            before = self._plainly(arguments)
-            _run(*TRAIN_SCRIPT, "--steps", SCRIPT_STEPS, "--out", out, "--", *arguments)
+        for bound, steps in SCRIPT_STEPS.items():
+            out, speed = self._path(), self._path()
+            arguments = [bound, "--steps", steps, "--turns", 1]
+            entries = [
+                entry(*TRAIN_SCRIPT, "--steps", steps, "--out", out, "--", *arguments),
+                entry(sys.executable, SCRIPT, *arguments, "--speed-file", speed),
+            ]
+            with ExitStack() as stack:
+                share_time([stack.enter_context(Contender(one, self._path())) for one in entries])
             (record,) = read_results([out], print)
-            samples[f"{bound}, reported"] = [record.images_per_second]
-            samples[f"{bound}, plain"] = [(before + self._plainly(arguments)) / 2]
+            # Each had the cores for half of the time.
+            samples[f"{bound}, reported"] = [2 * record.images_per_second]
+            samples[f"{bound}, plain"] = [2 * float(speed.read_text())]
         return samples
-
-    def _plainly(self, arguments: list[object]) -> float:
-        _run(sys.executable, SCRIPT, *arguments, "--speed-file", speed := self._path())
-        return float(speed.read_text())
 
     def overheads(self) -> Samples:
         data = {"dataset": "fashion_mnist", "data_dir": self.data_dir, "augment": "crop-flip"}

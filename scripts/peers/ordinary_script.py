@@ -30,9 +30,16 @@ class Stopwatch(keras.callbacks.Callback):
 
 
 class TakeTurns(keras.callbacks.Callback):
-    turns = None
+    """This waits for the referee after each of the first steps."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.left, self.turns = count, None
 
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
+        if not self.left:
+            return
+        self.left -= 1
         self.turns = self.turns or Turns()
         self.turns.wait(
             parameters=sum(np.prod(w.shape).item() for w in self.model.trainable_weights)
@@ -57,7 +64,7 @@ def main() -> None:
     parser.add_argument("bound", choices=["compute", "input"])
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--speed-file", type=Path)
-    parser.add_argument("--take-turns", action="store_true")
+    parser.add_argument("--turns", type=int, default=0)
     flags = parser.parse_args()
 
     random = np.random.default_rng(0)
@@ -72,7 +79,7 @@ def main() -> None:
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.SGD(LEARNING_RATE, MOMENTUM), loss)
     callbacks = [Stopwatch(flags.speed_file)] if flags.speed_file else []
-    model.fit(**data, callbacks=callbacks + [TakeTurns()] * flags.take_turns, verbose=0)
+    model.fit(**data, callbacks=[*callbacks, TakeTurns(flags.turns)], verbose=0)
 
 
 main()

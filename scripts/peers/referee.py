@@ -23,6 +23,7 @@ from tfdist.util.errors import TfdistError
 from tfdist.util.logged_commands import log_ending
 
 START_SECONDS = 600
+SLICE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,29 @@ class Contender:
 
     def suspend(self) -> None:
         for process in self._tree:
-            process.suspend()
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+
+    def resume(self) -> None:
+        for process in self._tree:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+
+    def release(self) -> None:
+        for line in self._lines:
+            print(file=line, flush=True)
+
+    def has_ended(self) -> bool:
+        statuses = [root.poll() for root in self._roots]
+        if any(statuses):
+            raise TfdistError(f"a contender failed. {log_ending(self._log)}")
+        return None not in statuses
 
     def step(self) -> float:
         """The seconds until every worker has finished one step."""
-        for process in self._tree:
-            process.resume()
+        self.resume()
         start = time.perf_counter()
-        for line in self._lines:
-            print(file=line, flush=True)
+        self.release()
         self._hear()
         seconds = time.perf_counter() - start
         self.suspend()
@@ -104,6 +119,23 @@ class Contender:
     def _processes(self) -> list[psutil.Process]:
         alive = [root for root in self._roots if root.poll() is None]
         return [process for root in alive for process in (root, *root.children(recursive=True))]
+
+
+def share_time(contenders: Sequence[Contender]) -> None:
+    """Run contenders that time themselves to their ends, in equal slices of the clock.
+
+    One that has ended keeps its slice, so that the others' clocks stay slowed alike.
+    """
+    for contender in contenders:
+        contender.wait_for_first_step()
+    for contender in contenders:
+        contender.suspend()
+        contender.release()
+    while not all(contender.has_ended() for contender in contenders):
+        for contender in contenders:
+            contender.resume()
+            time.sleep(SLICE_SECONDS)
+            contender.suspend()
 
 
 def peak_megabytes(process: psutil.Process) -> float:
