@@ -92,7 +92,8 @@ class FitState:
 
     def restore_callbacks(self, callbacks: Sequence[keras.callbacks.Callback], saved: str) -> None:
         states, packed = json.loads(saved), io.BytesIO()
-        np.savez(packed, allow_pickle=False, **self._under("callbacks/"))
+        arrays: dict[str, Any] = dict(self._under("callbacks/"))
+        np.savez(packed, **arrays)  # Before NumPy 2.2, allow_pickle would be saved as an array.
         for path, array in np.load(io.BytesIO(self._peers.share(packed.getvalue()))).items():
             key, name, _ = path.split("/")
             states[key].setdefault(name, []).append(array)
