@@ -87,6 +87,8 @@ def train(write, monkeypatch):
 
         def intercept(model, **arguments):
             calls.append((model, arguments))
+            # In a graph, Keras 3.13 may count the step that finds its input at an end.
+            model.run_eagerly = True
             fit(model, **arguments | {"shuffle": False}, epochs=2)
 
         with monkeypatch.context() as patch:

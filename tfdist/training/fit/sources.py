@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfdist.distribute.strategy import HOST, Strategy
+from tfdist.models.keras_internals import IS_KERAS_3_13
 from tfdist.training.fit import batches, shares
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.batches import Batch
@@ -116,15 +117,28 @@ class ArrayInput(FitInput):
         super().__init__(strategy, adapter, 1)
         if strategy.workers == 1:
             return
-        indices, arrays, gather = parts_of_arrays(self.dataset)
+        self._indices, arrays, gather = parts_of_arrays(self.dataset)
         if self._all_agree(batches.fingerprint(arrays)):
-            rows = LateMap(lambda wanted: gather.python_function((wanted, arrays)), None)
-            pipeline = Pipeline(indices, of_batches=[rows], read_ahead=2)
-            self._mine = pipeline.finished(indices, strategy.rank, strategy.workers)
+            self._rows = LateMap(lambda wanted: gather.python_function((wanted, arrays)), None)
+            self._mine = self._own_rows(self._indices)
             self._split = "before"
 
     def _open(self) -> Iterator[Shares]:
-        return self._parts(self._mine) if self._split == "before" else super()._open()
+        if self._split != "before":
+            return super()._open()
+        if IS_KERAS_3_13:  # It shuffles by each process's own seed, and later ones by the epoch.
+            return self._parts(self._own_rows(self._chiefs_indices()))
+        return self._parts(self._mine)
+
+    def _own_rows(self, indices: tf.data.Dataset) -> tf.data.Dataset:
+        pipeline = Pipeline(indices, of_batches=[self._rows], read_ahead=2)
+        return pipeline.finished(indices, self.strategy.rank, self.strategy.workers)
+
+    def _chiefs_indices(self) -> tf.data.Dataset:
+        examples, batch_size = internals.array_sizes(self.adapter)
+        own = self._indices.rebatch(examples).get_single_element().numpy()
+        order = np.frombuffer(self.strategy.share(own.tobytes()), own.dtype)
+        return tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
 
 
 class PipelineInput(FitInput):
