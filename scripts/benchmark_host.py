@@ -48,7 +48,6 @@ class Entry:
     name: str
     script: str
     tree: Path
-    parts: list[str]
 
 
 @dataclass(frozen=True)
@@ -108,42 +107,44 @@ def started(entry: Entry, arguments: list[str], log: Path) -> Iterator[Contender
 
 def play(flags: argparse.Namespace, scratch: Path, gpus: int, precision: str) -> Heat:
     arguments = [f"--model={flags.model}", f"--gpus={gpus}", f"--precision={precision}"]
-    # XLA compiles once for each GPU, and no target needs the baseline's whole step.
-    of_baseline = [part for part in flags.parts if gpus == 1 or part == "outside"]
-    commits = [
-        Entry(OURS, "host_tfdist.py", ROOT, flags.parts),
-        Entry(flags.baseline, "host_tfdist.py", scratch, of_baseline),
+    ours = Entry(OURS, "host_tfdist.py", ROOT)
+    baseline = Entry(flags.baseline, "host_tfdist.py", scratch)
+    # Each part has processes of its own, since one that has compiled the whole step is slower.
+    groups = [
+        ("outside", [ours, baseline]),
+        # XLA compiles once for each GPU, and no target needs the baseline's whole step.
+        ("whole", [ours, baseline] if gpus == 1 else [ours]),
+        # On 8 GPUs fit's graph takes over 12 GB, so it has the machine to itself.
+        ("whole", [Entry(FIT, "host_fit.py", ROOT)]),
     ]
-    fit = Entry(FIT, "host_fit.py", ROOT, [part for part in flags.parts if part == "whole"])
     turns: Turns = {}
-    # On 8 GPUs fit's graph takes over 12 GB, so it has the machine to itself.
-    for group in (commits, [fit]):
-        if entries := [entry for entry in group if entry.parts]:
-            names = " and ".join(entry.name for entry in entries)
-            print(f"{precision} on {gpus} GPU(s): {names}", file=sys.stderr, flush=True)
-            turns |= take_turns(entries, arguments, flags.turns, scratch)
+    for part, entries in (group for group in groups if group[0] in flags.parts):
+        print(f"{precision} on {gpus} GPU(s), {PARTS[part]}", file=sys.stderr, flush=True)
+        turns |= take_turns(entries, part, arguments, flags.turns, scratch)
     return Heat(gpus, precision, turns)
 
 
-def take_turns(entries: list[Entry], arguments: list[str], count: int, scratch: Path) -> Turns:
+def take_turns(
+    entries: list[Entry], part: str, arguments: list[str], count: int, scratch: Path
+) -> Turns:
     with ExitStack() as stack:
-        field = {}
-        for number, entry in enumerate(entries):
-            contender = stack.enter_context(started(entry, arguments, scratch / f"{number}.log"))
-            field |= {(entry.name, part): contender for part in entry.parts}
+        field = {
+            entry.name: stack.enter_context(started(entry, arguments, scratch / f"{number}.log"))
+            for number, entry in enumerate(entries)
+        }
         # The first turn compiles. All take it at once, since it is not measured.
-        for (_, part), contender in field.items():
+        for contender in field.values():
             contender.ask(part)
         for contender in field.values():
             contender.hear()
-        turns: Turns = {key: [] for key in field}
+        turns: Turns = {(name, part): [] for name in field}
         for _ in range(count):
-            for (name, part), contender in field.items():
+            for name, contender in field.items():
                 contender.ask(part)
                 turns[name, part].append(contender.hear())
-    for (name, part), costs in turns.items():
+    for (name, _), costs in turns.items():
         times = ", ".join(f"{one['cpu_ms']:.1f}" for one in costs)
-        print(f"  {name}, {PARTS[part]}: {times} ms", file=sys.stderr, flush=True)
+        print(f"  {name}: {times} ms", file=sys.stderr, flush=True)
     return turns
 
 
@@ -208,7 +209,7 @@ def main() -> int:
     arguments.add_argument("--gpus", default=[1, TARGET_GPUS], **sizes)
     arguments.add_argument("--precision", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    arguments.add_argument("--turns", type=int, choices=range(1, 100), default=5, metavar="N")
+    arguments.add_argument("--turns", type=int, choices=range(1, 100), default=15, metavar="N")
     flags = arguments.parse_args()
     if int(os.environ.get("STAND_IN_GPUS", 0)) < max(flags.gpus):
         raise InputError(
