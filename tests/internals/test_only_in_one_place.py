@@ -113,8 +113,8 @@ def test_the_messages_name_the_versions_that_are_installed():
 
 
 @pytest.mark.parametrize("package", ["keras", "tensorflow", "tensorflow_datasets"])
-def test_only_the_tested_minor_version_is_admitted(package):
+def test_no_minor_version_after_the_pinned_one_is_admitted(package):
     name, _, bounds = TESTED_VERSIONS[package][1].partition(">=")
     pinned = re.search(rf"^{name}==(\d+)\.(\d+)", (ROOT / "constraints.txt").read_text(), re.M)
     major, minor = map(int, pinned.groups())
-    assert re.fullmatch(rf"{major}\.{minor}(\.\d+)?,<{major}\.{minor + 1}", bounds)
+    assert bounds.endswith(f",<{major}.{minor + 1}")

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from tfdist.util.errors import TfdistError
 
 TESTED_VERSIONS = {
-    "keras": ("Keras", "keras>=3.16,<3.17"),
-    "tensorflow": ("TensorFlow", "tensorflow>=2.22,<2.23"),
+    "keras": ("Keras", "keras>=3.13,!=3.14.*,!=3.15.*,<3.17"),
+    "tensorflow": ("TensorFlow", "tensorflow>=2.21,<2.23"),
     "tensorflow_datasets": ("tensorflow-datasets", "tensorflow-datasets>=4.9.10,<4.10"),
     "horovod": ("Horovod", "horovod==0.28.1"),
 }
