@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 
 from tfdist.util.errors import ERRORS, TfdistError
+from tfdist.util.lean_imports import lean_imports
 from tfdist.util.processes import exit_at_once
 
 _ENVIRONMENT = {
@@ -52,7 +53,9 @@ def call_in_subprocess(
 def _main(function: str) -> None:
     reply: dict[str, object]
     try:
-        reply = {"answer": resolve_name(function)(sys.stdin.read())}
+        with lean_imports(hiding=False):  # The user's code may need any optional package.
+            call = resolve_name(function)
+        reply = {"answer": call(sys.stdin.read())}
     except TfdistError as error:
         kind = next(kind.__name__ for kind in type(error).__mro__ if kind in ERRORS.values())
         reply = {"cause": error.cause, "fix": error.fix, "kind": kind}
