@@ -20,7 +20,7 @@ _QUIET = {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
 def count_workers(strategy, devices):
-    return 1 if strategy.startswith(("plain", "mirrored")) else devices
+    return 1 if strategy.startswith(("plain", "mirrored", "central")) else devices
 
 
 def run_cases(strategy, devices, out, names):

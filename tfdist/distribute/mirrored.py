@@ -19,30 +19,34 @@ _REDUCTIONS: dict[str, Callable[[int], Any]] = {
 }
 
 
-class Mirrored(NativeStrategy):
+class OneProcess(NativeStrategy):
     rank = 0
     workers = 1
 
-    def __init__(self, setup: StrategySetup) -> None:
-        # Packs are cut from all the gradients joined together, so only single ones can overlap.
-        default = 0 if setup.overlap else 1
-        self._num_packs = default if setup.spec.num_packs is None else setup.spec.num_packs
-        reduction = _REDUCTIONS[setup.variant](self._num_packs)
+    def __init__(self, setup: StrategySetup, reduction: tf.distribute.CrossDeviceOps) -> None:
         super().__init__(setup, tf.distribute.MirroredStrategy(list(setup.devices), reduction))
 
     def gather(self, values: Sequence[float] | NDArray[Any]) -> NDArray[np.float64]:
         return np.array([values], np.float64)
+
+    def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
+        # The chosen reduction would cut these few numbers into packs, and cannot make empty ones.
+        with tf.device(self.setup.devices[0]):
+            return [tf.add_n(self.local(value)) for value in values]
+
+
+class Mirrored(OneProcess):
+    def __init__(self, setup: StrategySetup) -> None:
+        # Packs are cut from all the gradients joined together, so only single ones can overlap.
+        default = 0 if setup.overlap else 1
+        self._num_packs = default if setup.spec.num_packs is None else setup.spec.num_packs
+        super().__init__(setup, _REDUCTIONS[setup.variant](self._num_packs))
 
     def pack_lengths(self, sizes: Sequence[int]) -> list[int]:
         if not self.setup.variant:
             return super().pack_lengths(sizes)
         # TensorFlow cuts any other number of packs from all the gradients joined together.
         return [len(sizes)] if self._num_packs else [1] * len(sizes)
-
-    def sum_exactly(self, values: Sequence[PerReplica]) -> list[PerReplica]:
-        # The chosen reduction would cut these few numbers into packs, and cannot make empty ones.
-        with tf.device(self.setup.devices[0]):
-            return [tf.add_n(self.local(value)) for value in values]
 
     def describe(self, graph: tf.Graph) -> Collective:
         collective = super().describe(graph)

@@ -1,4 +1,4 @@
-"""Implement what the two tf.distribute strategies have in common."""
+"""Implement what the tf.distribute strategies have in common."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager

@@ -12,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfdist.data.feed import PREFETCH_STEPS
+from tfdist.distribute.store import ON_REPLICAS
 from tfdist.results.record import Collective
 from tfdist.spec.run_spec import RunSpec
 from tfdist.worker.peers import Peers
@@ -62,6 +63,7 @@ class Strategy(Peers):
     """
 
     connection_errors = (tf.errors.OpError,)
+    store = ON_REPLICAS
     input_split: str | None = None
     """This says how the last `fit` shared its input out, in the words of `FitFacts.split`."""
 
@@ -102,6 +104,18 @@ class Strategy(Peers):
 
         IndexedSlices stay sparse: every replica gets the rows of all.
         """
+
+    def sum_in_store(self, gradients: Sequence[PerReplica]) -> list[PerReplica]:
+        """Sum as `all_reduce` does, for an update alone: only the `store` need get the sums."""
+        return self.all_reduce(gradients)
+
+    def unsent(self, gradients: Sequence[PerReplica]) -> list[PerReplica]:
+        """Stand in for `sum_in_store` and send nothing, so that a step can be timed without it."""
+        return list(gradients)
+
+    def run_in_store(self, function: Callable[..., None], *arguments: PerReplica) -> None:
+        """Call `function` for each local copy of the `store`, with its replicas' shares added."""
+        self.run(function, *arguments)
 
     def pack_lengths(self, sizes: Sequence[int]) -> list[int]:
         """Say how many neighbours go into each message, of float32 gradients with these sizes.

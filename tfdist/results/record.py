@@ -112,7 +112,7 @@ class Collective(Stored):
     """A Collective says how gradients were really summed, which need not be as was asked."""
 
     name: str
-    """This is none (for one device), ring, nccl, hierarchical-copy, one-device, gloo or mpi."""
+    """This is ring, nccl, hierarchical-copy, one-device, central, gloo, mpi, or none if alone."""
     controller: str | None = None
     """This coordinated Horovod's ranks (gloo or mpi), whichever transport carried the bytes."""
     settings: dict[str, float | int | str] = {}

@@ -1,5 +1,6 @@
 """Register the families of strategies, and look a strategy up by any of its spellings."""
 
+from tfdist.spec.families.central_storage_topology import CentralStorageTopology
 from tfdist.spec.families.horovod_topology import HorovodTopology
 from tfdist.spec.families.mirrored_topology import MirroredTopology
 from tfdist.spec.families.multiworker_topology import MultiWorkerTopology
@@ -10,6 +11,7 @@ FAMILIES: tuple[Topology, ...] = (
     MirroredTopology(),
     MultiWorkerTopology(),
     HorovodTopology(),
+    CentralStorageTopology(),
 )
 
 AUTO = "auto"

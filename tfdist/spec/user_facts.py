@@ -115,6 +115,8 @@ class UserModel(BaseModel, frozen=True):
     """This is False if only GPUs stand in the way, as when a layer would call cuDNN there."""
     compiled: bool = False
     """This says whether the user called compile(), of which only the loss is used."""
+    assigns_weights: bool = False
+    """This says whether a layer changes its own trainable weights, as spectral norm does."""
 
     def allows_xla(self, device_type: str) -> bool:
         return self.compiles and (device_type == "cpu" or self.compiles_on_gpus)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfdist.data.feed import Feed, Payload
 from tfdist.data.stream import Shard
+from tfdist.distribute.store import ON_REPLICAS, Store
 from tfdist.training.loss_scale import LossScale
 from tfdist.training.objective import Objective, penalty
 from tfdist.training.trained_weights import TrainedWeights
@@ -51,11 +52,12 @@ class Gradients:
         micro_batches: int = 1,
         scored: bool = False,
         loss_scale: LossScale | None = None,
+        store: Store = ON_REPLICAS,
     ) -> None:
         self.model = model
         # A .keras file keeps its saved precision, whatever was asked for.
         half = keras.mixed_precision.global_policy().compute_dtype == "float16"
-        self.loss_scale = loss_scale or (LossScale() if half else None)
+        self.loss_scale = loss_scale or (LossScale(store) if half else None)
         self.measures = ("loss", *(objective.score_names if scored else ()))
         self._feed = feed
         self._objective = objective

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfdist.distribute.store import ON_REPLICAS, Store
+
 # These are Keras's defaults.
 INITIAL_LOSS_SCALE = 2.0**15
 GROWTH_STEPS = 2000
@@ -15,10 +17,13 @@ GROWTH_STEPS = 2000
 class LossScale:
     """A LossScale adjusts the loss's scale during training. Build it in the strategy's scope."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store = ON_REPLICAS) -> None:
         self.scale = tf.Variable(INITIAL_LOSS_SCALE, trainable=False)
-        self.skipped = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._good_steps = tf.Variable(0, dtype=tf.int64, trainable=False)
+        """The replicas read this, and `unscale` changes `kept_scale`."""
+        self.kept_scale = store.keep(self.scale)
+        with store.scope():
+            self.skipped = tf.Variable(0, dtype=tf.int64, trainable=False)
+            self._good_steps = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.variables = {
             "loss_scale/scale": self.scale,
             "loss_scale/skipped": self.skipped,
@@ -31,13 +36,13 @@ class LossScale:
         They must be summed already. An overflow on any replica is then seen by all of them,
         so all skip the same update and keep the same scale.
         """
-        scale = tf.convert_to_tensor(self.scale)
+        scale = tf.convert_to_tensor(self.kept_scale)
         finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(gradient)) for gradient in summed])
         zero = tf.zeros((), tf.int64)
         good_steps = tf.where(finite, self._good_steps + 1, zero)
         grow = good_steps >= GROWTH_STEPS
         changed = tf.where(finite, tf.where(grow, scale * 2, scale), scale / 2)
-        self.scale.assign(tf.where(tf.math.is_finite(changed), tf.maximum(changed, 1.0), scale))
+        self.kept_scale.assign(tf.where(tf.math.is_finite(changed), tf.maximum(changed, 1.0), scale))
         self._good_steps.assign(tf.where(grow, zero, good_steps))
         self.skipped.assign_add(tf.cast(~finite, tf.int64))
         return [gradient / scale for gradient in summed], finite

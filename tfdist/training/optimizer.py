@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfdist.distribute.store import ON_REPLICAS, Store
 from tfdist.spec.run_spec import RunSpec
 from tfdist.training.trained_weights import TrainedWeights
 
@@ -21,12 +22,19 @@ ADAM_EPSILON = 1e-7
 class Optimizer(ABC):
     """An Optimizer keeps its state in `slots` and `counters`. Build it in the strategy's scope."""
 
-    def __init__(self, weights: TrainedWeights, spec: RunSpec) -> None:
+    def __init__(self, weights: TrainedWeights, spec: RunSpec, store: Store = ON_REPLICAS) -> None:
         self.weights = weights
+        self.variables = list(map(store.keep, weights.variables))
+        """It updates these."""
         self.slots: dict[str, list[tf.Variable]] = {}
-        """Each slot has a variable for each of `weights.variables`."""
+        """Each slot has a variable for each of `variables`."""
         self.counters: dict[str, tf.Variable] = {}
         self._spec = spec
+        with store.scope():
+            self._build()
+
+    @abstractmethod
+    def _build(self) -> None: ...
 
     def apply(
         self, gradients: Sequence[tf.Tensor], rate: Any, enabled: tf.Tensor | None = None
@@ -34,9 +42,9 @@ class Optimizer(ABC):
         """Update one replica from summed gradients, or change nothing if `enabled` is false."""
         rule = partial(direction, self._spec)
         if _tells_weights_apart(self._spec):
-            directions = self.weights.by_tensor(rule, gradients)
+            directions = self.weights.by_tensor(rule, self.variables, gradients)
         else:
-            directions = list(map(rule, self.weights.variables, gradients))
+            directions = list(map(rule, self.variables, gradients))
         directions = [_unless_skipped(enabled, one, 0.0) for one in directions]
         return self._update(directions, _unless_skipped(enabled, rate, 0.0), enabled)
 
@@ -46,7 +54,7 @@ class Optimizer(ABC):
     ) -> list[tf.Operation]: ...
 
     def _add_slot(self, name: str) -> list[tf.Variable]:
-        shapes = (variable.shape for variable in self.weights.variables)
+        shapes = (variable.shape for variable in self.variables)
         self.slots[name] = [tf.Variable(tf.zeros(shape), trainable=False) for shape in shapes]
         return self.slots[name]
 
@@ -57,8 +65,7 @@ class MomentumSGD(Optimizer):
     The rate stays outside the velocity, so a change of rate needs no momentum correction.
     """
 
-    def __init__(self, weights: TrainedWeights, spec: RunSpec) -> None:
-        super().__init__(weights, spec)
+    def _build(self) -> None:
         self._velocities = self._add_slot("velocity")
 
     def _update(
@@ -75,7 +82,7 @@ class MomentumSGD(Optimizer):
                 use_nesterov=self._spec.nesterov,
             )
             for weight, velocity, direction in zip(
-                self.weights.variables, self._velocities, directions, strict=True
+                self.variables, self._velocities, directions, strict=True
             )
         ]
 
@@ -83,8 +90,7 @@ class MomentumSGD(Optimizer):
 class Adam(Optimizer):
     """This is Adam as Keras computes it. Weight decay joins the gradient, so it is not AdamW."""
 
-    def __init__(self, weights: TrainedWeights, spec: RunSpec) -> None:
-        super().__init__(weights, spec)
+    def _build(self) -> None:
         self._means, self._squares = self._add_slot("mean"), self._add_slot("square")
         self._updates = self.counters["updates"] = tf.Variable(0.0, trainable=False)
 
@@ -102,7 +108,7 @@ class Adam(Optimizer):
                 var=weight.handle, m=mean.handle, v=square.handle, grad=direction, **shared
             )
             for weight, mean, square, direction in zip(
-                self.weights.variables, self._means, self._squares, directions, strict=True
+                self.variables, self._means, self._squares, directions, strict=True
             )
         ]
 

@@ -20,7 +20,7 @@ class TrainStep:
 
     XLA compiles the gradients and the update apart, and never the all-reduce between them: there
     MirroredStrategy would ignore the chosen one, and Horovod's ops fail. Unless `rate_varies`, the
-    rate is a constant of the graph.
+    rate is a constant of the graph. `assigns_weights` says that a layer changes its own.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class TrainStep:
         *,
         rate: float,
         rate_varies: bool = False,
+        assigns_weights: bool = False,
     ) -> None:
         self.loss_scale = gradients.loss_scale
         self.weights = optimizer.weights
@@ -41,8 +42,10 @@ class TrainStep:
         self._rate = rate
         self._rate_tensor: Any = None
         self._rate_varies = rate_varies
+        self._assigns_weights = assigns_weights
         # The loss and the scores stay on their device until a window closes.
-        self._totals = tf.Variable(np.zeros(len(gradients.measures)), trainable=False)
+        with strategy.store.scope():
+            self._totals = tf.Variable(np.zeros(len(gradients.measures)), trainable=False)
         self._no, self._yes = _on_host(0, np.int32), _on_host(1, np.int32)
         self._step: Any = None
         self._update = self._update_stage
@@ -60,6 +63,7 @@ class TrainStep:
         for parts, value in zip(copies, saved, strict=True):
             for part in parts:
                 part.assign(value)
+        self.state.fill_store()
 
     def trace(self, batches: ReplicaBatches) -> tf.Graph:
         self._rate_tensor = _on_host(self._rate, np.float32)
@@ -67,14 +71,14 @@ class TrainStep:
         return self._step.graph
 
     def without_all_reduce(self, batches: ReplicaBatches) -> Callable[[Any], None]:
-        """Return the step with each replica's local gradients, so that the replicas diverge."""
+        """Return the step with no gradients or weights sent, so that the replicas diverge."""
         strategy = self._strategy
         if strategy.replicas == 1:
             return self
 
         def two_stages(batches: ReplicaBatches, rate: tf.Tensor) -> None:
             measures, gradients = self._gradient_stage(batches)
-            self._update_replicas(measures, gradients, rate)
+            self._update_store(measures, strategy.unsent(gradients), rate)
 
         traced = _traced(two_stages, batches, self._rate_tensor)
         return lambda batches: traced(batches.handles, self._rate_tensor)
@@ -104,8 +108,11 @@ class TrainStep:
     ) -> tf.Tensor | None:
         strategy = self._strategy
         measures, gradients = self._gradient_stage(batches)
-        summed = strategy.all_reduce(gradients)
-        self._update_replicas(measures, summed, rate)
+        summed = strategy.sum_in_store(gradients)
+        if self._assigns_weights:
+            self.state.fill_store()
+        self._update_store(measures, summed, rate)
+        self.state.fetch()
         if strategy.replicas == 1 or not strategy.setup.overlap:
             return None
         # The backward pass reaches the first layer last, and the last layer first.
@@ -114,8 +121,9 @@ class TrainStep:
     def _gradient_stage(self, batches: ReplicaBatches) -> PerReplica:
         return self._strategy.run(self._gradients.__call__, self._strategy.deal(next(batches)))
 
-    def _update_replicas(self, measures: PerReplica, packs: PerReplica, rate: tf.Tensor) -> None:
-        self._strategy.run(self._update, measures, packs, rate if self._rate_varies else self._rate)
+    def _update_store(self, measures: PerReplica, packs: PerReplica, rate: tf.Tensor) -> None:
+        rate = rate if self._rate_varies else self._rate
+        self._strategy.run_in_store(self._update, measures, packs, rate)
 
     def _update_stage(self, measures: tf.Tensor, packs: Sequence[tf.Tensor], rate: Any) -> None:
         summed, finite = self.weights.unpack(packs), None

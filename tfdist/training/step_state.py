@@ -34,6 +34,10 @@ class StepState:
             | optimizer.counters
             | (loss_scale.variables if loss_scale else {})
         )
+        pairs = [*zip(self._weights.variables, optimizer.variables, strict=True)]
+        pairs += [(loss_scale.scale, loss_scale.kept_scale)] if loss_scale else []
+        self.kept = [(own, kept) for own, kept in pairs if kept is not own]
+        """These pair each variable that the replicas fetch with the store's."""
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -67,7 +71,25 @@ class StepState:
 
     def broadcast(self) -> None:
         self._strategy.broadcast(self.variables)
+        self.adopt()
+
+    def adopt(self) -> None:
+        """Go on from the model's variables, which must be alike on all replicas."""
         self._weights.adopt()
+        self.fill_store()
+
+    def fill_store(self) -> None:
+        for own, kept in self.kept:
+            kept.assign(self._first(own))
+
+    def fetch(self) -> None:
+        """Give every local replica the store's values."""
+        for own, kept in self.kept:
+            with tf.device(kept.device):
+                value = kept.read_value()
+            for copy in self._strategy.local(own):
+                with tf.device(copy.device):
+                    tf.raw_ops.AssignVariableOp(resource=copy.handle, value=value)
 
     def _names(self, slot: str) -> list[str]:
         return [f"{slot}/{index}" for index in range(len(self._weights.of_model))]

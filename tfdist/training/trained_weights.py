@@ -24,7 +24,7 @@ class TrainedWeights(ABC):
     compiled: bool
     """This says whether the layout is meant for stages that XLA compiles."""
     variables: Sequence[tf.Variable]
-    """The optimizer updates these."""
+    """Each replica computes with these."""
     pack_shapes: Sequence[Shape]
     """These are the shapes of the tensors that go through the all-reduce."""
 
@@ -45,7 +45,9 @@ class TrainedWeights(ABC):
         """Turn what the all-reduce gives into a gradient for each of `variables`."""
 
     @abstractmethod
-    def by_tensor(self, rule: Rule, gradients: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    def by_tensor(
+        self, rule: Rule, variables: Sequence[tf.Variable], gradients: Sequence[tf.Tensor]
+    ) -> list[tf.Tensor]:
         """Apply `rule` to each of the model's weights, with both ends laid out as `variables`."""
 
     @abstractmethod
@@ -83,8 +85,10 @@ class SeparateWeights(TrainedWeights):
     def unpack(self, packs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         return list(packs)
 
-    def by_tensor(self, rule: Rule, gradients: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        return [rule(*pair) for pair in zip(self.variables, gradients, strict=True)]
+    def by_tensor(
+        self, rule: Rule, variables: Sequence[tf.Variable], gradients: Sequence[tf.Tensor]
+    ) -> list[tf.Tensor]:
+        return [rule(*pair) for pair in zip(variables, gradients, strict=True)]
 
     def publish(self) -> None:
         """Do nothing, since the model's variables are the ones that are updated."""
@@ -145,8 +149,10 @@ class FlatWeights(TrainedWeights):
             return list(packs)
         return [_joined(self._pieces(packs, self._packs), self._order)]
 
-    def by_tensor(self, rule: Rule, gradients: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        weights, parts = (self._pieces(flat, [self._order]) for flat in (self.variables, gradients))
+    def by_tensor(
+        self, rule: Rule, variables: Sequence[tf.Variable], gradients: Sequence[tf.Tensor]
+    ) -> list[tf.Tensor]:
+        weights, parts = (self._pieces(flat, [self._order]) for flat in (variables, gradients))
         return [_joined(list(map(rule, weights, parts)), self._order)]
 
     def publish(self) -> None:

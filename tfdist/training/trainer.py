@@ -54,7 +54,7 @@ class Trainer(Loop[Strategy]):
             with strategy.scope():
                 self._build()
             strategy.broadcast([weight.value for weight in self.model.variables])
-            self.step.weights.adopt()
+            self.step.state.adopt()
 
     def batches(self) -> ReplicaBatches:
         """Return a new iterator, at the start of this attempt's stream."""
@@ -148,11 +148,13 @@ class Trainer(Loop[Strategy]):
             examples=job.layout.global_batch_size * spec.augment_copies,
             micro_batches=spec.accumulate,
             scored=bool(spec.epochs),  # A benchmark has no use for training accuracy.
+            store=self.peers.store,
         )
         self.step = TrainStep(
             self.peers,
             gradients,
-            OPTIMIZERS[spec.optimizer](weights, spec),
+            OPTIMIZERS[spec.optimizer](weights, spec, self.peers.store),
             rate=self.schedule.target,
             rate_varies=self.schedule.varies,
+            assigns_weights=bool(job.user_model and job.user_model.assigns_weights),
         )

@@ -21,6 +21,7 @@ from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.user_facts import Example, Scoring, Structure, UserModel, digest_of
+from tfdist.training.fit.lineage import assigned_handles
 from tfdist.training.objective import UserObjective, penalty
 from tfdist.training.probe_data import (
     inputs_of,
@@ -81,7 +82,7 @@ def try_out(probe: ModelProbe) -> UserModel:
     objective = UserObjective(loss=loss, scoring=scoring)
     with user.blamed(f"training {spec.model}", f"{fits} and labels of {example.labels}."):
         batch_and_labels = sample_batch(probe, example)
-        gradients = _take_a_step(probe, model, objective, *batch_and_labels)
+        gradients, graph = _take_a_step(probe, model, objective, *batch_and_labels)
     if spec.save_model:
         with user.blamed(f"saving {spec.model}", "Give it a get_config(), or use --save-weights."):
             keras.saving.serialize_keras_object(model)
@@ -105,6 +106,9 @@ def try_out(probe: ModelProbe) -> UserModel:
         # This takes seconds, and only GPUs use XLA unasked.
         and (not find_gpus().present or _xla_accepts(gradients, *batch_and_labels)),
         compiled=_is_compiled(probe, user, model),
+        assigns_weights=not set(map(id, assigned_handles(graph))).isdisjoint(
+            id(weight.value.handle) for weight in model.trainable_variables
+        ),
     )
 
 
@@ -185,8 +189,8 @@ def _scoring(
 
 def _take_a_step(
     probe: ModelProbe, model: keras.Model, objective: UserObjective, inputs: Any, labels: Any
-) -> Callable[..., Any]:
-    """Try all that training and validation will do, and return the function of the gradients."""
+) -> tuple[Callable[..., Any], tf.Graph]:
+    """Try all that training and validation will do. Return the gradients' function and graph."""
 
     def measure(inputs: Any, labels: Any, training: bool) -> tf.Tensor:
         outputs = model(inputs, training=training)
@@ -210,4 +214,4 @@ def _take_a_step(
             lambda t: tf.TensorSpec((None, *t.shape[1:]), t.dtype), (inputs, labels)
         )
         tf.function(measure, autograph=False).get_concrete_function(*any_batch, False)
-    return gradients
+    return gradients, traced.graph

@@ -10,10 +10,21 @@ if TYPE_CHECKING:
     from tfdist.spec.run_spec import RunSpec
 
 
-class MirroredTopology(Topology):
+class OneProcessTopology(Topology):
+    spans_nodes = False
+
+    def one_device_per_worker(self, device_type: DeviceType) -> bool:
+        return False
+
+    def count_workers(
+        self, spec: "RunSpec", device_type: DeviceType, devices: int, nodes: int
+    ) -> int:
+        return 1
+
+
+class MirroredTopology(OneProcessTopology):
     name = "mirrored"
     factory = "tfdist.distribute.mirrored:Mirrored"
-    spans_nodes = False
 
     def strategies(self) -> Sequence[StrategyInfo]:
         def variant(
@@ -36,11 +47,3 @@ class MirroredTopology(Topology):
             ),
             variant("mirrored:one-device", "ReductionToOneDevice", "#44AA99"),
         ]
-
-    def one_device_per_worker(self, device_type: DeviceType) -> bool:
-        return False
-
-    def count_workers(
-        self, spec: "RunSpec", device_type: DeviceType, devices: int, nodes: int
-    ) -> int:
-        return 1

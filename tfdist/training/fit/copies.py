@@ -25,6 +25,9 @@ class Copies:
 
     def __init__(self, strategy: Strategy) -> None:
         self._strategy = strategy
+        self.store = strategy.store
+        self._kept: dict[int, tf.Variable] = {}
+        self._moved: dict[int, tuple[keras.Variable, tf.Variable]] = {}
         self._others: dict[int, Sequence[tf.Variable]] = {}
         self._firsts: dict[int, weakref.ref[tf.Variable]] = {}
 
@@ -47,6 +50,33 @@ class Copies:
             self._keep(first, [_copy(first, on) for on in self._strategy.setup.devices[1:]])
         return (first, *self._others[id(first)])
 
+    def kept(self, variable: keras.Variable) -> tf.Variable:
+        """Return the copy that an update changes in a store with a device of its own."""
+        first = self.first(variable)
+        if id(variable) in self._moved:
+            return first
+        if id(first) not in self._kept:
+            self._kept[id(first)] = kept = self.store.keep(first)
+            self._firsts[id(kept)] = weakref.ref(first)
+            weakref.finalize(first, self._forget_kept, id(first))
+        return self._kept[id(first)]
+
+    def move_to_store(self, variables: Sequence[keras.Variable]) -> None:
+        """Let the user see the store's copies of variables that no replica fetches."""
+        for variable in variables:
+            if id(variable) not in self._moved:
+                kept = self.kept(variable)
+                self._moved[id(variable)] = variable, internals.stored_variable(variable)
+                internals.replace_stored_variable(variable, kept)
+
+    def move_back(self, variables: Sequence[keras.Variable]) -> None:
+        """Undo `move_to_store`, since Keras alone needs all its variables on one device."""
+        for variable in variables:
+            if id(variable) in self._moved:
+                kept = self.first(variable)
+                internals.replace_stored_variable(*self._moved.pop(id(variable)))
+                self.first(variable).assign(kept)
+
     def original(self, copy: tf.Variable) -> tf.Variable:
         """Return the first copy, if `copy` is one that was made here."""
         return self._firsts[id(copy)]() if id(copy) in self._firsts else copy
@@ -58,6 +88,8 @@ class Copies:
             others = self._others.get(id(first)) or self._strategy.local(stored)[1:]
             for copy in others:
                 copy.assign(first)
+            if id(first) in self._kept:
+                self._kept[id(first)].assign(first)
 
     def broadcast(self, variables: Sequence[keras.Variable]) -> None:
         """Give every copy on every worker the value of the chief's first."""
@@ -93,6 +125,9 @@ class Copies:
     def _forget(self, first: int) -> None:
         for copy in self._others.pop(first):
             del self._firsts[id(copy)]
+
+    def _forget_kept(self, first: int) -> None:
+        del self._firsts[id(self._kept.pop(first))]
 
     def _check_alike(self, variables: Sequence[tf.Variable]) -> None:
         shapes = [(variable.shape.as_list(), variable.dtype.name) for variable in variables]

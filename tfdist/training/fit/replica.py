@@ -14,12 +14,15 @@ import keras
 import tensorflow as tf
 
 from tfdist.data.tensorflow_internals import tracing_afresh
+from tfdist.distribute.store import ON_REPLICAS, Store
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit import lineage, sparse_rows
 from tfdist.training.fit.copies import Copies, is_metric_state
 
 Reduce = Callable[[Sequence[Any]], Sequence[Any]]
 Update = Callable[[Sequence[Any]], None]
+Postponed = Callable[[Sequence[Any], Callable[[Update], Update]], None]
+"""This takes a replica's gradients, and a function that compiles the update."""
 
 _THREAD = threading.local()
 
@@ -39,7 +42,10 @@ class Replica:
         weight: tf.Tensor,
         examples: int | None,
         sum_gradients: Reduce = list,
+        sum_in_store: Reduce = list,
         sum_exactly: Reduce = list,
+        fetched: Container[int] = (),
+        assigned: Container[int] = (),
         whole_batch_lookups: Container[int] = (),
         reworked_gradients: Container[int] = (),
     ) -> None:
@@ -50,12 +56,15 @@ class Replica:
         self.examples = examples
         """This is the size of the replica's batch, unless the trace is for any size."""
         self.in_compiled_loss = False
-        self.postponed: list[tuple[Update, Sequence[Any], Sequence[Any]]] | None = None
-        """While this is a list, it collects each update, unapplied, with what `averaged` takes."""
+        self.postponed: list[tuple[Sequence[Any], Postponed]] | None = None
+        """While this is a list, it collects each update's gradients, and a way to apply them."""
         self._copies = copies
         self._index = index
         self._sum_gradients = sum_gradients
+        self._sum_in_store = sum_in_store
         self._sum_exactly = sum_exactly
+        self._fetched = fetched
+        self._assigned = assigned
         self._whole_batch_lookups = whole_batch_lookups
         self._reworked_gradients = reworked_gradients
         self._updating = False
@@ -84,6 +93,8 @@ class Replica:
     # Variables
 
     def copy_of(self, variable: keras.Variable) -> tf.Variable:
+        if self._updating and self._copies.store.device:
+            return self._copies.kept(variable)
         return self._copies.of(variable)[self._index]
 
     def read(self, variable: keras.Variable) -> tf.Variable:
@@ -163,7 +174,7 @@ class Replica:
         """Average at once the gradients that the step works on before it applies them."""
         if next(self._tape_calls) not in self._reworked_gradients or not self._is_at_top():
             return gradients
-        averaged = self.averaged(gradients, variables)
+        averaged = self._averaged(gradients, variables, self._sum_gradients, ON_REPLICAS)
         self._averaged_early.update(map(id, variables))
         self._common += averaged
         return averaged
@@ -184,15 +195,38 @@ class Replica:
                 self._updating = False
 
         trained = applied_to(optimizer, variables)
+        used = [*trained, *optimizer.variables]
+
+        def sum_and_update(own: Sequence[Any], compiled: Callable[[Update], Update]) -> None:
+            averaged = self._averaged(own, trained, self._sum_in_store, self._copies.store)
+            self._finish(compiled(update), used, averaged)
+
         early = self._averaged_early.issuperset(map(id, trained))
         if self.postponed is not None:
-            self.postponed.append((update, grads, trained))
+            self.postponed.append((grads, sum_and_update))
         elif early and not lineage.may_differ_between_replicas(grads, self._common):
-            update(grads)
+            self._finish(update, used, grads)
         else:
-            update(self.averaged(grads, trained))
+            sum_and_update(grads, lambda plain: plain)
 
-    def averaged(self, gradients: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
+    def _finish(self, update: Update, used: Sequence[Any], averaged: Sequence[Any]) -> None:
+        """Update this replica's copies, or have the first replica update the store's for all."""
+        copies = self._copies
+        if not copies.store.device:
+            update(averaged)
+            return
+        fetched = [variable for variable in used if id(variable) in self._fetched]
+        if self._index == 0:
+            for variable in (one for one in fetched if id(one) in self._assigned):
+                copies.kept(variable).assign(self.copy_of(variable))
+            with copies.store.scope():
+                update(averaged)
+        for variable in fetched:
+            self.copy_of(variable).assign(copies.kept(variable))
+
+    def _averaged(
+        self, gradients: Sequence[Any], variables: Sequence[Any], reduce: Reduce, to: Store
+    ) -> list[Any]:
         given = {place: one for place, one in enumerate(gradients) if one is not None}
         to_merge = [
             place
@@ -200,9 +234,10 @@ class Replica:
             if isinstance(one, tf.IndexedSlices) and id(variable) in self._whole_batch_lookups
         ]
         given |= {place: sparse_rows.with_places(given[place]) for place in to_merge}
-        sums = self._sum_gradients(list(map(self._to_send, given.values()))) if given else ()
-        found = {p: _received(total, given[p]) for p, total in zip(given, sums, strict=True)}
-        found |= {place: sparse_rows.merged(found[place]) for place in to_merge}
+        sums = reduce(list(map(self._to_send, given.values()))) if given else ()
+        with to.scope():
+            found = {p: _received(total, given[p]) for p, total in zip(given, sums, strict=True)}
+            found |= {place: sparse_rows.merged(found[place]) for place in to_merge}
         return [found.get(place) for place in range(len(gradients))]
 
     def _to_send(self, gradient: Any) -> Any:

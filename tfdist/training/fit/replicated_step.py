@@ -14,7 +14,7 @@ from tfdist.training.fit import batches, lineage
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit.batches import Batch
 from tfdist.training.fit.copies import Copies
-from tfdist.training.fit.replica import Replica, Update
+from tfdist.training.fit.replica import Postponed, Replica
 from tfdist.training.fit.shares import Shares
 from tfdist.training.fit.survey import Survey
 from tfdist.util.errors import InputError
@@ -61,6 +61,13 @@ class ReplicatedStep:
         return list(self.survey.variables.values())
 
     @property
+    def only_in_store(self) -> list[keras.Variable]:
+        """Return the variables that no replica needs, since only a store's device updates."""
+        updated = self.survey.updated if self._strategy.store.device else {}
+        needed = self.survey.on_replicas | self.survey.trained.keys()
+        return [variable for key, variable in updated.items() if key not in needed]
+
+    @property
     def uses_xla(self) -> bool:
         """Say whether XLA runs. It can where the all-reduce can be moved out of the step."""
         separable = self._is_keras_step and not self.survey.exchanges
@@ -87,8 +94,7 @@ class ReplicatedStep:
                 self._adopt_plain_variables(traced.get_concrete_function(shares.parts[0]).graph)
             if self._strategy.replicas > 1:
                 self.check(training=training)
-            for variable in self.variables:  # A nested tf.function would refuse to make these.
-                self._copies.of(variable)
+            self._make_copies()
         except BaseException as error:
             self._survey = None
             if self._strategy.replicas > 1 and isinstance(error, ValueError):
@@ -97,6 +103,19 @@ class ReplicatedStep:
                     "the step needs the batch's size, take it from ops.shape(x)[0]."
                 )
             raise
+
+    def _make_copies(self) -> None:
+        """Make the copies now, since a nested tf.function would refuse to."""
+        only_in_store = set(map(id, self.only_in_store))
+        for key, variable in self.survey.variables.items():
+            if key not in only_in_store:
+                self._copies.of(variable)
+            if self._strategy.store.device and key in self._updated:
+                self._copies.kept(variable)
+
+    @property
+    def _updated(self) -> set[int]:
+        return {*self.survey.updated, *self.survey.trained}
 
     def graph(self, shares: Shares) -> tf.Graph:
         """Return the traced step, where tfdist traces it."""
@@ -126,8 +145,10 @@ class ReplicatedStep:
                 "Update the weights with optimizer.apply, or use one device.",
             )
         for variable in survey.trained.values():
-            foreign = not isinstance(variable, keras.Variable)
-            if foreign and len(self._strategy.local(variable)) < self._strategy.local_replicas:
+            if isinstance(variable, keras.Variable):
+                continue
+            strategy = self._strategy
+            if strategy.store.device or len(strategy.local(variable)) < strategy.local_replicas:
                 raise InputError(
                     f"{variable.name} is a tf.Variable, which cannot be copied to each device.",
                     "Make it with add_weight or keras.Variable.",
@@ -168,12 +189,19 @@ class ReplicatedStep:
             if not tf.executing_eagerly() and graph.seed is not None:
                 graph.seed += strategy.rank  # Otherwise tf.random gives all workers the same.
 
+            fetched = self._updated - set(map(id, self.only_in_store))
+
             def on_replica(index: int, meet: Callable[..., Any]) -> Logs:
                 internals.set_global_generator(generator)
-                exchanges = {
+                exchanges: dict[str, Any] = {
                     "sum_gradients": partial(meet, strategy.all_reduce),
+                    "sum_in_store": partial(meet, strategy.sum_in_store),
                     "sum_exactly": partial(meet, strategy.sum_exactly),
+                    "fetched": fetched,
+                    "assigned": self.survey.statistics,
                 }
+                if not exchanging:
+                    exchanges = {"sum_in_store": partial(meet, strategy.unsent)}
                 replica = Replica(
                     self._copies,
                     index=index,
@@ -182,7 +210,7 @@ class ReplicatedStep:
                     examples=batches.static_size(parts[index]),
                     whole_batch_lookups=self.survey.whole_batch_lookups,
                     reworked_gradients=self.survey.reworked_gradients,
-                    **exchanges if exchanging else {},
+                    **exchanges,
                 )
                 with replica.active():
                     return self._on_replica(replica, parts[index])
@@ -206,17 +234,17 @@ class ReplicatedStep:
     def _around_xla(self, replica: Replica, batch: Batch) -> None:
         """Compile the gradients and the update apart. No all-reduce can run inside XLA."""
         compiled = partial(tf.function, autograph=False, jit_compile=True)
-        updates: list[tuple[Update, Sequence[Any]]] = []
+        updates: list[Postponed] = []
 
         def gradients(batch: Batch) -> list[Sequence[Any]]:
             replica.postponed = []
             self._function(batch)
             postponed, replica.postponed = replica.postponed, None
-            updates[:] = [(update, variables) for update, _, variables in postponed]
-            return [found for _, found, _ in postponed]
+            updates[:] = [update for _, update in postponed]
+            return [found for found, _ in postponed]
 
-        for found, (update, variables) in zip(compiled(gradients)(batch), updates, strict=True):
-            compiled(update)(replica.averaged(found, variables))
+        for found, update in zip(compiled(gradients)(batch), updates, strict=True):
+            update(found, compiled)
 
 
 def _averaged(replica: Replica, logs: Logs) -> Logs:

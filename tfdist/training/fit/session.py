@@ -74,6 +74,7 @@ class Session:
             known = set() if training else set(map(id, self.variables))
             wanted = self.variables if training else step.variables
             self.copies.broadcast([variable for variable in wanted if id(variable) not in known])
+            self.copies.move_to_store(step.only_in_store)
             if training and self.strategy.workers > 1:
                 self._align_preprocessing()
         if not self._spread:
@@ -113,6 +114,7 @@ class Session:
     def close(self) -> None:
         """Pass on what Keras and the callbacks did to the first copies as `fit` ended."""
         for step in self._ready:
+            self.copies.move_back(step.only_in_store)
             self.copies.spread(step.variables)
 
     def _share_callbacks(self, arguments: Arguments) -> None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfdist.training.fit import sparse_rows
 from tfdist.training.fit.copies import Copies, is_metric_state
-from tfdist.training.fit.replica import Replica, applied_to
+from tfdist.training.fit.replica import Replica, Update, applied_to
 
 
 class Survey(Replica):
@@ -20,6 +20,10 @@ class Survey(Replica):
         self.statistics: dict[int, keras.Variable] = {}
         """These are changed by each replica from its own share, as batch norm's averages are."""
         self.trained: dict[int, keras.Variable | tf.Variable] = {}
+        self.updated: dict[int, keras.Variable] = {}
+        """These are the optimizers' variables, and all others that an update uses."""
+        self.on_replicas: set[int] = set()
+        """These are used outside the updates."""
         self.whole_batch_lookups: set[int] = set()
         self.optimizers: list[keras.Optimizer] = []
         self.exchanges = False
@@ -62,7 +66,18 @@ class Survey(Replica):
         self.variables[id(variable)] = variable
         return first
 
+    def read(self, variable: keras.Variable) -> tf.Variable:
+        self._note_use(variable)
+        return super().read(variable)
+
+    def _note_use(self, variable: keras.Variable) -> None:
+        if self._updating:
+            self.updated[id(variable)] = variable
+        else:
+            self.on_replicas.add(id(variable))
+
     def assign(self, variable: keras.Variable, value: tf.Tensor) -> None:
+        self._note_use(variable)
         super().assign(variable, value)
         if not (self._updating or is_metric_state(variable)) and "float" in variable.dtype:
             self.statistics[id(variable)] = variable
@@ -85,3 +100,7 @@ class Survey(Replica):
         self.optimizers += [] if optimizer in self.optimizers else [optimizer]
         for variable in optimizer.variables:
             self.copy_of(variable)
+            self.updated[id(variable)] = variable
+
+    def _finish(self, update: Update, used: Sequence[Any], averaged: Sequence[Any]) -> None:
+        update(averaged)
