@@ -34,7 +34,7 @@ def measure(stage: str, folder: Path) -> None:
     prepared = prepare_dataset("folder", folder, lambda _: None)
     if stage == "stream":
         from tfdist.data.choose_feed import feed_for
-        from tfdist.data.stream import Shard
+        from tfdist.data.example_order import Shard
         from tfdist.spec.run_spec import RunSpec
         from tfdist.study.workloads import summarise_data
 

@@ -49,6 +49,7 @@ def named_in_text():
             *filter(MODULE_PATH.fullmatch, written),
             *(value for name, value in vars(entry_points).items() if name.isupper()),
             *(info.builder for info in (*MODELS.values(), *BLOCKS.values())),
+            *(info.torch_builder for info in MODELS.values()),
             *(info.reader for info in DATASETS.values()),
             *(info.factory for info in (*LAUNCHERS, *FAMILIES)),
         }

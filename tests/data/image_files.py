@@ -8,7 +8,7 @@ from PIL import Image
 
 from tfdist.data import index
 from tfdist.data.choose_feed import feed_for
-from tfdist.data.stream import Shard
+from tfdist.data.example_order import Shard
 from tfdist.spec.run_spec import RunSpec
 from tfdist.study.workloads import summarise_data
 

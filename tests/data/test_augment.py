@@ -5,13 +5,14 @@ import pytest
 import tensorflow as tf
 
 from tfdist.data import augment
+from tfdist.data.draws import DRAWS
 from tfdist.spec.run_spec import RunSpec
 from tfdist.study.workload_checks import check_augmentation
 from tfdist.util.errors import InputError
 
 
 def draws(count):
-    values = np.random.default_rng(0).random((count, augment.DRAWS), np.float32)
+    values = np.random.default_rng(0).random((count, DRAWS), np.float32)
     values[0], values[1] = 0, np.nextafter(np.float32(1), np.float32(0))
     return values
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from tfdist.data.example_order import Shard
 from tfdist.data.feed import ArrayFeed
-from tfdist.data.stream import Shard
-from tfdist.data.synthetic import POOL_BYTES, SyntheticFeed
+from tfdist.data.synthetic import SyntheticFeed
+from tfdist.data.synthetic_pool import POOL_BYTES
 from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, array_paths
 from tfdist.spec.run_spec import RunSpec
 

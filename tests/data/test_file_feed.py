@@ -9,10 +9,10 @@ from tests.commands import records, tfdist
 from tests.data.image_files import alone, class_files, encoded, feed_of, picture, pixels, validation
 from tests.data.original_files import idx_files, offline, write  # noqa: F401
 from tfdist.data import augment
+from tfdist.data.example_order import Shard
 from tfdist.data.index import Index
 from tfdist.data.prepare import prepare_dataset
 from tfdist.data.preview import preview_rows
-from tfdist.data.stream import Shard
 from tfdist.data.synthetic import SyntheticFeed
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec

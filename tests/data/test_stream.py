@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfdist.data.augment import crop_and_flip
-from tfdist.data.stream import Shard, evaluation_indices, shuffled, training_indices
+from tfdist.data.example_order import Shard, shuffled
+from tfdist.data.stream import evaluation_indices, training_indices
 
 layouts = st.tuples(st.integers(1, 3), st.integers(1, 2), st.integers(1, 5))
 quick = settings(max_examples=8, deadline=None, derandomize=True)

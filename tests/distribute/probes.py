@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfdist.data.stream import Shard
+from tfdist.data.example_order import Shard
 from tfdist.data.synthetic import SyntheticFeed
 from tfdist.results.checkpoint import Progress
 from tfdist.spec.loops.builtin_loop import can_overlap

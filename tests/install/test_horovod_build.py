@@ -62,7 +62,8 @@ def test_every_version_that_the_wheel_depends_on_changes_its_key(gpu_machine):
     changes = [
         {},
         {"python": "cpython-399"},
-        {"tensorflow": "2.99.0"},
+        {"framework_version": "2.99.0"},
+        {"framework": "torch"},
         {"mpi": Mpi(plan.mpi.mpirun, "HYDRA build details: Version: 4.0")},
         {"nccl": dataclasses.replace(plan.nccl, version="2.31.0")},
         {"nccl": dataclasses.replace(plan.nccl, cuda=FROM_PIP)},

@@ -33,7 +33,7 @@ def test_a_new_library_or_tensorflow_is_probed_again(site, monkeypatch):
     assert not find_horovod().mpi
     write_files(site, package(mpi=True))
     assert find_horovod().mpi
-    monkeypatch.setattr(horovod_install, "tensorflow_version", lambda: "9.9")
+    monkeypatch.setattr(horovod_install, "framework_version", lambda _: "9.9")
     find_horovod()
     assert imports(site) == 3
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.properties.seeded import seeded
-from tfdist.data.stream import Shard, shuffled, training_indices
+from tfdist.data.example_order import Shard, shuffled
+from tfdist.data.stream import positions_at, training_indices
 
 seeds = st.integers(0, 2**31 - 1)
 
@@ -39,7 +40,7 @@ def dealt(shard, stream, steps):
 @given(shards(), st.integers(0, 20), st.integers(1, 4))
 def test_replicas_take_turns_at_the_stream(shard, first, length):
     steps = range(first, first + length)
-    found = shard.positions(tf.constant(steps, tf.int64))
+    found = positions_at(shard, tf.constant(steps, tf.int64))
     assert found.numpy().tolist() == dealt(shard, count(), steps)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import log_softmax
 
-from tfdist.data.stream import Shard
+from tfdist.data.example_order import Shard
 from tfdist.results.checkpoint import checkpoint_step
 from tfdist.results.store import RunFolder
 from tfdist.training import evaluate

@@ -12,7 +12,8 @@ from tfdist.launch.machine import Machine
 from tfdist.results.store import RunFolder
 from tfdist.spec.run_spec import RunSpec
 from tfdist.study.plan import plan_run
-from tfdist.training.allreduce_benchmark import AllReduceBenchmark, message_sizes
+from tfdist.training.allreduce_benchmark import AllReduceBenchmark
+from tfdist.worker.allreduce_task import message_sizes
 from tfdist.worker.events import EventWriter, RunFailedError
 from tfdist.worker.resource_usage import Sampler
 from tfdist.worker.run_context import RunContext

@@ -40,7 +40,7 @@ def test_validation_and_the_saved_model_are_exact_with_batch_norm_across_workers
 
     import keras
 
-    from tfdist.data.synthetic import generate
+    from tfdist.data.synthetic_pool import generate
     from tfdist.models.build import build_model
 
     model = build_model("resnet20", (12, 12, 1), 10, kernels="stock")

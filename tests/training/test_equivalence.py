@@ -52,7 +52,7 @@ def plain_loop():
     import keras
     import tensorflow as tf
 
-    from tfdist.data.synthetic import generate
+    from tfdist.data.synthetic_pool import generate
     from tfdist.models.build import build_model
 
     keras.utils.set_random_seed(3)

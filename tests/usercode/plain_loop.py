@@ -20,7 +20,8 @@ def trained():
     import keras
     import tensorflow as tf
 
-    from tfdist.data.stream import Shard, training_indices
+    from tfdist.data.example_order import Shard
+    from tfdist.data.stream import training_indices
 
     with mock.patch.object(sys, "path", [*sys.path, str(PROJECT)]):
         from reviews import data, model

@@ -28,7 +28,7 @@ def source(layer="layers.Dense(3)", loss=None, labels="np.arange(20) % 3", more=
 def first_batch(job):
     """The model, its outputs, the labels, the mean loss and the scores, as a worker finds them."""
     from tfdist.data.choose_feed import make_feed
-    from tfdist.data.stream import Shard
+    from tfdist.data.example_order import Shard
     from tfdist.models.build import model_for
     from tfdist.training.objective import make_objective
 

@@ -141,8 +141,13 @@ def _settings(point: Point, ignored: Collection[str]) -> Hashable:
 
 
 def _execution(point: Point) -> Hashable:
-    """Return how the step really ran, which need not be what was asked for."""
-    return frozenset(point.compared_settings.items()), point.precision, point.step_revision
+    """Return how the step really ran, where that is not how its loop usually runs."""
+    if not (loop := point.loop):
+        return None
+    ran = {**point.loop_settings, "step_revision": point.step_revision}
+    usual = loop.usual_execution(point.device_type)
+    unusual = {k: v for k, v in ran.items() if v != usual.get(k) and k not in loop.unranked}
+    return frozenset(unusual.items()), point.precision
 
 
 def one_of_each_work(points: Sequence[Point]) -> list[Point]:

@@ -28,6 +28,7 @@ from tfdist.analysis.trained_work import common_unit
 from tfdist.results.outside_tables import OutsideRow
 from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord
+from tfdist.util.grouping import grouped
 
 _RUN_KEYS = ("series", "devices", "nodes", "global_batch_size", "run_id", "repeat", "diverged")
 
@@ -123,10 +124,7 @@ def summarise(
     runs = [result for result in results if isinstance(result, RunRecord)]
     all_series = find_series(run for run in runs if not run.spec.allreduce_bytes)
     naming = name_series(all_series)
-    recorded = [
-        set(s.first.environment.all_versions) for s in all_series if s.first.status != "skipped"
-    ]
-    libraries = set.intersection(*recorded) if recorded else set()
+    libraries = _ranking_libraries([s.first for s in all_series if s.first.status != "skipped"])
     pooled = [
         [pool(series, label, repeats, libraries) for repeats in series.by_size()]
         for series, label in zip(all_series, naming.labels, strict=True)
@@ -177,3 +175,19 @@ def _reading_order(point: Point) -> tuple[str, ...]:
     """Return a sort key that puts rival methods together, and batch 64 before batch 128."""
     parts = (point.mode, point.context, point.method)
     return tuple(re.sub(r"(?<![\d.])\d+", lambda digits: digits[0].zfill(12), p) for p in parts)
+
+
+def _ranking_libraries(records: Sequence[RunRecord]) -> set[str]:
+    """Name the libraries in whose versions ranked strategies must agree.
+
+    Those are all that every run records. Across frameworks they also include any of a framework's
+    own that has several versions here, since its runs would otherwise be ranked across those.
+    """
+    libraries: set[str] = set()
+    recorded = [(r.spec.framework, r.environment.all_versions) for r in records]
+    for group in grouped(recorded, lambda pair: pair[0]).values():
+        for name in set.intersection(*(set(versions) for _, versions in group)):
+            in_all = all(name in versions for _, versions in recorded)
+            if in_all or len({versions[name] for _, versions in group}) > 1:
+                libraries.add(name)
+    return libraries

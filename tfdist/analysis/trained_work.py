@@ -64,7 +64,7 @@ def substitutions(record: "RunRecord") -> Iterator[str]:
 
 def _by_builtin_trainer(spec: RunSpec) -> Iterator[str]:
     """Infer from the spec what was replaced, since that trainer's records do not say."""
-    if spec.has_user_model:
+    if spec.has_user_model and spec.framework == "tensorflow":
         rate = spec.base_learning_rate
         yield (
             f"tfdist's built-in trainer ran the model with {_OPTIMIZERS[spec.optimizer]} at a rate "

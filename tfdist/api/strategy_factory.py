@@ -19,7 +19,7 @@ from tfdist.util.gpus import NVML_ORDER
 if TYPE_CHECKING:
     from tfdist.distribute.strategy import Strategy
 
-_OPTIONS = sorted(STRATEGY_OPTIONS - {"workers_per_node"})
+_OPTIONS = sorted(STRATEGY_OPTIONS - {"workers_per_node", "bucket_mb", "torch_compile"})
 
 
 def create_strategy(
@@ -34,7 +34,13 @@ def create_strategy(
         if option not in _OPTIONS:
             raise InputError(f"a strategy has no option {option!r}.", suggest(option, _OPTIONS))
     name = canonical_strategy(name)
-    member = detect_member(os.environ, resolve_strategy(name, clustered=True).topology)
+    topology = resolve_strategy(name, clustered=True).topology
+    if topology.framework != "tensorflow":
+        raise InputError(
+            f"{name} trains with PyTorch, and create_strategy makes strategies for TensorFlow.",
+            "Give tfdist.train a function that returns your module.",
+        )
+    member = detect_member(os.environ, topology)
     external = ExternalLauncher(Machine(), member) if member and member.workers > 1 else None
     given = {"strategy": name, "device_type": device_type, "model": "convnet", **options}
     if devices is not None:

@@ -1,38 +1,33 @@
-"""Augment whole batches, driven by random draws that the stream supplies.
-
-`draws` has a row in [0, 1) per image. Each choice has separate columns, so adding one kind of
-augmentation leaves the others as they were.
-"""
+"""Augment whole batches, driven by the random draws that the stream supplies."""
 
 import math
 
 import numpy as np
 import tensorflow as tf
 
-PADDING = 4
-# These define the random resized crop of Szegedy et al. (2014).
-AREAS = (0.08, 1.0)
-MAX_ASPECT = 4 / 3
-ATTEMPTS = 10
-CENTRAL_SHARE = 224 / 256
-
-_POSITION = slice(0, 2)
-_FLIP = 2
-_CUTOUT = slice(4, 6)
-_AREA = slice(6, 6 + ATTEMPTS)
-_ASPECT = slice(6 + ATTEMPTS, 6 + 2 * ATTEMPTS)
-DRAWS = _ASPECT.stop
+from tfdist.data.draws import (
+    AREA,
+    AREAS,
+    ASPECT,
+    ATTEMPTS,
+    CENTRAL_SHARE,
+    CUTOUT,
+    FLIP,
+    MAX_ASPECT,
+    PADDING,
+    POSITION,
+)
 
 
 def flipped(draws: tf.Tensor) -> tf.Tensor:
-    return draws[:, _FLIP] >= 0.5
+    return draws[:, FLIP] >= 0.5
 
 
 def crop_and_flip(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
     """Pad the images with black, crop them back to size and mirror half of them."""
     _, height, width, _ = images.shape
     # TensorFlow would compute int32 on the host, even for images on a GPU.
-    offsets = tf.cast(draws[:, _POSITION] * (2 * PADDING + 1), tf.int64)
+    offsets = tf.cast(draws[:, POSITION] * (2 * PADDING + 1), tf.int64)
     rows = offsets[:, :1] + tf.range(height, dtype=tf.int64)
     forward = tf.range(width, dtype=tf.int64)
     columns = offsets[:, 1:] + tf.where(flipped(draws)[:, None], width - 1 - forward, forward)
@@ -44,7 +39,7 @@ def crop_and_flip(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
 def cut_out(images: tf.Tensor, draws: tf.Tensor, side: int) -> tf.Tensor:
     """Zero a square around a pixel chosen uniformly. What falls outside the image is lost."""
     _, height, width, _ = images.shape
-    corners = tf.floor(draws[:, _CUTOUT] * [height, width]) - side // 2
+    corners = tf.floor(draws[:, CUTOUT] * [height, width]) - side // 2
 
     def inside(axis: int, size: int) -> tf.Tensor:
         distances = tf.range(size, dtype=tf.float32) - corners[:, axis, None]
@@ -57,9 +52,9 @@ def cut_out(images: tf.Tensor, draws: tf.Tensor, side: int) -> tf.Tensor:
 def random_boxes(sizes: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
     """Return a (top, left, height, width) box per image, of the first random shape that fits."""
     sizes = tf.cast(sizes, tf.float32)
-    share = AREAS[0] + draws[:, _AREA] * (AREAS[1] - AREAS[0])
+    share = AREAS[0] + draws[:, AREA] * (AREAS[1] - AREAS[0])
     area = share * tf.reduce_prod(sizes, axis=1, keepdims=True)
-    aspect = tf.exp((2 * draws[:, _ASPECT] - 1) * math.log(MAX_ASPECT))
+    aspect = tf.exp((2 * draws[:, ASPECT] - 1) * math.log(MAX_ASPECT))
     attempts = tf.maximum(tf.round(tf.sqrt(tf.stack([area / aspect, area * aspect], 2))), 1)
     # A very long image may fit none of them, and then gives the largest shape that is allowed.
     largest = tf.minimum(sizes, tf.round(sizes[:, ::-1] * MAX_ASPECT))
@@ -67,7 +62,7 @@ def random_boxes(sizes: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
     fits = tf.cast(tf.reduce_all(attempts <= sizes[:, None], axis=2), tf.float32)
     first = tf.argmax(fits * tf.range(ATTEMPTS + 1, 0, -1, dtype=tf.float32), axis=1)
     shapes = tf.gather(attempts, first, batch_dims=1)
-    corners = tf.floor(draws[:, _POSITION] * (sizes - shapes + 1))
+    corners = tf.floor(draws[:, POSITION] * (sizes - shapes + 1))
     return tf.concat([corners, shapes], 1)
 
 

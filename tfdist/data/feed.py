@@ -8,7 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfdist.data import augment
-from tfdist.data.stream import BASIC_DRAWS, Shard, evaluation_indices, training_indices
+from tfdist.data.draws import DRAWS, count_draws
+from tfdist.data.example_order import Shard
+from tfdist.data.stream import evaluation_indices, training_indices
 from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 
@@ -47,14 +49,13 @@ class Feed(ABC):
 
     def requests(self, shard: Shard, seed: int, first_step: int = 0) -> tf.data.Dataset:
         """Return the indices and draws that `training` reads."""
-        draws = augment.DRAWS if self._augments_on_device else BASIC_DRAWS
         return training_indices(
             shard,
             self.summary.train_size,
             seed,
             first_step,
             copies=self.spec.augment_copies,
-            draws=draws if self.spec.augments else 0,
+            draws=count_draws(self.spec),
             streamed=self.streamed,
         )
 
@@ -78,7 +79,7 @@ class Feed(ABC):
 
     @property
     def _augments_on_device(self) -> bool:
-        return bool(self.spec.cutout) or self.spec.augment == "resized-crop"
+        return count_draws(self.spec) == DRAWS
 
     def _on_host(self, load: Callable[[Split], Iterable[Any]]) -> dict[Split, list[tf.Tensor]]:
         # Eager tensors are captured by reference, where arrays would be copied into the graph.

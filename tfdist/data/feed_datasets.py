@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfdist.data.example_order import Shard
 from tfdist.data.feed import PREFETCH_STEPS, Feed, Payload
-from tfdist.data.stream import Shard
 
 
 def fit_arguments(feed: Feed, batch_size: int, seed: int) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfdist.data import augment
+from tfdist.data.draws import CENTRAL_SHARE
+from tfdist.data.example_order import Shard
 from tfdist.data.feed import ByteFeed, Payload
 from tfdist.data.index import Index
-from tfdist.data.stream import Shard
 from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 
@@ -41,7 +42,7 @@ class FileFeed(ByteFeed):
         if draws is not None and self.spec.augment == "resized-crop":
             copies |= {"boxes": augment.random_boxes(sizes, draws), "flips": augment.flipped(draws)}
         else:
-            share = augment.CENTRAL_SHARE if self._crops else 1.0
+            share = CENTRAL_SHARE if self._crops else 1.0
             copies["boxes"] = augment.central_boxes(sizes, self._host_size, share)
         if draws is not None:
             copies["draws"] = draws

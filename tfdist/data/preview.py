@@ -13,8 +13,8 @@ from PIL import Image
 
 from tfdist.data import index
 from tfdist.data.choose_feed import feed_for
+from tfdist.data.example_order import Shard
 from tfdist.data.indexing import printable_name
-from tfdist.data.stream import Shard
 from tfdist.data.synthetic import SyntheticFeed
 from tfdist.spec.prepared_data import DataSummary, PreparedData
 from tfdist.spec.run_spec import RunSpec

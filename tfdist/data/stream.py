@@ -1,45 +1,19 @@
-"""Decide which examples each replica gets at each step.
+"""Give TensorFlow the stream that `example_order` defines, as datasets of indices."""
 
-The stream is one shuffle of the training set after another, with nothing dropped between them.
-Step k takes positions k*G to (k+1)*G of it, for a global batch of G, and replica r takes the r-th
-equal share of those. So it depends only on the seed and G, never on the strategy or device count.
-"""
-
-from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-# This keeps the augmentation's random numbers apart from the shuffle's, which share the seed.
-_AUGMENT_SALT = 2**32
-BASIC_DRAWS = 4
+from tfdist.data.draws import BASIC_DRAWS, DRAW_SALT
+from tfdist.data.example_order import Shard, shuffled
+
 _STREAMED_BLOCK = 2**12  # The places of this many examples are computed at once.
-_FEISTEL_ROUNDS = 8
-_MIN_HALF_BITS = 3  # A narrower Feistel network cannot reach most orders.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Shard:
-    """A Shard is one worker's part of every global batch."""
-
-    global_batch_size: int
-    replicas: int
-    replica_ids: range
-
-    @property
-    def batch_size(self) -> int:
-        return self.global_batch_size // self.replicas
-
-    def positions(self, steps: tf.Tensor) -> tf.Tensor:
-        """Return the stream positions at `steps`, a row per batch, by step and then replica."""
-        first, stop = self.replica_ids.start, self.replica_ids.stop
-        local = tf.range(first * self.batch_size, stop * self.batch_size, dtype=tf.int64)
-        return tf.reshape(steps[:, None] * self.global_batch_size + local, [-1, self.batch_size])
-
-    def steps_to_cover(self, examples: int) -> int:
-        return -(-examples // self.global_batch_size)
+def positions_at(shard: Shard, steps: tf.Tensor) -> tf.Tensor:
+    """Return the stream positions at `steps`, a row per batch, by step and then replica."""
+    local = tf.range(shard.rows.start, shard.rows.stop, dtype=tf.int64)
+    return tf.reshape(steps[:, None] * shard.global_batch_size + local, [-1, shard.batch_size])
 
 
 def training_indices(
@@ -63,7 +37,9 @@ def training_indices(
     block_steps = shard.steps_to_cover(_STREAMED_BLOCK if streamed else examples)
 
     def block(number: tf.Tensor) -> tf.data.Dataset:
-        positions = shard.positions(tf.range(block_steps, dtype=tf.int64) + number * block_steps)
+        positions = positions_at(
+            shard, tf.range(block_steps, dtype=tf.int64) + number * block_steps
+        )
         if streamed:
             compute = partial(shuffled, examples=examples, seed=seed)
             indices = tf.numpy_function(compute, [positions], tf.int32, stateful=False)
@@ -77,7 +53,7 @@ def training_indices(
 
     def with_draws(indices: tf.Tensor, positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def uniform(salts: int, columns: int) -> tf.Tensor:
-            key = _key(seed + salts * _AUGMENT_SALT, positions[0] // size)
+            key = _key(seed + salts * DRAW_SALT, positions[0] // size)
             everyone = tf.random.stateless_uniform([copies, size, columns], key)
             local = tf.gather(everyone, positions % size, axis=1)
             return tf.reshape(tf.transpose(local, [1, 0, 2]), [shard.batch_size * copies, columns])
@@ -102,7 +78,7 @@ def evaluation_indices(shard: Shard, examples: int) -> tf.data.Dataset:
     local = len(shard.replica_ids)
 
     def batch(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        positions = shard.positions((number // local)[None])[number % local]
+        positions = positions_at(shard, (number // local)[None])[number % local]
         indices = tf.cast(tf.minimum(positions, examples - 1), tf.int32)
         return indices, tf.cast(positions < examples, tf.float32)
 
@@ -119,33 +95,3 @@ def _shuffles(examples: int, seed: int, first_epoch: tf.Tensor, count: int) -> t
 
 def _key(first: int, second: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.constant(first, tf.int64), second])
-
-
-def shuffled(positions: NDArray[np.int64], examples: int, seed: int) -> NDArray[np.int32]:
-    """Return the example at each position of a stream in which every epoch is another permutation.
-
-    It is computed for each position, and so takes no memory. The permutation is a Feistel network
-    with cycle walking (Black and Rogaway, 2002).
-    """
-    epochs, values = np.divmod(positions.astype(np.uint64).ravel(), np.uint64(examples))
-    keys = _mix(_mix(np.full_like(epochs, seed)) + epochs)
-    half = np.uint64(max(-(-(examples - 1).bit_length() // 2), _MIN_HALF_BITS))
-    mask = (np.uint64(1) << half) - np.uint64(1)
-    # The network permutes a power of four, so it is applied again until the value is in range.
-    pending = np.arange(len(values))
-    while pending.size:
-        left, right, key = values[pending] >> half, values[pending] & mask, keys[pending]
-        for _ in range(_FEISTEL_ROUNDS):
-            key = _mix(key)
-            left, right = right, (left + _mix(key + right)) & mask
-        values[pending] = left << half | right
-        pending = pending[values[pending] >= examples]
-    return values.astype(np.int32).reshape(positions.shape)
-
-
-def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Apply the output function of SplitMix64 (Steele et al., 2014)."""
-    x = x + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> np.uint64(31)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfdist.data.augment import crop_and_flip
 from tfdist.data.feed import Feed, Payload
-from tfdist.data.synthetic import POOL_BYTES, POOL_EXAMPLES
+from tfdist.data.synthetic_pool import POOL_BYTES, POOL_EXAMPLES
 from tfdist.spec.prepared_data import DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.user_facts import Example, Field

@@ -1,24 +1,29 @@
-"""Load Horovod on behalf of processes that must not import TensorFlow.
+"""Load Horovod on behalf of processes that must not import a framework.
 
 `describe` prints what it was built with. `sum FOLDER` is one rank of the self-test.
 """
 
 import json
+import os
 import sys
 import warnings
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from tfdist.util.cuda_environment import restart_for_cuda
+from tfdist.util.frameworks import framework_of
 from tfdist.util.lean_imports import lean_imports
 
 
 def describe() -> None:
-    # Horovod only warns of a TensorFlow it was not built for, but the C++ ABI may have changed.
-    warnings.filterwarnings("error", message="Framework tensorflow installed with version")
+    # Horovod only warns of a framework it was not built for, but the C++ ABI may have changed.
+    warnings.filterwarnings("error", message="Framework .* installed with version")
     try:
         with lean_imports():
             import horovod
-            import horovod.tensorflow as hvd
+
+            hvd = import_module(f"horovod.{framework_of(os.environ)}")
     except Exception as error:
         sys.exit(" ".join(str(error).split()) or repr(error))
     built = {"gloo": hvd.gloo_built(), "mpi": hvd.mpi_built(), "nccl": hvd.nccl_built()}
@@ -27,6 +32,26 @@ def describe() -> None:
 
 def sum_ranks(folder: Path) -> None:
     """Write the sum that this rank received, by the name of the transport that carried it."""
+    hvd, sums = _torch_sums() if framework_of(os.environ) == "torch" else _tensorflow_sums()
+    (folder / f"{hvd.rank()}.json").write_text(json.dumps(sums))
+    hvd.shutdown()
+
+
+def _torch_sums() -> tuple[ModuleType, dict[str, float]]:
+    with lean_imports():
+        import horovod.torch as hvd
+        import torch
+
+    hvd.init()
+    devices = {"gloo" if hvd.gloo_enabled() else "mpi": "cpu"}
+    if hvd.nccl_built() and torch.cuda.device_count() >= hvd.size():
+        torch.cuda.set_device(hvd.local_rank())
+        devices["nccl"] = "cuda"
+    shares = {name: torch.tensor([hvd.rank() + 1.0], device=on) for name, on in devices.items()}
+    return hvd, {name: float(hvd.allreduce(share, op=hvd.Sum)) for name, share in shares.items()}
+
+
+def _tensorflow_sums() -> tuple[ModuleType, dict[str, float]]:
     with lean_imports():
         import horovod.tensorflow as hvd
         import tensorflow as tf
@@ -47,8 +72,7 @@ def sum_ranks(folder: Path) -> None:
         with tf.device(device):
             share = tf.constant(hvd.rank() + 1.0)
             sums[transport] = float(hvd.allreduce(share, op=hvd.Sum, device_dense=device))
-    (folder / f"{hvd.rank()}.json").write_text(json.dumps(sums))
-    hvd.shutdown()
+    return hvd, sums
 
 
 if __name__ == "__main__":

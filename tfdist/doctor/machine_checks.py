@@ -17,6 +17,7 @@ from tfdist.util.cache import cache_dir
 from tfdist.util.cuda_environment import prefers_pip
 from tfdist.util.cuda_versions import CUDA_LIBRARIES
 from tfdist.util.errors import TfdistError
+from tfdist.util.frameworks import find_package
 from tfdist.util.wording import counted
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -53,7 +54,7 @@ def check_machine(machine: Machine) -> list[Check]:
         ),
         *_gpus(machine),
         _shared_memory(machine),
-        *(check for name in LIBRARIES for check in _library(machine, name)),
+        *{c.name: c for name in LIBRARIES for c in _library(machine, name)}.values(),
         _disk(),
     ]
 
@@ -135,7 +136,9 @@ def _shared_memory(machine: Machine) -> Check:
 
 
 def _library(machine: Machine, name: str) -> Iterator[Check]:
-    title = LIBRARIES[name].title
+    title, framework = LIBRARIES[name].title, LIBRARIES[name].framework
+    if not find_package(framework, framework):
+        return
     try:
         build = machine.library(name)
     except TfdistError as error:

@@ -24,7 +24,7 @@ def detect_member(
 
     Managed services may set both kinds of variables; `topology` then says which to believe.
     """
-    ranks_first = topology and "mpirun" in topology.joins
+    ranks_first = topology and {"mpirun", "torchrun"}.intersection(topology.joins)
     readers = [_from_ranks, _from_tf_config] if ranks_first else [_from_tf_config, _from_ranks]
     found = next((member for read in readers if (member := read(environ))), None)
     return found or _from_srun(environ, port)  # It is last, as mpirun may have used srun.
@@ -51,6 +51,8 @@ def _from_ranks(environ: Mapping[str, str]) -> Member | None:
     for origin, names in RANK_VARIABLES:
         if not all(name in environ for name in names):
             continue
+        if origin == "torchrun" and "TORCHELASTIC_RUN_ID" not in environ:
+            continue  # Its names are so plain that other programs set them too.
         values = [environ[name].strip() for name in names]
         numbers = [int(value) if _is_count(value) else -1 for value in values]
         rank, size, local_rank, local_size = numbers

@@ -26,11 +26,20 @@ BLACKWELL_PTXAS, BLACKWELL_CAPABILITY = (12, 8), (10, 0)
 def find_gpu_problem(
     inventory: GpuInventory, libraries: Mapping[str, str], environ: Mapping[str, str]
 ) -> InputError | None:
-    found = (
+    return _as_error(
         _known_problem(inventory)
+        or _age_problem(inventory)
         or _library_problem(inventory, libraries, environ)
         or _tensorflow_problem(inventory, environ)
     )
+
+
+def find_driver_problem(inventory: GpuInventory) -> InputError | None:
+    """Find only what stands in the way of every framework."""
+    return _as_error(_known_problem(inventory))
+
+
+def _as_error(found: tuple[str, str] | None) -> InputError | None:
     if found is None:
         return None
     cause, fix = found
@@ -45,6 +54,10 @@ def _known_problem(inventory: GpuInventory) -> tuple[str, str] | None:
         )
     if not inventory.visible:
         return "this machine has GPUs, and CUDA_VISIBLE_DEVICES hides them all.", "Unset it"
+    return None
+
+
+def _age_problem(inventory: GpuInventory) -> tuple[str, str] | None:
     oldest = min(inventory.visible, key=lambda gpu: gpu.compute_capability)
     if oldest.compute_capability < MIN_COMPUTE_CAPABILITY:
         return (

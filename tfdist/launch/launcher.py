@@ -24,6 +24,7 @@ from tfdist.spec.user_facts import Program, UserModel
 from tfdist.usercode.locate import locate
 from tfdist.util.cuda_environment import cuda_environment
 from tfdist.util.errors import InputError
+from tfdist.util.frameworks import environ_for
 from tfdist.util.subprocess_call import call_in_subprocess
 from tfdist.worker.events import Event, Failure
 
@@ -142,7 +143,10 @@ def named_variables(site: Site) -> dict[str, str]:
 
 
 def try_here(probe: ModelProbe) -> UserModel:
-    reply = call_in_subprocess(entry_points.TRY_MODEL, probe.model_dump_json())
+    framework = probe.spec.framework
+    function = entry_points.TRY_MODULE if framework == "torch" else entry_points.TRY_MODEL
+    environ = environ_for(framework, os.environ) | {"CUDA_VISIBLE_DEVICES": ""}
+    reply = call_in_subprocess(function, probe.model_dump_json(), environ=environ)
     return UserModel.model_validate_json(reply)
 
 

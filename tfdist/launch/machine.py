@@ -6,14 +6,13 @@ import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 import psutil
 
 from tfdist.install.libraries import LIBRARIES
-from tfdist.launch.gpu_problems import find_cuda_libraries, find_gpu_problem
+from tfdist.launch.gpu_problems import find_cuda_libraries, find_driver_problem, find_gpu_problem
 from tfdist.results.record import FABRIC_PREFIXES, Environment
 from tfdist.spec.families.topology import LibraryBuild, StrategyInfo, Topology
 from tfdist.spec.layout import DeviceType
@@ -24,6 +23,7 @@ from tfdist.spec.version import __version__
 from tfdist.util.cores import Cores
 from tfdist.util.cuda_environment import CHOICE_VARIABLE, GIB_DROPPED, has_unusable_gib
 from tfdist.util.errors import InfeasibleError, InputError
+from tfdist.util.frameworks import Framework, package_version
 from tfdist.util.gpus import GpuInventory, find_gpus
 
 # Raise this in a release that changes what existing options learn. Any other release still finds
@@ -39,7 +39,7 @@ RECORDED_VARIABLES = {
 RECORDED_PREFIXES = ("NCCL_", *FABRIC_PREFIXES)
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 
-_version = cache(version)
+_version = cache(package_version)
 
 
 @dataclass
@@ -50,6 +50,8 @@ class Machine:
     inventory: GpuInventory = field(default_factory=find_gpus)
     variables: dict[str, str] = field(default_factory=dict)
     """Workers get these on top of this machine's environment."""
+    same_python = True
+    """This is False where the workers will use packages that cannot be seen from here."""
     _builds: dict[str, LibraryBuild | InfeasibleError] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -74,12 +76,14 @@ class Machine:
         """List what the user has yet to be told of how GPU workers are set up here."""
         return [GIB_DROPPED] if has_unusable_gib(self.environ) else []
 
-    def device_type(self, requested: str) -> DeviceType:
-        """Resolve `auto`. GPUs that TensorFlow cannot use are an error, never a silent fallback."""
+    def device_type(self, requested: str, framework: Framework = "tensorflow") -> DeviceType:
+        """Resolve `auto`. GPUs that cannot be used are an error, never a silent fallback."""
         if requested == "cpu" or (requested == "auto" and not self.inventory.present):
             return "cpu"
-        if self.inventory.present and (problem := self._gpu_problem):
-            raise problem
+        if self.inventory.present:
+            asks = framework == "tensorflow" and _version("keras", framework)
+            if problem := self._gpu_problem if asks else find_driver_problem(self.inventory):
+                raise problem
         return "gpu"
 
     def loop_facts(self, loop: str) -> NodeFacts:
@@ -102,17 +106,18 @@ class Machine:
         self, device_type: DeviceType, *, loop: str = DEFAULT_LOOP, libraries: tuple[str, ...] = ()
     ) -> Environment:
         """Describe this machine, with the versions of the loop's packages and of `libraries`."""
+        framework = LOOPS[loop].framework
         versions = {
             "tfdist_trainer": TRAINER_REVISION,
             "python": ".".join(platform.python_version_tuple()[:2]),
-            **{package: _version(package) for package in LOOPS[loop].packages},
+            **{name: v for name in LOOPS[loop].packages if (v := _version(name, framework))},
         }
         gpus = self.inventory.visible if device_type == "gpu" else ()
         if gpus:
             versions["nvidia_driver"] = self.inventory.driver
         for name in libraries:
             if isinstance(build := self._look_for(name), LibraryBuild):
-                versions[name] = build.version + "+nccl" * build.nccl
+                versions.setdefault(name, build.version + "+nccl" * build.nccl)
         models = " + ".join(dict.fromkeys(gpu.name for gpu in gpus))
         return Environment(
             device_model=self._cpu_model if device_type == "cpu" else models or "GPU",
@@ -125,7 +130,8 @@ class Machine:
             tfdist_version=__version__,
             versions=versions,
             variables=recorded_variables(self.environ),
-            cuda_libraries=self.cuda_libraries(device_type),
+            # PyTorch pins its CUDA libraries, so its own version stands for them.
+            cuda_libraries=self.cuda_libraries(device_type) if framework == "tensorflow" else {},
         )
 
     def _look_for(self, library: str) -> LibraryBuild | InfeasibleError:

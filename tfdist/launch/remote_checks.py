@@ -7,6 +7,7 @@ from tfdist.launch.hosts import Host
 from tfdist.launch.machine import Machine
 from tfdist.launch.nodes.node import Node, wait_all
 from tfdist.launch.nodes.service import Service
+from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.util.errors import InputError
 from tfdist.util.network import Place
@@ -28,7 +29,7 @@ def differences(
     """List how any node differs from the first in a way that would spoil a run."""
 
     def facts(machine: Machine) -> dict[str, str]:
-        kind = machine.device_type(requested)
+        kind = machine.device_type(requested, LOOPS[loop].framework)
         environment = machine.environment(kind, loop=loop, libraries=libraries)
         model = {"the GPU model": environment.device_model} if kind == "gpu" else {}
         return {"the kind of device": kind, **model, **environment.all_versions}

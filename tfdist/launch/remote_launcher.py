@@ -208,7 +208,7 @@ class RemoteLauncher(Launcher):
         machines, hosts = self.machines[:count], self.all_hosts[:count]
         libraries = strategy.topology.libraries
         for machine in machines:
-            machine.start_asking(requested, libraries)
+            machine.start_asking(requested, strategy.topology.framework, libraries)
         remote_checks.check_alike(hosts, machines, requested, loop, libraries)
         places = self._places(count)
         if self.machine.uses_mpirun(strategy):

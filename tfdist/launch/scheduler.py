@@ -18,6 +18,7 @@ from tfdist.spec.run_spec import RunSpec
 from tfdist.util.cores import Cores
 from tfdist.util.cuda_environment import prefers_pip
 from tfdist.util.errors import InputError, TfdistError
+from tfdist.util.frameworks import Framework
 from tfdist.util.gpus import Gpu, GpuInventory
 
 JobId = int | str
@@ -141,12 +142,10 @@ class Scheduler(Target):
 class _UnseenMachine(Machine):
     """This is a compute node as a login node knows it. It trusts what only a job can find out."""
 
-    same_python = True
-
     def cuda_libraries(self, device_type: DeviceType) -> None:
         prefers_pip(self.environ)  # A mistake in the choice should not wait in the queue.
 
-    def device_type(self, requested: str) -> DeviceType:
+    def device_type(self, requested: str, framework: Framework = "tensorflow") -> DeviceType:
         return "gpu" if requested == "gpu" or (requested == "auto" and self.gpu_count) else "cpu"
 
     def library(self, name: str) -> LibraryBuild:

@@ -13,7 +13,6 @@ from tfdist.spec.job import Job
 from tfdist.spec.loops.builtin_loop import Kernels, settings_of
 from tfdist.spec.models import MODELS
 from tfdist.usercode.importer import UserCode
-from tfdist.util.errors import TfdistError
 
 
 def build_model(
@@ -102,9 +101,7 @@ def model_for(job: Job, rank: int) -> keras.Model:
     shapes = facts.given_inputs and facts.given_inputs.shapes
     model = user_model.create(user, job.spec, shapes, facts.given_classes, job.seed)
     user_model.finish_building(model, facts.example.inputs)
-    for name, digest in user.modules().items():
-        if facts.modules.get(name, digest) != digest:
-            raise TfdistError(f"{name} has changed since the study began.", "Start it again.")
+    user.check_unchanged(facts.modules)
     user_model.separate_draws(model, rank, job.seed)
     keras.mixed_precision.set_global_policy(user_model.policy_of(model))
     return model

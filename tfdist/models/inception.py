@@ -10,19 +10,7 @@ from keras import layers
 
 from tfdist.models.classic_layers import conv, dense
 from tfdist.models.custom_layers import LocalResponseNorm, ReplicaDropout
-
-# This is the paper's table 1, in the order of `reduced_module`. Pooling precedes each stage.
-_STAGES = (
-    {"3a": (64, 96, 128, 16, 32, 32), "3b": (128, 128, 192, 32, 96, 64)},
-    {
-        "4a": (192, 96, 208, 16, 48, 64),
-        "4b": (160, 112, 224, 24, 64, 64),
-        "4c": (128, 128, 256, 24, 64, 64),
-        "4d": (112, 144, 288, 32, 64, 64),
-        "4e": (256, 160, 320, 32, 128, 128),
-    },
-    {"5a": (256, 160, 320, 32, 128, 128), "5b": (384, 192, 384, 48, 128, 128)},
-)
+from tfdist.models.zoo_tables import GOOGLENET_STAGES
 
 
 def naive_module(
@@ -59,7 +47,7 @@ def googlenet(images: keras.KerasTensor, classes: int) -> keras.KerasTensor:
     x = LocalResponseNorm(k=1.0, alpha=2e-5, name="norm1")(x)
     x = conv(192, 3, "conv2")(conv(64, 1, "conv2_reduce")(x))
     x = LocalResponseNorm(k=1.0, alpha=2e-5, name="norm2")(x)
-    for number, modules in enumerate(_STAGES, start=2):
+    for number, modules in enumerate(GOOGLENET_STAGES, start=2):
         x = _pool(x, 2, f"pool{number}")
         for name, filters in modules.items():
             x = reduced_module(x, filters, f"inception{name}")

@@ -8,8 +8,7 @@ from typing import Any
 import keras
 from keras import layers
 
-# Each stage has its bottleneck's filters, its number of blocks and its first block's stride.
-_STAGES = {"conv2": (64, 3, 1), "conv3": (128, 4, 2), "conv4": (256, 6, 2), "conv5": (512, 3, 2)}
+from tfdist.models.zoo_tables import RESNET50_STAGES
 
 
 def _conv_bn(
@@ -38,7 +37,7 @@ def resnet50(images: keras.KerasTensor, classes: int) -> keras.KerasTensor:
     x = layers.Activation("relu", name="conv1_relu")(x)
     x = layers.ZeroPadding2D(1, name="pool1_pad")(x)
     x = layers.MaxPooling2D(3, strides=2, name="pool1_pool")(x)
-    for stage, (filters, blocks, stride) in _STAGES.items():
+    for stage, (filters, blocks, stride) in RESNET50_STAGES.items():
         for block in range(1, blocks + 1):
             x = _bottleneck(x, filters, stride if block == 1 else 1, f"{stage}_block{block}")
     x = layers.GlobalAveragePooling2D(name="avg_pool")(x)

@@ -13,10 +13,9 @@ from tfdist.models.keras_internals import all_layers, direct_weights
 from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.user_facts import Structure
-from tfdist.usercode.importer import UserCode
-from tfdist.util.errors import InputError
+from tfdist.usercode.importer import MODEL_WANTS, UserCode
+from tfdist.util.errors import InfeasibleError, InputError
 
-_WANTS = {"classes": "The dataset's labels are not classes, so give that argument a default."}
 _LOAD_IT_YOURSELF = (
     "If it has layers, lambdas or a loss of your own, give --model a function that imports them "
     "and returns keras.saving.load_model(...)."
@@ -37,7 +36,12 @@ def create(
     if isinstance(user.get(spec.model), keras.Model):
         raise InputError(f"{spec.model} is a model.", "Name a function that builds and returns it.")
     keras.utils.set_random_seed(seed)
-    model = user.call(spec.model, {"input_shape": input_shape, "classes": classes}, _WANTS)
+    model = user.call(spec.model, {"input_shape": input_shape, "classes": classes}, MODEL_WANTS)
+    if any(kind.__module__.startswith("torch.nn") for kind in type(model).__mro__):
+        raise InfeasibleError(
+            f"{spec.model} is a PyTorch module, which TensorFlow cannot run.",
+            "Train it with --strategy ddp or horovod-torch.",
+        )
     if not isinstance(model, keras.Model):
         raise InputError(
             f"{spec.model} returned {type(model).__name__}, not a Keras model.",

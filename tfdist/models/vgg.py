@@ -6,13 +6,12 @@ import keras
 from keras import layers
 
 from tfdist.models.classic_layers import conv, wide_classifier
-
-_FILTERS = (64, 128, 256, 512, 512)
+from tfdist.models.zoo_tables import VGG_FILTERS
 
 
 def _vgg(images: keras.KerasTensor, classes: int, *, depths: tuple[int, ...]) -> keras.KerasTensor:
     x = images
-    for block, (filters, depth) in enumerate(zip(_FILTERS, depths, strict=True), start=1):
+    for block, (filters, depth) in enumerate(zip(VGG_FILTERS, depths, strict=True), start=1):
         for number in range(1, depth + 1):
             x = conv(filters, 3, f"block{block}_conv{number}")(x)
         x = layers.MaxPooling2D(2, name=f"block{block}_pool")(x)

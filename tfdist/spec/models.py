@@ -9,6 +9,7 @@ class ModelInfo:
 
     `builder` is "module:function". The function takes the symbolic images and the number of
     classes, and returns the logits. It uses only Keras layers, and calls each of them once.
+    `torch_builder` takes the number of classes, and returns the same model as a PyTorch module.
     `min_size` is the smallest image side the model accepts.
     `input_shape` and `classes` are the defaults for synthetic data.
     `learning_rate` is the default for SGD with a momentum of 0.9.
@@ -18,6 +19,7 @@ class ModelInfo:
 
     name: str
     builder: str
+    torch_builder: str
     min_size: int = 4
     input_shape: tuple[int, int, int] = (224, 224, 3)
     classes: int = 1000
@@ -67,10 +69,15 @@ BLOCKS = {
 }
 
 
+_RESNETS = "tfdist.models.pytorch.torch_resnets"
+_CLASSICS = "tfdist.models.pytorch.torch_classics"
+
+
 def _cifar_resnet(name: str, learning_rate: float = 0.1) -> ModelInfo:
     return ModelInfo(
         name,
         f"tfdist.models.cifar_resnet:{name}",
+        f"{_RESNETS}:{name}",
         input_shape=(32, 32, 3),
         classes=10,
         learning_rate=learning_rate,
@@ -83,7 +90,14 @@ MODELS: dict[str, ModelInfo] = {
     info.name: info
     for info in (
         ModelInfo(
-            "convnet", "tfdist.models.convnet:convnet", 4, (28, 28, 1), 10, 0.03, max_pools=False
+            "convnet",
+            "tfdist.models.convnet:convnet",
+            f"{_CLASSICS}:convnet",
+            4,
+            (28, 28, 1),
+            10,
+            0.03,
+            max_pools=False,
         ),
         _cifar_resnet("resnet20"),
         _cifar_resnet("resnet32"),
@@ -91,11 +105,19 @@ MODELS: dict[str, ModelInfo] = {
         _cifar_resnet("resnet56"),
         # He et al. found 0.1 too large for this depth until training is under way.
         _cifar_resnet("resnet110", learning_rate=0.01),
-        ModelInfo("resnet50", "tfdist.models.resnet50:resnet50", residual=True),
-        ModelInfo("vgg16", "tfdist.models.vgg:vgg16", min_size=32),
-        ModelInfo("vgg19", "tfdist.models.vgg:vgg19", min_size=32),
-        ModelInfo("inception_v3", "tfdist.models.inception:inception_v3", 75, (299, 299, 3)),
-        ModelInfo("alexnet", "tfdist.models.alexnet:alexnet", min_size=63),
-        ModelInfo("googlenet", "tfdist.models.inception:googlenet"),
+        ModelInfo(
+            "resnet50", "tfdist.models.resnet50:resnet50", f"{_RESNETS}:resnet50", residual=True
+        ),
+        ModelInfo("vgg16", "tfdist.models.vgg:vgg16", f"{_CLASSICS}:vgg16", min_size=32),
+        ModelInfo("vgg19", "tfdist.models.vgg:vgg19", f"{_CLASSICS}:vgg19", min_size=32),
+        ModelInfo(
+            "inception_v3",
+            "tfdist.models.inception:inception_v3",
+            "tfdist.models.pytorch.torch_inception_v3:inception_v3",
+            75,
+            (299, 299, 3),
+        ),
+        ModelInfo("alexnet", "tfdist.models.alexnet:alexnet", f"{_CLASSICS}:alexnet", min_size=63),
+        ModelInfo("googlenet", "tfdist.models.inception:googlenet", f"{_CLASSICS}:googlenet"),
     )
 }

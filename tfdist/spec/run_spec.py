@@ -29,8 +29,9 @@ from tfdist.spec.options.length import LengthOptions, Mode
 from tfdist.spec.options.recipe import OPTIMIZER_RATES, POLICIES, RecipeOptions
 from tfdist.spec.options.target import TargetOptions
 from tfdist.spec.options.workload import SYNTHETIC, WorkloadOptions
-from tfdist.spec.strategies import STRATEGY_OPTIONS, options_obeyed
+from tfdist.spec.strategies import STRATEGY_OPTIONS, options_obeyed, resolve_strategy
 from tfdist.util.errors import InfeasibleError, InputError
+from tfdist.util.frameworks import Framework
 
 __all__ = [
     "BENCHMARK_REPEATS",
@@ -38,6 +39,7 @@ __all__ = [
     "OUTPUT_OPTIONS",
     "PATH_OPTIONS",
     "SYNTHETIC",
+    "TENSORFLOW_OPTIONS",
     "Mode",
     "RunSpec",
     "flag",
@@ -49,6 +51,7 @@ BENCHMARK_REPEATS = 3
 USER_MODEL_RATE = 0.01  # This is Keras's default for SGD.
 OUTPUT_OPTIONS = ("save_weights", "save_model")
 """These options name files that the chief writes wherever the user says."""
+TENSORFLOW_OPTIONS = frozenset({"xla", "kernels", "inter_op_threads"})
 _NOT_FOR_SCRIPTS = {
     *("data_dir", "image_size", "input_shape", "classes", "dataset_size"),
     *("augment", "cutout", "augment_copies", "zero_gamma", "label_smoothing"),
@@ -114,6 +117,10 @@ class RunSpec(
         return self
 
     @property
+    def framework(self) -> Framework:
+        return resolve_strategy(self.strategy, clustered=False).topology.framework
+
+    @property
     def uses_fit(self) -> bool:
         return self.trainer == "fit" or self.script is not None
 
@@ -158,6 +165,8 @@ class RunSpec(
             "stop_at_target": self.target_accuracy is None,
         }
         of_other_strategies = STRATEGY_OPTIONS - options_obeyed(self.strategy)
+        if self.framework != "tensorflow":
+            of_other_strategies |= TENSORFLOW_OPTIONS
         idle = {name for name, is_idle in does_nothing.items() if is_idle} | of_other_strategies
         return idle | _NOT_FOR_SCRIPTS if self.script else idle
 

@@ -1,7 +1,8 @@
 """Register the families of strategies, and look a strategy up by any of its spellings."""
 
 from tfdist.spec.families.central_storage_topology import CentralStorageTopology
-from tfdist.spec.families.horovod_topology import HorovodTopology
+from tfdist.spec.families.ddp_topology import DdpTopology
+from tfdist.spec.families.horovod_topology import HorovodTopology, HorovodTorchTopology
 from tfdist.spec.families.mirrored_topology import MirroredTopology
 from tfdist.spec.families.multiworker_topology import MultiWorkerTopology
 from tfdist.spec.families.topology import StrategyInfo, Topology
@@ -12,6 +13,8 @@ FAMILIES: tuple[Topology, ...] = (
     MultiWorkerTopology(),
     HorovodTopology(),
     CentralStorageTopology(),
+    DdpTopology(),
+    HorovodTorchTopology(),
 )
 
 AUTO = "auto"
@@ -33,7 +36,8 @@ _SPELLINGS = {AUTO: AUTO} | {
 def canonical_strategy(text: str) -> str:
     """Return the fixed name for any accepted spelling, such as `tf.distribute.NcclAllReduce`."""
     head, colon, variant = (part.rpartition(".")[2] for part in text.strip().lower().partition(":"))
-    spelling = _SPELLINGS.get(head, head) + colon + variant.replace("_", "-")
+    head, variant = head.replace("_", "-"), variant.replace("_", "-")
+    spelling = _SPELLINGS.get(head, head) + colon + variant
     if spelling not in _SPELLINGS:
         raise InputError(f"there is no strategy named {text!r}.", suggest(text, STRATEGY_NAMES))
     return _SPELLINGS[spelling]
@@ -47,8 +51,8 @@ def resolve_strategy(name: str, *, clustered: bool) -> StrategyInfo:
 
 
 def families_across_nodes() -> str:
-    """Name the families that can use several nodes, as a fix lists them."""
-    return " or ".join(family.name for family in FAMILIES if family.spans_nodes)
+    """Name TensorFlow's families that can use several nodes, as a fix lists them."""
+    return " or ".join(f.name for f in FAMILIES if f.spans_nodes and f.framework == "tensorflow")
 
 
 def options_obeyed(name: str) -> frozenset[str]:

@@ -18,6 +18,7 @@ from tfdist.study.workloads import Workloads
 from tfdist.util.digests import digest
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.files import check_writable
+from tfdist.util.frameworks import not_installed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,7 @@ def equalise_threads(specs: Sequence[RunSpec], target: Target, busiest: int) -> 
     share = {"threads": target.default_threads(busiest)}
     return [
         spec
-        if spec.threads or target.machine.device_type(spec.device_type) == "gpu"
+        if spec.threads or target.machine.device_type(spec.device_type, spec.framework) == "gpu"
         else spec.model_copy(update=share)
         for spec in specs
     ]
@@ -139,6 +140,9 @@ def _plan_point(spec: RunSpec, target: Target, workloads: Workloads) -> PlannedR
     try:
         target.check(spec, strategy, layout)
         check_point(spec, strategy, layout, machine)
+        loop.check_spec(spec)
+        if machine.same_python and loop.packages.keys() - environment.versions.keys():
+            raise not_installed(loop.framework)
         workload = workloads.of(spec)
         facts = machine.loop_facts(loop.name)
         job = Job(

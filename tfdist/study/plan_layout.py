@@ -17,7 +17,7 @@ from tfdist.util.errors import InfeasibleError
 
 def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
     """Return the strategy and layout that `spec` asks for. `check_point` says if they can run."""
-    device_type = target.machine.device_type(spec.device_type)
+    device_type = target.machine.device_type(spec.device_type, spec.framework)
     member = target.member
     if member:
         strategy = resolve_strategy(spec.strategy, clustered=member.workers > 1)

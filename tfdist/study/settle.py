@@ -40,6 +40,10 @@ def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
 
 def _settled(spec: RunSpec, workloads: Workloads) -> RunSpec:
     """Return the settled spec. It keeps its `defaulted` if the user's data cannot be seen here."""
+    if spec.framework == "torch":  # It has only the built-in trainer.
+        if spec.uses_fit:  # Planning skips the point.
+            return spec.model_copy(update={"defaulted": ()})
+        spec = spec.model_copy(update={"trainer": "builtin"})
     as_written = False
     if spec.has_user_dataset and spec.trainer != "builtin":
         if (data := workloads.data(spec.model_copy(update={"trainer": "fit"}))) is None:

@@ -9,7 +9,14 @@ from typing import Any, Self
 from tfdist.spec.options.length import DEFAULT_SECONDS, LENGTHS, SECONDS_OPTIONS, STEPS_OF_FORMAT_1
 from tfdist.spec.options.rates import parse_decay, parse_warmup
 from tfdist.spec.options.recipe import OVERRIDING
-from tfdist.spec.run_spec import BENCHMARK_REPEATS, PATH_OPTIONS, RunSpec, flag, make_spec
+from tfdist.spec.run_spec import (
+    BENCHMARK_REPEATS,
+    PATH_OPTIONS,
+    TENSORFLOW_OPTIONS,
+    RunSpec,
+    flag,
+    make_spec,
+)
 from tfdist.spec.strategies import STRATEGY_OPTIONS
 from tfdist.util.errors import InputError, suggest
 
@@ -95,7 +102,9 @@ class Study:
             specs.append(asked.without(idle).model_copy(update={"defaulted": defaulted}))
         for name in sorted(given - used - {"mode", *BATCH_OPTIONS}):
             work = "script" if "script" in given else "dataset and recipe"
-            subject = "strategy" if name in STRATEGY_OPTIONS else work
+            only_torch = all(spec.framework == "torch" for spec in specs)
+            of_strategy = name in STRATEGY_OPTIONS or (only_torch and name in TENSORFLOW_OPTIONS)
+            subject = "strategy" if of_strategy else work
             warn(f"{flag(name)} is ignored: it does not apply to the chosen {subject}.")
         for caution in dict.fromkeys(filter(None, map(_schedule_caution, specs))):
             warn(caution)

@@ -32,7 +32,7 @@ def process_counts(cores: Cores) -> list[int]:
 def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> list[RunSpec]:
     """Return the specs to compare. An option in `given` is held at the user's value."""
     machine = launcher.machine
-    device_type = machine.device_type(asked.device_type)
+    device_type = machine.device_type(asked.device_type, asked.framework)
     on_gpu = device_type == "gpu"
     strategy = TUNED_BY_DEFAULT[device_type] if asked.strategy == AUTO else asked.strategy
     topology = STRATEGIES[strategy].topology
@@ -71,5 +71,6 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
             }
             if divides_gpus:
                 changes["workers_per_node"] = processes
-            specs.append(asked.changed(**changes))
-    return specs
+            spec = asked.changed(**changes)
+            specs.append(spec.without(spec.idle_options() & changes.keys()))
+    return list(dict.fromkeys(specs))

@@ -20,7 +20,16 @@ from tfdist.usercode.locate import locate, locate_script
 from tfdist.util.errors import InfeasibleError, InputError, NeedsFitError
 
 # A probe's outcome depends on these options.
-_PROBED = ("model", "loss", "code_dir", "dataset", "data_dir", "precision", "needs_images")
+_PROBED = (
+    "framework",
+    "model",
+    "loss",
+    "code_dir",
+    "dataset",
+    "data_dir",
+    "precision",
+    "needs_images",
+)
 _PROBED_SIZES = ("image_size", "input_shape", "classes", "dataset_size")
 
 Found = TypeVar("Found")

@@ -19,9 +19,9 @@ from tfdist.spec.code_names import is_function
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.run_spec import make_spec
 from tfdist.spec.user_facts import Structure
-from tfdist.training.probe_data import DEFAULT_SHAPE, model_arguments
 from tfdist.usercode.importer import UserCode
 from tfdist.usercode.locate import locate
+from tfdist.usercode.model_arguments import DEFAULT_SHAPE, model_arguments
 from tfdist.util.errors import InputError
 
 

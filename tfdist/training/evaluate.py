@@ -10,8 +10,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfdist.data.example_order import Shard
 from tfdist.data.feed import Feed, Payload
-from tfdist.data.stream import Shard
 from tfdist.distribute.strategy import Strategy
 from tfdist.training.objective import Objective, UserObjective, penalty
 from tfdist.training.replica_batches import open_batches, pipelines

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfdist.data.example_order import Shard
 from tfdist.data.feed import Feed, Payload
-from tfdist.data.stream import Shard
 from tfdist.distribute.store import ON_REPLICAS, Store
 from tfdist.training.loss_scale import LossScale
 from tfdist.training.objective import Objective, penalty

@@ -8,10 +8,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfdist.distribute.store import ON_REPLICAS, Store
-
-# These are Keras's defaults.
-INITIAL_LOSS_SCALE = 2.0**15
-GROWTH_STEPS = 2000
+from tfdist.spec.options.recipe import GROWTH_STEPS, INITIAL_LOSS_SCALE
 
 
 class LossScale:
@@ -42,7 +39,9 @@ class LossScale:
         good_steps = tf.where(finite, self._good_steps + 1, zero)
         grow = good_steps >= GROWTH_STEPS
         changed = tf.where(finite, tf.where(grow, scale * 2, scale), scale / 2)
-        self.kept_scale.assign(tf.where(tf.math.is_finite(changed), tf.maximum(changed, 1.0), scale))
+        self.kept_scale.assign(
+            tf.where(tf.math.is_finite(changed), tf.maximum(changed, 1.0), scale)
+        )
         self._good_steps.assign(tf.where(grow, zero, good_steps))
         self.skipped.assign_add(tf.cast(~finite, tf.int64))
         return [gradient / scale for gradient in summed], finite

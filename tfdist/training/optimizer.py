@@ -11,12 +11,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfdist.distribute.store import ON_REPLICAS, Store
+from tfdist.spec.options.recipe import ADAM_BETA_2, ADAM_EPSILON
 from tfdist.spec.run_spec import RunSpec
 from tfdist.training.trained_weights import TrainedWeights
-
-# These are Keras's defaults.
-ADAM_BETA_2 = 0.999
-ADAM_EPSILON = 1e-7
 
 
 class Optimizer(ABC):

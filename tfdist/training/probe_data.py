@@ -9,42 +9,11 @@ import tensorflow as tf
 
 from tfdist.data.user_feed import as_batch, generate_like
 from tfdist.models.keras_internals import all_layers, is_called_on, loss_name
-from tfdist.spec.code_names import is_function
-from tfdist.spec.model_probe import ModelProbe
-from tfdist.spec.models import MODELS
+from tfdist.spec.model_probe import PROBE_BATCH, ModelProbe
 from tfdist.spec.user_facts import Example, Field, Structure
 from tfdist.training.user_loss import UserLoss
-from tfdist.usercode.importer import UserCode
+from tfdist.usercode.model_arguments import DEFAULT_SHAPE
 from tfdist.util.errors import InputError
-
-# This is unlike most widths, so that labels of the wrong shape do not broadcast by luck.
-BATCH = 7
-DEFAULT_SHAPE = (32, 32, 3)
-DEFAULT_CLASSES = 10
-
-
-def model_arguments(probe: ModelProbe, user: UserCode) -> tuple[Structure | None, int | None]:
-    """Return the inputs and the number of classes that the model function is called with.
-
-    On synthetic data, a function keeps its defaults unless flags say otherwise.
-    """
-    spec, data = probe.spec, probe.data
-
-    def needs(name: str) -> bool:
-        parameter = user.takes(spec.model, name) if is_function(spec.model) else None
-        return parameter is not None and parameter.default is parameter.empty
-
-    if data and data.example and not spec.needs_images:
-        return data.example.inputs, data.classes or None
-    if data:
-        return Structure.one(spec.resized(data.shape), "float32"), data.classes or None
-    usual = MODELS.get(spec.model)
-    shape, classes = (
-        (usual.input_shape, usual.classes) if usual else (DEFAULT_SHAPE, DEFAULT_CLASSES)
-    )
-    told = bool(usual or spec.input_shape or spec.image_size) or needs("input_shape")
-    inputs = Structure.one(spec.resized(spec.input_shape or shape), "float32") if told else None
-    return inputs, spec.classes or (classes if usual or needs("classes") else None)
 
 
 def inputs_of(model: keras.Model, given: Structure | None, name: str) -> Structure:
@@ -107,12 +76,12 @@ def sample_batch(probe: ModelProbe, example: Example) -> tuple[Any, Any]:
 
     Of the user's data it takes the rows with the extreme ids, which a small table would refuse.
     """
-    data, arrays = probe.data, generate_like(example, BATCH, "train")
+    data, arrays = probe.data, generate_like(example, PROBE_BATCH, "train")
     if data and data.example:
         stored = data.load_user_arrays("train")
         whole = [array.reshape(len(array), -1) for array in stored if array.dtype == np.int64]
         rows = [row for a in whole for row in (a.max(axis=1).argmax(), a.min(axis=1).argmin())]
-        rows += [index % data.train_size for index in range(BATCH - len(rows))]
+        rows += [index % data.train_size for index in range(PROBE_BATCH - len(rows))]
         images, arrays = arrays[0], [array[rows] for array in stored]
         if probe.spec.needs_images:
             arrays[0] = np.resize(images, (len(rows), *images.shape[1:]))

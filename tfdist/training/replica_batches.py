@@ -10,8 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfdist.data.example_order import Shard
 from tfdist.data.feed import Payload
-from tfdist.data.stream import Shard
 from tfdist.distribute.strategy import Strategy
 
 

@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from tfdist.data.choose_feed import make_feed
+from tfdist.data.example_order import Shard
 from tfdist.data.file_feed import READS_PER_REPLICA
-from tfdist.data.stream import Shard
 from tfdist.distribute.factory import start_tensorflow
 from tfdist.distribute.strategy import Strategy
 from tfdist.models.build import last_gammas, model_for
@@ -25,13 +25,12 @@ from tfdist.training.outputs import save_outputs
 from tfdist.training.replica_batches import ReplicaBatches, open_batches, pipelines
 from tfdist.training.step import TrainStep
 from tfdist.training.step_state import StepState
-from tfdist.training.tensorboard_writer import listeners_for
 from tfdist.training.trained_weights import FlatWeights, SeparateWeights
 from tfdist.worker.events import EventWriter
+from tfdist.worker.investigation import investigate
 from tfdist.worker.loop import Loop
 from tfdist.worker.run_context import RunContext
 from tfdist.worker.self_checks import WeightCopies
-from tfdist.worker.timing import Report
 
 
 class Trainer(Loop[Strategy]):
@@ -107,19 +106,17 @@ class Trainer(Loop[Strategy]):
     def closing(self) -> Closing:
         return what_ran.closing(self.job, self.peers, self.step, self.batches)
 
-    def listeners(self, context: RunContext) -> list[Report]:
-        return listeners_for(self.job, self.peers, context, self.events)
-
     def investigate(self, context: RunContext, step_seconds: float) -> None:
         def cached() -> ReplicaBatches:
             repeated = [stream.take(1).cache().repeat() for stream in self._streams(0)]
             return open_batches(self.peers, repeated)
 
         steps = (self.step, self._batches, cached)
-        traces.investigate(
+        investigate(
             self,
             context,
             *steps,
+            traces.instruments_of(self.peers),
             burst=READS_PER_REPLICA,
             step_seconds=step_seconds,
             may_read_back=self.job.spec.has_user_model and not settings_of(self.job).xla,

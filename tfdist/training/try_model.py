@@ -28,11 +28,11 @@ from tfdist.training.probe_data import (
     is_images_and_classes,
     labels_for,
     labels_of,
-    model_arguments,
     sample_batch,
 )
 from tfdist.training.user_loss import UserLoss, find_loss
 from tfdist.usercode.importer import UserCode
+from tfdist.usercode.model_arguments import model_arguments
 from tfdist.util.errors import InputError, NeedsFitError
 from tfdist.util.gpus import find_gpus
 

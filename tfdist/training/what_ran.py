@@ -15,7 +15,7 @@ from tfdist.spec.job import Job
 from tfdist.spec.loops.builtin_loop import can_overlap
 from tfdist.training.step import TrainStep
 from tfdist.worker.resource_usage import peak_memory
-from tfdist.worker.self_checks import describe_run
+from tfdist.worker.self_checks import NO_BF16, describe_run
 
 OVERLAP_PROBES = 3
 # Less than this is only the order in which threads got to the clock.
@@ -76,10 +76,7 @@ def _overlap_seconds(strategy: Strategy, step: TrainStep, batches: Any) -> float
 
 def _gpu_warnings(precision: str) -> list[str]:
     if precision == "mixed_bfloat16" and not _is_ampere_or_newer():
-        return [
-            "GPUs before the A100 have no bf16 arithmetic, so this was computed in fp32. "
-            "Use --precision fp16 for their tensor cores."
-        ]
+        return [NO_BF16]
     return []
 
 

@@ -16,7 +16,10 @@ from tfdist.spec.user_facts import MODEL_FILE, CodeFiles
 from tfdist.usercode.cached_copy import copy_folder, import_folders
 from tfdist.util.digests import file_digest
 from tfdist.util.errors import InputError, TfdistError, suggest
+from tfdist.util.frameworks import own_folders
 
+MODEL_WANTS = {"classes": "The dataset's labels are not classes, so give that argument a default."}
+"""These are the fixes for each argument that a model function may need and not get."""
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_MESSAGE = 900
 
@@ -37,7 +40,8 @@ class UserCode:
         self._packages = set(self._local)
         sys.dont_write_bytecode = True  # Bytecode goes stale after an edit in the same second.
         sys.meta_path.insert(0, self)
-        sys.path += self._folders
+        # With PyTorch at hand, a module that is meant for it can be told from a broken one.
+        sys.path += [*self._folders, *own_folders("torch")]
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         return PathFinder.find_spec(name, self._folders) if name in self._local else None
@@ -102,6 +106,12 @@ class UserCode:
             and self._is_users(name, file)
         }
 
+    def check_unchanged(self, digests: Mapping[str, str]) -> None:
+        """Fail if an imported module differs from what `modules` gave as the study was planned."""
+        for name, digest in self.modules().items():
+            if digests.get(name, digest) != digest:
+                raise TfdistError(f"{name} has changed since the study began.", "Start it again.")
+
     @contextmanager
     def blamed(self, doing: str, fix: str = "") -> Iterator[None]:
         """Turn whatever is raised into an InputError that shows the line in the user's code."""
@@ -135,7 +145,7 @@ class UserCode:
         top = module.partition(".")[0]
         if top == "__main__":
             return str(Path(file).parent) in self._folders
-        if top in ("tfdist", "keras", "tensorflow"):
+        if top in ("tfdist", "keras", "tensorflow", "torch"):
             return False  # The record has their versions.
         # The top-level name decides, since a virtual environment may lie in the user's folder too.
         starts = tuple(f"{folder}/{top}{end}" for folder in self._folders for end in ("/", ".py"))

@@ -1,7 +1,7 @@
 """Set up the environment of a process that will use this machine's GPUs.
 
 Cloud images put their own CUDA on LD_LIBRARY_PATH and PATH. Both outrank the libraries that pip
-installed for TensorFlow, and neither need suit it.
+installed for the framework, and neither need suit it.
 """
 
 import os
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tfdist.util.errors import InputError
 from tfdist.util.fabric import SYSFS, has_rdma
+from tfdist.util.frameworks import find_package, framework_of
 
 CHOICE_VARIABLE = "TFDIST_CUDA_LIBRARIES"
 GIB_DROPPED = (
@@ -41,6 +42,11 @@ def cuda_environment(environ: Mapping[str, str], sysfs: Path = SYSFS) -> dict[st
     """Return `environ` with the chosen CUDA libraries first. A second call changes nothing."""
     result = _without_gib(environ) if has_unusable_gib(environ, sysfs) else dict(environ)
     pip_first = prefers_pip(environ)
+    if framework_of(environ) == "torch":
+        package = find_package("torch", "torch")
+        beside = sorted(package.parent.glob("nvidia/*/lib")) if package else []
+        _add_to_path(result, "LD_LIBRARY_PATH", beside, first=pip_first)
+        return result
     # The rest of the path stays, since the driver and NCCL's network plugins are found through it.
     libraries = [folder for name in _COMPONENTS if (folder := pip_folder(f"{name}/lib"))]
     _add_to_path(result, "LD_LIBRARY_PATH", libraries, first=pip_first)

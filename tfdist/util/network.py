@@ -4,6 +4,7 @@ import errno
 import ipaddress
 import os
 import socket
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -131,3 +132,9 @@ def _is_loopback(address: str) -> bool:
         return ipaddress.ip_address(address).is_loopback
     except ValueError:
         return address == "localhost"
+
+
+def wait_until_served(host: str, port: int) -> None:
+    """Wait for a peer's server. The supervisor ends this wait at --startup-timeout."""
+    while _reach((host, port)):
+        time.sleep(0.1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfdist.util.cuda_versions import CUDA_LIBRARIES, load_cuda_libraries
 from tfdist.util.fabric import find_fabric
+from tfdist.util.frameworks import framework_of
 from tfdist.util.nccl_log import NcclLog, log_variables, own_log
 from tfdist.worker.events import EventWriter, Loaded, Networked, RunFailedError
 from tfdist.worker.peers import Peers
@@ -24,7 +25,8 @@ class GpuStack(AbstractContextManager["GpuStack"]):
         log.unlink(missing_ok=True)  # An earlier attempt's would pass for this one's.
         os.environ.update(log_variables(os.environ, log))
         self._log = own_log(os.environ)
-        self._versions = load_cuda_libraries()
+        # These are TensorFlow's. PyTorch would take them for its own, which have the same names.
+        self._versions = load_cuda_libraries() if framework_of(os.environ) == "tensorflow" else {}
         events.send(Loaded(cuda_libraries=self._versions))
         self._closing = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="nccl-log", daemon=True)

@@ -6,7 +6,7 @@ step to take, a way to wait for that step, and its state.
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from tfdist.results.checkpoint import Progress
@@ -20,6 +20,7 @@ from tfdist.worker.resource_usage import OtherLoad, Sampler, peak_memory
 from tfdist.worker.run_context import RunContext
 from tfdist.worker.schedule import Schedule
 from tfdist.worker.self_checks import WeightCopies, check_agreement, check_replica_count
+from tfdist.worker.tensorboard_writer import listeners_for
 from tfdist.worker.time_budget import TimeBudget
 from tfdist.worker.timing import Report, TimedSteps
 
@@ -63,10 +64,6 @@ class Training(Task[P]):
         """Say what is known after the last step. The weights are saved, so steps may be taken."""
         return peak_memory(self.peers)
 
-    def listeners(self, context: RunContext) -> Sequence[Report]:
-        """Return what is to be told of every window and epoch, from the run's very first."""
-        return ()
-
     def investigate(self, context: RunContext, step_seconds: float) -> None:
         """Take the extra steps of --diagnose, --timeline and --profile, which change no result."""
 
@@ -103,7 +100,7 @@ class Training(Task[P]):
         return checkpoints
 
     def _reporter(self, context: RunContext, progress: Progress) -> Report:
-        listeners = self.listeners(context)
+        listeners = listeners_for(self.job, self.peers, context, self.events)
         earlier: list[Window | Epoch] = [*progress.windows, *progress.epochs]
         for listener in listeners:
             for result in earlier:

@@ -22,6 +22,7 @@ from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.cores import pin
 from tfdist.util.cuda_environment import restart_for_cuda
 from tfdist.util.errors import TfdistError
+from tfdist.util.frameworks import use_framework
 from tfdist.util.lean_imports import lean_imports
 from tfdist.util.processes import exit_at_once, is_alive
 from tfdist.worker.events import EventWriter, Failure, Joined, Phase, Pulse, RunFailedError, Started
@@ -76,6 +77,7 @@ def _work(
     if job.layout.device_type == "cpu":
         # Keras chooses XLA by whether the machine has a GPU, even one that is not in use.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    use_framework(LOOPS[job.loop].framework)
     # The framework is imported only now, because threads inherit the CPU affinity they start with.
     with lean_imports(hiding=not job.spec.script):
         task: type[Task[Peers]] = resolve_name(LOOPS[job.loop].entry_point(job.spec))

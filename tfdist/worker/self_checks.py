@@ -23,6 +23,10 @@ from tfdist.worker.peers import Peers
 # Replicas apply the same sums, so they differ only if unlike CPUs round the update otherwise.
 AGREEMENT_TOLERANCE = 1e-5
 LOWER_THE_RATE = "Use a lower --learning-rate, or a longer --lr-warmup."
+NO_BF16 = (
+    "GPUs before the A100 have no bf16 arithmetic, so this was computed in fp32. "
+    "Use --precision fp16 for their tensor cores."
+)
 
 WeightCopies = tuple[str, Sequence[NDArray[Any]]]
 """This is a weight's name, with its value on each of this worker's replicas."""

@@ -10,13 +10,15 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from tfdist.install.horovod.cuda_toolkit import CudaToolkit, can_share_runtime, choose_toolkit
-from tfdist.install.horovod.detect import tensorflow_version
+from tfdist.install.horovod.detect import framework_version
 from tfdist.install.horovod.tool_output import tool_output
 from tfdist.util.errors import InputError
+from tfdist.util.frameworks import Framework, find_package
 from tfdist.util.gpus import find_gpus
 
 HOROVOD_VERSION = "0.28.1"
@@ -51,7 +53,8 @@ class BuildPlan:
 
     python: str
     system: str
-    tensorflow: str
+    framework: Framework
+    framework_version: str
     mpi: Mpi | None
     nccl: Nccl | None
 
@@ -59,7 +62,7 @@ class BuildPlan:
     def key(self) -> str:
         """Return a folder name that changes whenever a cached wheel would no longer fit."""
         digest = hashlib.sha256(f"{HOROVOD_VERSION} {self!r}".encode()).hexdigest()[:10]
-        parts = [self.python, f"tf{self.tensorflow}"]
+        parts = [self.python, f"{self.framework}{self.framework_version}"]
         if self.mpi:
             parts.append("mpi")
         if self.nccl:
@@ -67,7 +70,12 @@ class BuildPlan:
         return "-".join([*parts, digest])
 
 
-def plan_build(mpi: bool | None, nccl: bool | None, say: Callable[[str], None]) -> BuildPlan:
+def plan_build(
+    mpi: bool | None,
+    nccl: bool | None,
+    say: Callable[[str], None],
+    framework: Framework = "tensorflow",
+) -> BuildPlan:
     """Plan a build. For `mpi` and `nccl`, True insists, False omits and None uses it if found."""
 
     def choose(name: str, wanted: bool | None, find: Callable[[], Part]) -> Part | None:
@@ -84,9 +92,10 @@ def plan_build(mpi: bool | None, nccl: bool | None, say: Callable[[str], None]) 
     return BuildPlan(
         python=sys.implementation.cache_tag,
         system=" ".join([sysconfig.get_platform(), *platform.libc_ver()]),
-        tensorflow=tensorflow_version(),
+        framework=framework,
+        framework_version=framework_version(framework),
         mpi=choose("MPI", mpi, find_mpi),
-        nccl=choose("NCCL", nccl, find_nccl),
+        nccl=choose("NCCL", nccl, partial(find_nccl, framework)),
     )
 
 
@@ -117,9 +126,9 @@ def find_mpi() -> Mpi:
     return Mpi(mpirun, " ".join(" ".join(banner.splitlines()[:2]).split()))
 
 
-def find_nccl() -> Nccl:
+def find_nccl(framework: Framework = "tensorflow") -> Nccl:
     cuda = choose_toolkit(find_gpus())
-    for home in _nccl_homes(cuda.home):
+    for home in _nccl_homes(cuda.home, framework):
         header = home / "include" / "nccl.h"
         patterns = ("lib/libnccl.so.2", "lib64/libnccl.so.2", "lib/*/libnccl.so.2")
         libraries = [path for pattern in patterns for path in home.glob(pattern)]
@@ -127,18 +136,22 @@ def find_nccl() -> Nccl:
             numbers = re.findall(
                 r"#define\s+NCCL_(?:MAJOR|MINOR|PATCH)\s+(\d+)", header.read_text()
             )
-            return Nccl(".".join(numbers), header, libraries[0], cuda, can_share_runtime(cuda))
+            shared = framework == "tensorflow" and can_share_runtime(cuda)
+            return Nccl(".".join(numbers), header, libraries[0], cuda, shared)
     raise InputError(
         "nccl.h and libnccl.so.2 were not found.",
         "Install tfdist's `cuda` extra, set HOROVOD_NCCL_HOME, or use --no-nccl.",
     )
 
 
-def _nccl_homes(cuda_home: Path | None) -> Iterator[Path]:
+def _nccl_homes(cuda_home: Path | None, framework: Framework) -> Iterator[Path]:
     if chosen := os.environ.get("HOROVOD_NCCL_HOME"):
         yield Path(chosen).absolute()
         return
-    # pip's copy comes first: TensorFlow loads that one, and a process can hold only one.
+    # pip's copy comes first: the framework loads that one, and a process can hold only one.
+    if framework == "torch" and (package := find_package("torch", framework)):
+        yield package.parent / "nvidia" / "nccl"
+        return
     yield from (Path(folder, "nvidia", "nccl").absolute() for folder in sys.path)
     if cuda_home:
         yield cuda_home

@@ -12,7 +12,11 @@ else()
 endif()
 
 function(adjust_horovod_build)
-  if(NOT TARGET tensorflow)
+  if(TARGET tensorflow)
+    set(library tensorflow)
+  elseif(TARGET pytorch)
+    set(library pytorch)
+  else()
     return() # one of the small projects with which CMake tests the compiler
   endif()
 
@@ -22,8 +26,36 @@ function(adjust_horovod_build)
   string(REPLACE "const size_type count_;" "size_type count_;" text "${text}")
   file(WRITE "${header}" "${text}")
   # Horovod counts on other standard headers to include these, which newer ones do not.
-  target_compile_options(tensorflow PRIVATE "SHELL:-include cstdint" "SHELL:-include stdexcept")
+  target_compile_options(${library} PRIVATE "SHELL:-include cstdint" "SHELL:-include stdexcept")
 
+  # Most of the time goes into reading the same headers for every file, so compile files in
+  # batches.
+  set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
+  # No framework uses the kernels that are compiled again for the old C++ ABI.
+  if(TARGET compatible_horovod_cuda_kernels)
+    set_target_properties(compatible_horovod_cuda_kernels PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+  cmake_language(CALL adjust_for_${library})
+endfunction()
+
+# One of Gloo's local names clashes with a neighbour's, so that file stays apart.
+function(batch_gloo name)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
+  set_source_files_properties(
+    "${CMAKE_SOURCE_DIR}/third_party/${name}/gloo/allreduce.cc"
+    TARGET_DIRECTORY ${name} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  )
+endfunction()
+
+function(adjust_for_pytorch)
+  # PyTorch's headers need C++20.
+  set_target_properties(pytorch PROPERTIES CXX_STANDARD 20)
+  # Gloo, compiled to an older standard, defines Store::kDefaultTimeout a second time.
+  target_link_options(pytorch PRIVATE "LINKER:--allow-multiple-definition")
+  batch_gloo(gloo)
+endfunction()
+
+function(adjust_for_tensorflow)
   # TensorFlow exports CUDA 12's runtime and is linked first, so the linker would pass this over.
   if("$ENV{TFDIST_CUDA_RUNTIME}" STREQUAL "Static")
     target_link_options(
@@ -33,23 +65,12 @@ function(adjust_horovod_build)
 
   # TensorFlow links with a second copy of Gloo, compiled as C++17, and never with this one.
   set_target_properties(gloo PROPERTIES EXCLUDE_FROM_ALL ON)
-  # Nor does it use the kernels that are compiled again for the old C++ ABI.
-  if(TARGET compatible_horovod_cuda_kernels)
-    set_target_properties(compatible_horovod_cuda_kernels PROPERTIES EXCLUDE_FROM_ALL ON)
-  endif()
-
-  # Most of the time goes into reading the same headers for every file, so compile files in
-  # batches.
-  set_target_properties(
-    tensorflow compatible17_gloo PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20
-  )
-  # These stay apart: TensorFlow's macros and one of Gloo's local names clash with their neighbours.
+  batch_gloo(compatible17_gloo)
+  # TensorFlow's macros clash with those of these files' neighbours.
   set_source_files_properties(
     "${CMAKE_SOURCE_DIR}/horovod/tensorflow/mpi_ops.cc"
     "${CMAKE_SOURCE_DIR}/horovod/tensorflow/xla_mpi_ops.cc"
-    "${CMAKE_SOURCE_DIR}/third_party/compatible17_gloo/gloo/allreduce.cc"
-    TARGET_DIRECTORY tensorflow compatible17_gloo
-    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+    TARGET_DIRECTORY tensorflow PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   )
 endfunction()
 

@@ -1,4 +1,4 @@
-"""Compile Horovod's last release against a TensorFlow much newer than it."""
+"""Compile Horovod's last release against a framework much newer than it."""
 
 import os
 import platform
@@ -17,6 +17,7 @@ from tfdist.install.horovod.cuda_toolkit import (
     choose_host_compiler,
 )
 from tfdist.util.files import atomic_write
+from tfdist.util.frameworks import environ_for
 from tfdist.util.logged_commands import log_failure, run_logged
 
 # Horovod's setup.py is frozen, so these stop at the newest releases known to build it.
@@ -78,7 +79,7 @@ def build_wheel(
         say(f"Using CUDA {cuda.release} from {cuda.home or 'pip'}, with {env['CXX']}")
     say(f"Compiling Horovod {HOROVOD_VERSION}, which takes a few minutes; the log is {log}")
     command = [*pip, "wheel", "--verbose", "--no-build-isolation", "--no-deps"]
-    # pip's own cache would hand back a wheel compiled for some other TensorFlow.
+    # pip's own cache would hand back a wheel compiled for some other version of the framework.
     command += ["--no-cache-dir", "--no-binary", "horovod"]
     command += ["--wheel-dir", str(scratch / "wheel"), f"horovod=={HOROVOD_VERSION}"]
     watcher = _CompileWatcher(say)
@@ -129,6 +130,10 @@ def build_environment(
     def prepend(name: str, value: str, separator: str = " ") -> None:
         env[name] = separator.join(filter(None, [value, env.get(name)]))
 
+    env = environ_for(plan.framework, env)
+    wanted, other = "TENSORFLOW", "PYTORCH"
+    if plan.framework == "torch":
+        wanted, other = other, wanted
     prepend("PYTHONPATH", str(scratch / "tools"), os.pathsep)
     prepend("CXXFLAGS", shlex.join(["-iquote", str(scratch / "stubs")]))
     env.setdefault("CMAKE_TOOLCHAIN_FILE", str(TOOLCHAIN))
@@ -139,10 +144,10 @@ def build_environment(
         "CMAKE_GENERATOR": "Unix Makefiles",  # setup.py passes arguments that only make takes.
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses the bundled Gloo otherwise.
         "HOROVOD_CMAKE": str(scratch / "tools" / "cmake" / "data" / "bin" / "cmake"),
-        "HOROVOD_WITH_TENSORFLOW": "1",
+        f"HOROVOD_WITH_{wanted}": "1",
         "HOROVOD_WITH_GLOO": "1",
         "HOROVOD_WITH_MPI" if plan.mpi else "HOROVOD_WITHOUT_MPI": "1",
-        "HOROVOD_WITHOUT_PYTORCH": "1",
+        f"HOROVOD_WITHOUT_{other}": "1",
         "HOROVOD_WITHOUT_MXNET": "1",
         "HOROVOD_WITHOUT_NVTX": "1",
     }

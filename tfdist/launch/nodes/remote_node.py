@@ -26,6 +26,7 @@ from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import NodeFacts
 from tfdist.spec.loops.loop_registry import DEFAULT_LOOP
 from tfdist.util import errors
+from tfdist.util.frameworks import Framework
 from tfdist.util.logged_commands import last_lines
 from tfdist.util.processes import end_trees
 
@@ -179,8 +180,8 @@ class RemoteMachine(Machine):
 
         self._ask: Callable[..., Future[Any]] = ask
 
-    def device_type(self, requested: str) -> DeviceType:
-        return self._answer(Service.device_type, requested)
+    def device_type(self, requested: str, framework: Framework = "tensorflow") -> DeviceType:
+        return self._answer(Service.device_type, requested, framework)
 
     def library(self, name: str) -> LibraryBuild:
         return self._answer(Service.library, name)
@@ -193,9 +194,9 @@ class RemoteMachine(Machine):
     def loop_facts(self, loop: str) -> NodeFacts:
         return self._answer(Service.loop_facts, loop)
 
-    def start_asking(self, requested: str, libraries: Sequence[str]) -> None:
+    def start_asking(self, requested: str, framework: Framework, libraries: Sequence[str]) -> None:
         """Begin the look-ups that import a framework, so that all nodes make them at once."""
-        self._ask(Service.device_type, requested)
+        self._ask(Service.device_type, requested, framework)
         for name in libraries:
             self._ask(Service.library, name)
 

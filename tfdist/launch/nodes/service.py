@@ -33,6 +33,7 @@ from tfdist.util import network
 from tfdist.util.cores import Cores
 from tfdist.util.errors import TfdistError
 from tfdist.util.fabric import Fabric, find_fabric
+from tfdist.util.frameworks import Framework
 from tfdist.util.gpus import GpuInventory
 from tfdist.util.logged_commands import last_lines
 from tfdist.util.nccl_log import NcclLog
@@ -87,8 +88,8 @@ class Service:
     def hardware(self) -> tuple[Cores, GpuInventory]:
         return self.machine.cores, self.machine.inventory
 
-    def device_type(self, requested: str) -> DeviceType:
-        return self.machine.device_type(requested)
+    def device_type(self, requested: str, framework: Framework = "tensorflow") -> DeviceType:
+        return self.machine.device_type(requested, framework)
 
     def library(self, name: str) -> LibraryBuild:
         return self.machine.library(name)

@@ -11,7 +11,7 @@ class CentralStorageTopology(OneProcessTopology):
     factory = "tfdist.distribute.central_storage:CentralStorage"
 
     def strategies(self) -> Sequence[StrategyInfo]:
-        aliases = ("CentralStorageStrategy", "central_storage")
+        aliases = ("CentralStorageStrategy",)
         return [StrategyInfo(name=self.name, topology=self, colour="#882255", aliases=aliases)]
 
     def traffic(self, devices: int) -> float:

@@ -1,8 +1,7 @@
-"""Declare the Horovod family, which has a rank for each device and meets through Gloo or MPI."""
+"""Declare the Horovod families, which have a rank for each device and meet through Gloo or MPI."""
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 from tfdist.spec.cluster import Origin
@@ -30,16 +29,21 @@ class HorovodTopology(Topology):
         "HOROVOD_FUSION_THRESHOLD",
         "HOROVOD_HIERARCHICAL_ALLREDUCE",
     )
+    more_options: tuple[str, ...] = ()
+    colours = ("#CC79A7", "#999933", "#AA4499", "#333333")
     mpirun_variables = {"HOROVOD_CONTROLLER": "mpi"}
 
     def strategies(self) -> Sequence[StrategyInfo]:
         options = ("compression", "fusion_threshold_mb", "cycle_time_ms", "timeline")
-        variant = partial(StrategyInfo, topology=self, options=options)
         return [
-            variant(name="horovod", colour="#CC79A7"),
-            variant(name="horovod:gloo", colour="#999933"),
-            variant(name="horovod:mpi", colour="#AA4499"),
-            variant(name="horovod:nccl", colour="#333333", needs_nccl=True),
+            StrategyInfo(
+                name=self.name + suffix,
+                topology=self,
+                colour=colour,
+                options=options + self.more_options,
+                needs_nccl=suffix == ":nccl",
+            )
+            for suffix, colour in zip(("", ":gloo", ":mpi", ":nccl"), self.colours, strict=True)
         ]
 
     def check(
@@ -49,8 +53,8 @@ class HorovodTopology(Topology):
         if transport and not getattr(build, strategy.variant):
             raise InfeasibleError(
                 f"the installed Horovod was built without {transport}.",
-                f"Run `tfdist setup horovod` on a machine that has {transport}, "
-                "or use --strategy horovod.",
+                f"Run `tfdist setup {self.name}` on a machine that has {transport}, "
+                f"or use --strategy {self.name}.",
             )
 
     def check_origin(self, strategy: StrategyInfo, origin: Origin) -> None:
@@ -59,7 +63,7 @@ class HorovodTopology(Topology):
         if strategy.variant in {"gloo", "mpi"} - {controller} and origin != "srun":
             raise InfeasibleError(
                 f"{strategy.name} was asked for, and this launcher runs Horovod over {controller}.",
-                f"Use horovodrun --{strategy.variant}, or --strategy horovod:{controller}.",
+                f"Use horovodrun --{strategy.variant}, or --strategy {self.name}:{controller}.",
             )
 
     def uses_mpirun(self, strategy: StrategyInfo, build: LibraryBuild | None) -> bool:
@@ -78,6 +82,15 @@ class HorovodTopology(Topology):
     def explicit_name(self, strategy: str, device_type: str | None, transport: str | None) -> str:
         on_cpus = strategy == self.name and device_type == "cpu" and transport
         return f"{strategy}:{transport}" if on_cpus else strategy
+
+
+class HorovodTorchTopology(HorovodTopology):
+    name = "horovod-torch"
+    factory = "tfdist.distribute.horovod_torch:HorovodTorch"
+    framework = "torch"
+    library = "horovod-torch"
+    more_options = ("torch_compile",)
+    colours = ("#B2182B", "#F4A582", "#67001F", "#8C6BB1")
 
 
 def _gloo_variables(rendezvous: Rendezvous) -> dict[str, str]:

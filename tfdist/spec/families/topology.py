@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tfdist.spec.cluster import Origin
 from tfdist.spec.layout import DeviceType, Layout
+from tfdist.util.frameworks import Framework
 
 if TYPE_CHECKING:  # RunSpec validates --strategy against the families.
     from tfdist.spec.run_spec import RunSpec
@@ -69,6 +70,7 @@ class Topology(ABC):
     name: str
     factory: str
     """This is the `module:Class` that implements the family's strategies inside a worker."""
+    framework: Framework = "tensorflow"
     library: str | None = None
     """This names the entry of `install.libraries.LIBRARIES` that every node needs."""
     spans_nodes = True

@@ -1,5 +1,6 @@
 """Declare tfdist's built-in loop, which trains a Keras model with TensorFlow."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
@@ -20,7 +21,7 @@ METRICS = ("loss", "accuracy", "top5_accuracy", "val_loss", "val_accuracy", "val
 
 # tf.distribute's input iterator makes glibc hand freed memory back at once, so gRPC's buffers fault
 # in anew at every step. Horovod has no such iterator, and would win for a reason not its own.
-_KEEP_FREED_MEMORY = {
+KEEP_FREED_MEMORY = {
     "MALLOC_TOP_PAD_": str(256 * 2**20),
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
 }
@@ -40,6 +41,11 @@ def settings_of(job: Job) -> BuiltinSettings:
 
 def can_overlap(job: Job) -> bool:
     return BUILTIN_LOOP.can_overlap(job.spec, job.tuning.settings)
+
+
+def check_target(spec: RunSpec) -> None:
+    if spec.target_accuracy and (missing := missing_metric(spec.target_accuracy, METRICS)):
+        raise InfeasibleError(missing, "For another metric, compile it into your own model.")
 
 
 class _BuiltinLoopInfo(TensorFlowLoopInfo):
@@ -69,13 +75,12 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
         environment = {ONEDNN_SWITCH: str(int(onednn))}
         return Tuning(
             settings=BuiltinSettings(xla=xla, kernels=kernels, onednn=onednn).model_dump(),
-            environment=environment | (_KEEP_FREED_MEMORY if spec.kernels == "tuned" else {}),
+            environment=environment | (KEEP_FREED_MEMORY if spec.kernels == "tuned" else {}),
         )
 
     def check(self, job: Job) -> None:
         spec, model = job.spec, MODELS.get(job.spec.model)
-        if spec.target_accuracy and (missing := missing_metric(spec.target_accuracy, METRICS)):
-            raise InfeasibleError(missing, "For another metric, compile it into your own model.")
+        check_target(spec)
         user_model = job.user_model
         if spec.xla == "on" and user_model and not user_model.allows_xla(job.layout.device_type):
             raise InfeasibleError(
@@ -94,6 +99,11 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
     def step_revision(self, job: Job) -> int:
         # The second updates one flat vector under XLA, and copies nothing from a GPU to the host.
         return 2 if job.layout.device_type == "gpu" or settings_of(job).xla else 1
+
+    def usual_execution(self, device_type: str | None) -> Mapping[str, object]:
+        if device_type == "gpu":
+            return {"xla": True, "kernels": "stock", "step_revision": 2}
+        return {"xla": False, "kernels": "tuned", "step_revision": 1}
 
     def fallbacks(self, spec: RunSpec, settings: LoopSettings) -> list[str]:
         lost = spec.xla == "on" and not settings["xla"]

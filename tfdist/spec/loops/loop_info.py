@@ -10,6 +10,7 @@ from tfdist.spec.layout import DeviceType
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
 from tfdist.spec.user_facts import UserModel
+from tfdist.util.frameworks import Framework
 
 NodeFacts = dict[str, bool | str]
 """These are whatever a loop must know of a node in order to choose its settings."""
@@ -31,6 +32,7 @@ class LoopInfo:
     factory: str
     """This is the `module:Class` of its `Loop`, which only workers import."""
     applies: Callable[[RunSpec, StrategyInfo], bool]
+    framework: Framework = "tensorflow"
     packages: Mapping[str, str] = field(default_factory=dict)
     """These map each distribution whose version identifies a run to its name in messages."""
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -39,8 +41,8 @@ class LoopInfo:
     """These environment variables change its results, so records keep them."""
     settings: type[Stored] = Stored
     """Its fields are the loop's part of a record. Reports name them by their titles."""
-    set_by_variables: tuple[str, ...] = ()
-    """These settings follow from `recorded_variables`, which a ranking names and lets differ."""
+    unranked: tuple[str, ...] = ()
+    """A ranking lets these settings differ: they change no speed, or follow from variables."""
     uneven_batches: bool = False
     """This says whether a global batch need not divide across the devices."""
 
@@ -57,6 +59,9 @@ class LoopInfo:
     ) -> Tuning:
         """Choose the values of `settings`, and the variables that bring them about."""
         return Tuning()
+
+    def check_spec(self, spec: RunSpec) -> None:
+        """Raise InfeasibleError for what can be refused before any data is prepared."""
 
     def check(self, job: Job) -> None:
         """Raise InfeasibleError if the loop cannot run `job`."""
@@ -77,12 +82,19 @@ class LoopInfo:
         """Name a flag that should speed up a run that is bound by compute, if there is one."""
         return None
 
+    def usual_execution(self, device_type: str | None) -> Mapping[str, object]:
+        """Return the settings and `step_revision` of a run today that asks for nothing special.
+
+        Such runs are ranked together, whichever loop made them.
+        """
+        return {"step_revision": 1}
+
     def compared(self, settings: LoopSettings) -> dict[str, bool | str]:
         """Return the settings that ranked points must share, by the names that reports give."""
         return {
             self.settings.model_fields[name].title or name: value
             for name, value in settings.items()
-            if name not in self.set_by_variables
+            if name not in self.unranked
         }
 
     def failure_kind(self, error: Exception) -> FrameworkFailure | None:

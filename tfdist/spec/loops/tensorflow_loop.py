@@ -39,7 +39,7 @@ class TensorFlowLoopInfo(LoopInfo):
         "TF_XLA_FLAGS",
         "XLA_FLAGS",
     )
-    set_by_variables: tuple[str, ...] = ("onednn",)
+    unranked: tuple[str, ...] = ("onednn",)
 
     def examine_node(self) -> NodeFacts:
         """Find whether a TensorFlow process started here, in this environment, would use oneDNN."""

@@ -30,7 +30,7 @@ class DistributionOptions(Options):
     device_type: Annotated[
         Literal["auto", "gpu", "cpu"],
         Choice,
-        _distribution("", "auto takes GPUs, and refuses if TensorFlow cannot use them."),
+        _distribution("", "auto takes GPUs, and refuses if they cannot be used."),
     ] = "auto"
     threads: Annotated[
         Devices | None, _distribution("N", "Threads per worker process. Default: an equal share.")
@@ -58,6 +58,10 @@ class DistributionOptions(Options):
     ] = None
     workers_per_node: Annotated[
         Devices | None, _all_reduce("N", "multiworker on GPUs: processes on each node. Default: 1.")
+    ] = None
+    bucket_mb: Annotated[
+        Annotated[float, Field(gt=0, le=2047)] | None,
+        _all_reduce("MB", "ddp: the size of a bucket of gradients. Default: PyTorch's 25."),
     ] = None
     compression: Annotated[
         Literal["none", "fp16"], Choice, Option("All-reduce", "", "horovod: gradients on the wire.")

@@ -22,7 +22,7 @@ class DiagnosisOptions(Options):
         bool, _diagnosis("", "horovod: after the run, record a timeline of 10 steps.")
     ] = False
     profile: Annotated[
-        bool, _diagnosis("", "After the run, record a TensorFlow profiler trace of 10 steps.")
+        bool, _diagnosis("", "After the run, record a profiler trace of 10 steps.")
     ] = False
     allreduce_bytes: Annotated[
         Annotated[int, Field(ge=SMALLEST_MESSAGE_BYTES, le=LARGEST_MESSAGE_BYTES)] | None,

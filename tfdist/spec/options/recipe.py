@@ -23,6 +23,10 @@ from tfdist.util.errors import InputError
 OPTIMIZER_RATES = {"adam": 0.001, "lars": 1.0}
 """These are the default learning rates. SGD's default depends on the model."""
 
+# These are Keras's defaults, which every loop of tfdist's takes.
+ADAM_BETA_2, ADAM_EPSILON = 0.999, 1e-7
+INITIAL_LOSS_SCALE, GROWTH_STEPS = 2.0**15, 2000
+
 POLICIES = {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}
 """This gives Keras's name for each --precision."""
 
@@ -156,6 +160,9 @@ class RecipeOptions(Options):
     xla: Annotated[
         Literal["auto", "on", "off"], Choice, _speed("", "Compile the gradients and the update.")
     ] = "auto"
+    torch_compile: Annotated[
+        bool, _speed("", "ddp and horovod-torch: compile the model with torch.compile.")
+    ] = False
     kernels: Annotated[
         Literal["tuned", "stock"],
         Choice,

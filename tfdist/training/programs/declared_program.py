@@ -15,7 +15,7 @@ from tfdist.models import user_model
 from tfdist.models.build import build_model, last_gammas, with_normalisation
 from tfdist.models.keras_internals import compiled_loss, output_names
 from tfdist.spec.code_names import is_function
-from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.model_probe import PROBE_BATCH, ModelProbe
 from tfdist.spec.models import MODELS
 from tfdist.spec.prepared_data import DataSummary, PreparedData, Split
 from tfdist.spec.synthetic_data import synthetic_summary
@@ -25,6 +25,7 @@ from tfdist.training.programs.default_compile import Sample, complete
 from tfdist.training.programs.user_program import UserProgram
 from tfdist.training.user_loss import UserLoss, given_loss
 from tfdist.usercode.importer import UserCode
+from tfdist.usercode.model_arguments import model_arguments
 from tfdist.util.errors import InfeasibleError
 
 ModelAndInput = tuple[keras.Model, dict[str, Any], Sample]
@@ -119,7 +120,7 @@ class DeclaredProgram(UserProgram):
         )
 
     def _stored(self, data: PreparedData) -> ModelAndInput:
-        given, classes = probe_data.model_arguments(self._probe, self._user)
+        given, classes = model_arguments(self._probe, self._user)
         assert given
         model = self._model(given.shapes, classes)
         if data.example and data.origin != data.name:
@@ -132,12 +133,12 @@ class DeclaredProgram(UserProgram):
         arguments = {"x": inputs, "y": labels, "batch_size": self._batch_size}
         if self._spec.epochs:
             arguments["validation_data"] = _arrays(data, "test")
-        rows = slice(probe_data.BATCH)
+        rows = slice(PROBE_BATCH)
         return model, arguments, lambda: tf.nest.map_structure(lambda a: a[rows], (inputs, labels))
 
     def _on_noise(self) -> ModelAndInput:
         spec = self._spec
-        given, classes = probe_data.model_arguments(self._probe, self._user)
+        given, classes = model_arguments(self._probe, self._user)
         model = self._model(given and given.shapes, classes)
         inputs = probe_data.inputs_of(model, given, spec.model)
         example = Example(inputs=inputs, labels=probe_data.labels_of(self._probe))
@@ -174,7 +175,7 @@ class DeclaredProgram(UserProgram):
 
     def _fed(self, model: keras.Model, feed: Feed) -> ModelAndInput:
         arguments = fit_arguments(feed, self._batch_size, self._seed)
-        few = fit_arguments(feed, probe_data.BATCH, self._seed)["x"]
+        few = fit_arguments(feed, PROBE_BATCH, self._seed)["x"]
         return model, arguments, lambda: next(iter(few))
 
 

@@ -31,9 +31,9 @@ from tfdist.training.programs.fit_state import MAX_ENDED_BYTES, FitState, Positi
 from tfdist.training.programs.measured_fit import MeasuredFit
 from tfdist.training.programs.script_program import ScriptProgram
 from tfdist.training.programs.user_program import Interruption
-from tfdist.training.tensorboard_writer import listeners_for
 from tfdist.util.errors import InputError
 from tfdist.worker.events import EventWriter, Notice, Phase
+from tfdist.worker.investigation import investigate
 from tfdist.worker.loop import Training
 from tfdist.worker.pausing import Checkpoints
 from tfdist.worker.run_context import RunContext
@@ -227,9 +227,6 @@ class FitLoop(Training[Strategy]):
     def closing(self) -> Closing:
         return what_ran.peaks(self.peers)
 
-    def listeners(self, context: RunContext) -> list[Report]:
-        return listeners_for(self.job, self.peers, context, self.events)
-
     def investigate(self, context: RunContext, step_seconds: float) -> None:
         fit = self._last
         assert fit
@@ -237,10 +234,11 @@ class FitLoop(Training[Strategy]):
         cached = repeat(next(iter(fit.samples.values())))
         with self._engine.hiding():
             steps = (_FurtherSteps(fit), fit.further_batches(), lambda: cached)
-            traces.investigate(
+            investigate(
                 self,
                 context,
                 *steps,
+                traces.instruments_of(self.peers),
                 burst=1,
                 step_seconds=step_seconds,
                 may_read_back=not fit.step.uses_xla,

@@ -1,13 +1,11 @@
-"""Write TensorBoard event files. TensorFlow's summary calls would need TensorBoard installed."""
+"""Write a run's curves as TensorBoard event files."""
 
 import time
 from pathlib import Path
-from typing import Any
-
-import tensorflow as tf
 
 from tfdist.results.record import Epoch, Window
 from tfdist.spec.job import Job
+from tfdist.util.event_files import file_header, scalars_event
 from tfdist.worker.events import EventWriter, Notice
 from tfdist.worker.peers import Peers
 from tfdist.worker.run_context import RunContext
@@ -27,7 +25,7 @@ class TensorBoardWriter:
         self._events = events
         self._batch = global_batch_size
         self._step = 0
-        self._writer: Any = None
+        self._file: Path | None = None
         self._failed = False
 
     def add(self, result: Window | Epoch) -> None:
@@ -42,27 +40,23 @@ class TensorBoardWriter:
     def _write(self, step: int, scalars: dict[str, float | None]) -> None:
         if self._failed:
             return
-        event = tf.compat.v1.Event(wall_time=time.time(), step=step)
-        for tag, value in scalars.items():
-            if value is not None:
-                event.summary.value.add(tag=tag, simple_value=value)
+        known = {tag: value for tag, value in scalars.items() if value is not None}
         try:
-            self._writer = self._writer or self._open()
-            self._writer.write(event.SerializeToString())
-            self._writer.flush()
-        except (OSError, tf.errors.OpError) as error:
+            self._file = self._file or self._begin()
+            with self._file.open("ab") as file:
+                file.write(scalars_event(step, known))
+        except OSError as error:
             self._failed = True
-            reason = error.strerror if isinstance(error, OSError) else error.message
-            self._events.send(Notice(text=f"TensorBoard's file is no longer written: {reason}."))
+            text = f"TensorBoard's file is no longer written: {error.strerror}."
+            self._events.send(Notice(text=text))
 
-    def _open(self) -> Any:
+    def _begin(self) -> Path:
         self._folder.mkdir(parents=True, exist_ok=True)
         for earlier in self._folder.glob(f"{_PREFIX}*.tfdist"):
             earlier.unlink()
-        writer = tf.io.TFRecordWriter(str(self._folder / f"{_PREFIX}{time.time():.0f}.tfdist"))
-        version = tf.compat.v1.Event(wall_time=time.time(), file_version="brain.Event:2")
-        writer.write(version.SerializeToString())
-        return writer
+        path = self._folder / f"{_PREFIX}{time.time():.0f}.tfdist"
+        path.write_bytes(file_header())
+        return path
 
 
 def listeners_for(job: Job, peers: Peers, context: RunContext, events: EventWriter) -> list[Report]:

@@ -1,0 +1,44 @@
+"""Find out from PyTorch what really ran."""
+
+import os
+
+import torch
+from torch import nn
+
+from tfdist.distribute.torch_group import TorchGroup
+from tfdist.results.record import Closing, Effective
+from tfdist.spec.options.recipe import POLICIES
+from tfdist.worker.resource_usage import peak_memory
+from tfdist.worker.self_checks import NO_BF16, describe_run
+
+OWN_INITIAL_WEIGHTS = (
+    "TensorFlow was not installed, so PyTorch drew other initial weights than Keras would have. "
+    "The examples and their augmentation are the same."
+)
+
+
+def effective(group: TorchGroup, module: nn.Module, *, rate: float) -> Effective:
+    job, spec, warnings = group.job, group.job.spec, group.warnings()
+    ampere = group.on_gpu and torch.cuda.get_device_capability(group.device) >= (8, 0)
+    if group.on_gpu and spec.precision == "bf16" and not ampere:
+        warnings.append(NO_BF16)
+    trains_a_twin = not (spec.has_user_model or spec.allreduce_bytes)
+    if trains_a_twin and job.tuning.settings["initial_weights"] != "Keras's":
+        warnings.append(OWN_INITIAL_WEIGHTS)
+    allowed = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    return describe_run(
+        job,
+        group,
+        collective=group.describe(),
+        precision=POLICIES[spec.precision],
+        tf32=ampere and allowed and torch.backends.cudnn.allow_tf32,
+        threads=torch.get_num_threads(),
+        inter_op_threads=1,  # Eager PyTorch runs one op at a time.
+        learning_rate=rate,
+        trainable_parameters=sum(w.numel() for w in module.parameters() if w.requires_grad),
+        warnings=warnings,
+    )
+
+
+def peaks(group: TorchGroup) -> Closing:
+    return peak_memory(group, torch.cuda.max_memory_allocated(group.device) if group.on_gpu else 0)
