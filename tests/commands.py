@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 from tests.components import require
-from tfdist.install.horovod.detect import find_horovod
+from tfdist.install.libraries import LIBRARIES
 from tfdist.results.reading import read_record
+from tfdist.spec.strategies import STRATEGIES
 from tfdist.util.errors import InfeasibleError
 
 TFDIST = [sys.executable, "-m", "tfdist"]
@@ -42,13 +43,15 @@ def points(out, *flags):
 
 
 def require_horovod(controller="gloo"):
-    try:
-        built = getattr(find_horovod(), controller)
-    except InfeasibleError:
-        built = False
-    require(built and (controller != "mpi" or shutil.which("mpirun")), f"Horovod with {controller}")
+    require_strategy(f"horovod:{controller}")
 
 
 def require_strategy(name):
-    if name.startswith("horovod"):
-        require_horovod("mpi" if name.endswith("mpi") else "gloo")
+    if not (library := name in STRATEGIES and STRATEGIES[name].topology.library):
+        return
+    transport = "mpi" if name.endswith("mpi") else "gloo"
+    try:
+        built = getattr(LIBRARIES[library].find(), transport)
+    except InfeasibleError:
+        built = False
+    require(built and (transport != "mpi" or shutil.which("mpirun")), f"{library} with {transport}")

@@ -10,7 +10,7 @@ import pytest
 
 from tests.cluster.testbed import ROOT, address
 from tests.cluster.user import AWKWARD, QUICK, gap, run, wrapped_python, write_idx
-from tests.commands import records, require_horovod
+from tests.commands import records, require_horovod, require_strategy
 from tests.components import require
 from tests.usercode import plain_loop
 from tfdist.launch.mpi import OPEN_MPI_VARIABLES, MpiHost, find_mpi, mpirun
@@ -22,23 +22,28 @@ OPEN_MPI_5 = Path.home() / ".cache/tfdist-tests/openmpi-5"
 
 def test_a_matrix_over_one_and_two_hosts(bed):
     require_horovod()
+    require_strategy("ddp")
     out = bed.private / AWKWARD
     python = wrapped_python(bed, AWKWARD, "echo a login script that talks")
     matrix = (
-        f"scale {QUICK} --hosts a,b --nodes 1,2,3 --strategy multiworker:ring,horovod --repeats 1"
-        " --no-figures"
+        f"scale {QUICK} --hosts a,b --nodes 1,2,3 --strategy multiworker:ring,horovod,ddp"
+        " --repeats 1 --no-figures"
     )
     flags = ["--remote-python", python, "--save-weights", out / "w.npz", "--format", "json"]
     flags += ["--env", f"NCCL_ALGO={AWKWARD}", "--env", "API_TOKEN=hush"]
     done = run(bed, matrix, *flags, out=out, env={"NCCL_PROTO": "Simple", "UNNAMED": "1"})
 
     found = {(p["strategy"], p["nodes"]): p for p in json.loads(done.stdout)["points"]}
-    for strategy, collective in (("multiworker:ring", "ring"), ("horovod", "gloo")):
+    for strategy, collective in (
+        ("multiworker:ring", "ring"),
+        ("horovod", "gloo"),
+        ("ddp", "gloo"),
+    ):
         assert [found[strategy, nodes]["status"] for nodes in (1, 2, 3)] == ["ok", "ok", "skipped"]
         assert found[strategy, 2]["effective_collective"] == collective
         assert found[strategy, 2]["efficiency"] > 0
     weights = sorted(out.glob("w-*.npz"))
-    assert len(weights) == 4
+    assert len(weights) == 6
     assert all(gap(*pair) < 1e-5 for pair in itertools.pairwise(weights))
     for record in (r for r in records(out) if r.layout.nodes == 2):
         assert (record.environment.hostname, record.attempts[0].hosts) == ("n1", ["a", "b"])

@@ -6,7 +6,9 @@ from tfdist.util.errors import InputError
 
 def test_the_fixed_names():
     fixed = """mirrored mirrored:nccl mirrored:hierarchical mirrored:one-device multiworker
-    multiworker:nccl multiworker:ring horovod horovod:gloo horovod:mpi horovod:nccl auto"""
+    multiworker:nccl multiworker:ring horovod horovod:gloo horovod:mpi horovod:nccl auto
+    central-storage ddp ddp:gloo ddp:nccl horovod-torch horovod-torch:gloo horovod-torch:mpi
+    horovod-torch:nccl"""
     assert sorted(STRATEGY_NAMES) == sorted(fixed.split())
     assert [canonical_strategy(name.upper()) for name in STRATEGY_NAMES] == list(STRATEGY_NAMES)
 
@@ -19,6 +21,9 @@ def test_the_fixed_names():
         ("hierarchicalcopyallreduce", "mirrored:hierarchical"),
         ("MirroredStrategy:ReductionToOneDevice", "mirrored:one-device"),
         (" mirrored:one_device ", "mirrored:one-device"),
+        ("tf.distribute.experimental.CentralStorageStrategy", "central-storage"),
+        ("torch.nn.parallel.DistributedDataParallel", "ddp"),
+        ("horovod_torch:MPI", "horovod-torch:mpi"),
         ("MultiWorkerMirroredStrategy", "multiworker"),
         ("MultiWorkerMirroredStrategy:AUTO", "multiworker"),
         ("multiworker:CommunicationImplementation.RING", "multiworker:ring"),

@@ -20,6 +20,8 @@ ADDED = {
         "seconds": None,
         "warmup_seconds": None,
         "earlier_steps": None,
+        "bucket_mb": None,
+        "torch_compile": False,
     },
     "site": {},
 }

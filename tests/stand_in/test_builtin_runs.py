@@ -28,6 +28,7 @@ CASES = [
         "hierarchical-copy",
     ),
     ("mirrored:one-device", f"{BENCHMARK} --precision fp16 --xla off", TOGETHER, "one-device"),
+    ("central-storage", f"{BENCHMARK} --precision fp16", TOGETHER, "central"),
     # Left to choose, TensorFlow takes the ring even on GPUs.
     ("multiworker", f"{BENCHMARK} --workers-per-node 2", APART, "ring"),
     (
@@ -60,7 +61,7 @@ def test_a_run_on_gpus(tmp_path, strategy, flags, gpus, collective):
     runs.check_marked_and_unmeasured(run)
     runs.check_own_gpus(run, gpus)
     runs.check_nccl_as_recorded(run, collective)
-    if len(gpus) > 1 and collective != "nccl":
+    if collective == "central" or (len(gpus) > 1 and collective != "nccl"):
         runs.check_sums_go_through_the_host(run)
     else:
         runs.check_no_step_waits(run)
@@ -76,7 +77,8 @@ def test_a_run_on_gpus(tmp_path, strategy, flags, gpus, collective):
 
 def test_the_cases_leave_nothing_out():
     # horovod:nccl needs a build of its own, and test_user_runs.py has plain horovod.
-    assert {case[0] for case in CASES} == set(STRATEGIES) - {"horovod", "horovod:nccl"}
+    of_tensorflow = {n for n, one in STRATEGIES.items() if one.topology.framework == "tensorflow"}
+    assert {case[0] for case in CASES} == of_tensorflow - {"horovod", "horovod:nccl"}
     given = " ".join(case[1] for case in CASES)
     for name in ("precision", "optimizer", "augment"):
         field = RunSpec.model_fields[name]

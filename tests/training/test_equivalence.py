@@ -103,6 +103,7 @@ def test_one_device_matches_a_plain_loop(one_device):
         ("mirrored:hierarchical", 4, "hierarchical-copy"),
         ("mirrored:one-device", 2, "one-device"),
         ("mirrored:one-device", 4, "one-device"),
+        ("central-storage", 3, "central"),
         ("multiworker:ring", 2, "ring"),
         ("horovod:gloo", 2, "gloo"),
         ("horovod:mpi", 2, "mpi"),
@@ -113,7 +114,7 @@ def test_every_strategy_matches_one_device(tmp_path, reference, strategy, device
     weights, record = train(tmp_path, f"--strategy {strategy} --devices {devices}")
     assert distance(weights, reference) < 1e-5
     assert (record.effective.replicas, record.effective.collective.name) == (devices, collective)
-    virtual = strategy.startswith("mirrored")
+    virtual = strategy.startswith(("mirrored", "central"))
     assert record.layout.workers == (1 if virtual else devices)
     assert record.effective.shared_cores == (virtual or len(Cores.detect().physical) < devices)
 
@@ -125,6 +126,7 @@ def test_every_strategy_matches_one_device(tmp_path, reference, strategy, device
         ("on", "mirrored"),
         ("on", "multiworker:ring --bytes-per-pack 2000"),
         ("on", "horovod:gloo"),
+        ("on", "central-storage --diagnose"),
     ],
 )
 def test_xla_and_stock_kernels_change_nothing(tmp_path, reference, xla, strategy):

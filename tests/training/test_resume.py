@@ -62,7 +62,7 @@ def uninterrupted(tmp_path_factory):
     return load(folder / "w.npz"), records(folder)[0]
 
 
-@pytest.mark.parametrize("strategy", ["mirrored", "multiworker:ring", "horovod"])
+@pytest.mark.parametrize("strategy", ["mirrored", "multiworker:ring", "horovod", "central-storage"])
 def test_a_preempted_run_resumes_to_the_same_weights(tmp_path, uninterrupted, strategy):
     require_strategy(strategy)
     flags = f"{TRAIN} --strategy {strategy}"
