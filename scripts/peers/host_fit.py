@@ -1,5 +1,8 @@
 """Keras's own `fit` under MirroredStrategy, with every default, for the host benchmark."""
 
+from collections.abc import Callable
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -17,17 +20,21 @@ from host_turns import (
 from tfdist.models.build import build_model
 from tfdist.spec.options.recipe import POLICIES
 
-check_finite = keras.optimizers.LossScaleOptimizer.check_finite
+cond = tf.__internal__.smart_cond.smart_cond
 
 
-def never_overflows(optimizer: keras.Optimizer, gradients: list[tf.Tensor]) -> tf.Tensor:
-    """Check as ever, and find no overflow. A stand-in GPU's answer would skip every update."""
-    finite = check_finite(optimizer, gradients)
+def as_in_a_usual_step(pred: tf.Tensor, true_fn: Callable[..., Any], **rest: Any) -> Any:
+    """Fetch the condition as ever, and then decide: nothing overflows, and the scale stays.
+
+    A stand-in GPU answers with whatever its memory held, which may not even be a truth value.
+    """
     with tf.device("CPU:0"):
-        return tf.cast(finite, tf.float32) > -1
+        answer = tf.cast(pred, tf.float32)
+        decided = answer < -1 if true_fn.__name__ == "upscale" else answer > -1
+    return cond(decided, true_fn, **rest)
 
 
-keras.optimizers.LossScaleOptimizer.check_finite = never_overflows
+tf.__internal__.smart_cond.smart_cond = as_in_a_usual_step
 flags = parser(__doc__).parse_args()
 keras.mixed_precision.set_global_policy(POLICIES[flags.precision])
 with tf.distribute.MirroredStrategy([f"GPU:{index}" for index in range(flags.gpus)]).scope():

@@ -23,7 +23,7 @@ Words = NDArray[np.uint64]
 def uniform(seed: tuple[Any, Any], places: NDArray[np.int64]) -> NDArray[np.float32]:
     """Return these elements of `tf.random.stateless_uniform`. The seed's halves may be arrays."""
     mantissas = _words(seed, places) & np.uint64(2**_MANTISSA_BITS - 1)
-    return (mantissas / 2**_MANTISSA_BITS).astype(np.float32)
+    return np.asarray(mantissas / 2**_MANTISSA_BITS, np.float32)
 
 
 def permutation(seed: tuple[int, int], count: int) -> NDArray[np.int32]:

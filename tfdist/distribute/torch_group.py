@@ -40,7 +40,7 @@ class Averaging:
 class TorchGroup(Peers):
     """A TorchGroup has one rank for each device."""
 
-    connection_errors = (RuntimeError,)
+    connection_errors: tuple[type[Exception], ...] = (RuntimeError,)
 
     def __init__(self, job: Job, device: torch.device) -> None:
         self.job = job

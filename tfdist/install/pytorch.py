@@ -67,7 +67,7 @@ def _install(log: Path, say: Callable[[str], None]) -> None:
     with tempfile.TemporaryDirectory(prefix=".new-", dir=folder) as scratch:
         fresh = Path(scratch, "packages")
         pip = find_pip(Path(scratch), log)
-        command = [*pip, "install", "--no-warn-conflicts", "--target", fresh]
+        command = [*pip, "install", "--no-warn-conflicts", "--target", str(fresh)]
         # A CUDA build takes several gigabytes, which a small /tmp would not hold.
         env = os.environ | {"TMPDIR": scratch}
         if run_logged([*command, f"torch=={TESTED_TORCH}"], log, env=env):

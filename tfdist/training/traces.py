@@ -12,5 +12,5 @@ def instruments_of(strategy: Strategy) -> Instruments:
         timeline=strategy.timeline,
         profiler=lambda folder: tf.profiler.experimental.Profile(str(folder)),
         marked_step=profiled_step,
-        profiler_errors=(tf.errors.OpError,),
+        profiler_errors=(tf.errors.OpError, OSError),
     )

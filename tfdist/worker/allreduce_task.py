@@ -120,8 +120,8 @@ class AllReduceTask(Task[P]):
         total = np.sum([pattern(replica) for replica in range(peers.replicas)], axis=0)
         rounded = self.job.spec.compression == "fp16" and total.max() > _EXACT_IN_FP16
         slack = 0.01 * total.max() * rounded
-        wrong = sum(np.count_nonzero(~(abs(s - np.resize(total, s.shape)) <= slack)) for s in sums)
-        if (wrong := int(peers.gather([float(wrong)]).sum())) and peers.computes:
+        own = sum(np.count_nonzero(~(abs(s - np.resize(total, s.shape)) <= slack)) for s in sums)
+        if (wrong := int(peers.gather([float(own)]).sum())) and peers.computes:
             raise RunFailedError(
                 "replicas_disagree",
                 f"an all-reduce of {size:,} bytes gave {wrong:,} wrong sums.",

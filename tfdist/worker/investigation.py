@@ -80,7 +80,7 @@ def profiling(instruments: Instruments, folder: Path, events: EventWriter) -> It
     def attempt(action: Callable[[], object]) -> None:
         try:
             action()
-        except (OSError, *instruments.profiler_errors) as error:
+        except instruments.profiler_errors as error:
             events.send(Notice(text=f"the profiler's trace could not be recorded: {error}"))
 
     shutil.rmtree(folder, ignore_errors=True)

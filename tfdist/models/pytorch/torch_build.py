@@ -59,7 +59,7 @@ def user_module(
 
 def exported_weights(module: nn.Module) -> dict[str, Tensor]:
     """Return views of the weights: as Keras names and shapes them, or else the `state_dict`."""
-    views = {}
+    views: dict[str, Tensor] = {}
     for layer in _with_twins(module):
         if isinstance(layer, nn.BatchNorm2d):
             parts = {"gamma": layer.weight} if layer.twin.initialise else {}

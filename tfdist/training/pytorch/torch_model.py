@@ -33,7 +33,7 @@ def module_for(job: Job) -> nn.Module:
             spec.model, job.input_shape, job.data.classes, bn_momentum=spec.bn_momentum
         )
     user = UserCode(facts.code)
-    shape = facts.given_inputs and facts.given_inputs.shapes
+    shape = facts.given_inputs.shapes if facts.given_inputs else None
     module = user_module(user, spec, shape, facts.given_classes)
     user.check_unchanged(facts.modules)
     return module

@@ -106,7 +106,7 @@ class TorchTrainer(Loop[TorchGroup]):
             timeline=self.peers.timeline,
             profiler=_profiler,
             marked_step=lambda number: torch.profiler.record_function(f"ProfilerStep#{number}"),
-            profiler_errors=(RuntimeError,),
+            profiler_errors=(RuntimeError, OSError),
         )
         investigate(
             self,

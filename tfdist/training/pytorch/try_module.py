@@ -27,7 +27,7 @@ def try_module(probe: ModelProbe) -> UserModel:
     field = stored.fields[0]
     if spec.needs_images or not spec.has_user_dataset:
         field = Field(shape=(field.shape[2], *field.shape[:2]), dtype="float32")
-    module = user_module(user, spec, given and field.shape, classes)
+    module = user_module(user, spec, field.shape if given else None, classes)
     if any(map(nn.parameter.is_lazy, module.parameters())):
         raise InputError(
             f"{spec.model} has lazy layers, whose weights do not exist yet.",
