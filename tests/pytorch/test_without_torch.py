@@ -92,7 +92,7 @@ def test_each_framework_loads_its_own_cudnn(folder, tmp_path, monkeypatch):
     ],
 )
 def test_on_gpus_it_is_judged_without_asking_tensorflow(options, nccl, words):
-    gpu = Gpu(name="A100", uuid="GPU-0", memory_bytes=2**35, compute_capability=(8, 0))
+    gpu = Gpu(name="A100", uuid="GPU-0", compute_capability=(8, 0))
     machine = Machine(inventory=GpuInventory(present=1, driver="580.1", visible=(gpu,)))
     machine.library = lambda _: LibraryBuild("2.13.0", gloo=True, mpi=False, nccl=nccl)
     with pytest.raises(InfeasibleError, match=words):
