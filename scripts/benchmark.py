@@ -18,7 +18,7 @@ from exit_status import run_and_exit
 
 sys.path.insert(0, str(Path(__file__).parent / "peers"))
 
-from contenders import Field, Samples
+from contenders import DDP_TURNS, Field, Samples
 
 from tfdist.data.prepare import prepare_dataset
 from tfdist.launch.machine import Machine
@@ -26,6 +26,7 @@ from tfdist.report.document import rows_document
 from tfdist.report.export import export
 from tfdist.report.tables import Column
 from tfdist.util.errors import InputError
+from tfdist.util.frameworks import environ_for
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ MEASURES = [
     *two_workers("multiworker:ring"),
     *two_workers("horovod"),
     efficiency("no all-reduce", None),
+    *(
+        Measure(
+            "ddp", f"{m}, {n} worker(s): ddp / plain", f"{m}, {n}, ddp", f"{m}, {n}, plain", 0.97
+        )
+        for m in DDP_TURNS
+        for n in (1, 2)
+    ),
     *(
         Measure(
             "script",
@@ -120,12 +128,12 @@ def prepare(flags: argparse.Namespace) -> Machine:
     if len(cores) < 2:
         raise InputError("the benchmark needs two cores.")
     os.sched_setaffinity(0, [core[0] for core in cores[:2]])
-    if {"resnet50", "resnet20", "workers"} & set(flags.only):
-        probe = subprocess.run([flags.torch_python, "-c", "import torch"], capture_output=True)
-        if probe.returncode:
+    if {"resnet50", "resnet20", "workers", "ddp"} & set(flags.only):
+        probe, env = [flags.torch_python, "-c", "import torch"], environ_for("torch", os.environ)
+        if subprocess.run(probe, env=env, capture_output=True).returncode:
             raise InputError(
                 f"{flags.torch_python} has no PyTorch.",
-                "Install the CPU build of torch 2.13.0, or name its Python with --torch-python.",
+                "Run `tfdist setup torch`, or name a Python that has it with --torch-python.",
             )
     if needs_horovod(flags):
         machine.library("horovod")

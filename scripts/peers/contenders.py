@@ -1,5 +1,6 @@
 """The groups of contenders. Playing a group once, in fresh processes, gives its samples by name."""
 
+import os
 import sys
 import tempfile
 import time
@@ -20,10 +21,12 @@ from tfdist.spec.job import Job
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run
 from tfdist.util.errors import TfdistError
+from tfdist.util.frameworks import environ_for
 
 HERE = Path(__file__).parent
 ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 FIT = (sys.executable, HERE / "keras_fit.py")
+DDP_TURNS = {"resnet20": 20, "resnet50": 6}
 SCRIPT = HERE / "ordinary_script.py"
 SCRIPT_STEPS = {"compute": 40, "input": 300}
 TRAIN_SCRIPT = (sys.executable, "-m", "tfdist", "train", "--device-type", "cpu", "--script", SCRIPT)
@@ -54,21 +57,28 @@ class Field:
             job = self._job("resnet20", strategy=strategy, devices=devices, threads=1)
             return self._tfdist(job, *flags)
 
-        model = ("--model", "resnet20")
-        torchrun = [self.torch_python, "-m", "torch.distributed.run", "--standalone"]
-        torchrun += ["--local-addr", "127.0.0.1", "--nproc-per-node", 2, HERE / "torch_train.py"]
         apart = [ours("mirrored", 1, "--core", core).processes[0] for core in (0, 1)]
         entries = {
             "1 worker": ours("mirrored", 1),
             "multiworker:ring": ours("multiworker:ring", 2),
             "no all-reduce": Entry(apart, workers=2),
             "horovod": ours("horovod", 2),
-            "PyTorch DDP": entry(
-                *torchrun, *model, workers=2, variables={"GLOO_SOCKET_IFNAME": "lo"}
-            ),
+            "PyTorch DDP": self._plain_torch("resnet20", workers=2),
             "plain Horovod": _plain_horovod(),
         }
         return self._race(entries, turns=20)
+
+    def ddp(self) -> Samples:
+        samples: Samples = {}
+        for model, turns in DDP_TURNS.items():
+            for workers, threads in ((1, 2), (2, 1)):
+                job = self._job(model, strategy="ddp", devices=workers, threads=threads)
+                entries = {
+                    f"{model}, {workers}, ddp": self._tfdist(job),
+                    f"{model}, {workers}, plain": self._plain_torch(model, workers),
+                }
+                samples |= self._race(entries, turns)
+        return samples
 
     def script_workers(self) -> Samples:
         def ours(strategy: str) -> Entry:
@@ -137,9 +147,16 @@ class Field:
         return {
             "fit": entry(*FIT, "--model", model),
             "tfdist": self._tfdist(self._job(model)),
-            "PyTorch": entry(self.torch_python, HERE / "torch_train.py", "--model", model),
+            "PyTorch": self._plain_torch(model),
             "fit, best switches": entry(*FIT, "--model", model, *switches, variables=ONEDNN),
         }
+
+    def _plain_torch(self, model: str, workers: int = 1) -> Entry:
+        torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+        launcher = [*torchrun, "--nproc-per-node", workers] if workers > 1 else []
+        variables = environ_for("torch", os.environ) | {"GLOO_SOCKET_IFNAME": "lo"}
+        script = [HERE / "torch_train.py", "--model", model]
+        return entry(self.torch_python, *launcher, *script, workers=workers, variables=variables)
 
     def _race(self, entries: Mapping[str, Entry], turns: int, warmup: int = 2) -> Samples:
         """Each contender's images per second at each turn."""

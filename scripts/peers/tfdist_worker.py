@@ -6,19 +6,21 @@ differences smaller than those between two processes.
 
 import argparse
 import itertools
-import math
 import os
 import time
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 
 from common import serve, take_core
 
-from tfdist.launch.cluster_environment import detect_member
 from tfdist.results.store import RunFolder
 from tfdist.spec.job import Job
+from tfdist.spec.loops.loop_registry import LOOPS
+from tfdist.util.frameworks import use_framework
 from tfdist.worker.events import EventWriter
 from tfdist.worker.run_context import RunContext
+from tfdist.worker.work_order import RANK_VARIABLE
 
 
 def main() -> None:
@@ -29,21 +31,22 @@ def main() -> None:
     flags = arguments.parse_args()
     jobs = [Job.model_validate_json(path.read_bytes()) for path in flags.jobs]
     if jobs[0].layout.threads == 1:
-        member = detect_member(os.environ, jobs[0].topology)
-        take_core(flags.core + (member.local_rank if member else 0))
+        take_core(flags.core + int(os.environ[RANK_VARIABLE]))
 
-    from tfdist.distribute.factory import start_tensorflow
-    from tfdist.training.trainer import Trainer
     from tfdist.worker.pausing import Checkpoints
     from tfdist.worker.timing import TimedSteps
 
-    strategy = start_tensorflow(jobs[0])
+    loop = LOOPS[jobs[0].loop]
+    use_framework(loop.framework)
+    make_trainer = resolve_name(loop.factory)
+    strategy = make_trainer.join(jobs[0], 0)
     events = EventWriter(flags.jobs[0].with_suffix(f".events-{os.getpid()}"))
 
     steps = []
     for job in jobs:
-        trainer = Trainer(job, strategy, events)
-        trainer.step.trace(trainer.batches())
+        trainer = make_trainer(job, strategy, events)
+        trainer.open_stream(0)
+        parameters = trainer.trace().trainable_parameters
         trainer.rehearse(0)
         steps.append(partial(trainer.take_step, trainer.schedule.target))
     if flags.timed:
@@ -60,7 +63,6 @@ def main() -> None:
         )
         steps.append(lambda: timed.run_to(checkpoints.progress.step + 1, warmup=False))
     rotation = itertools.cycle(steps)
-    parameters = sum(math.prod(weight.shape) for weight in trainer.model.trainable_variables)
     serve(lambda: next(rotation)(), parameters)
 
 
