@@ -5,6 +5,7 @@ import pytest
 from tests.data.image_files import class_files
 from tests.data.original_files import write
 from tests.machines import machine
+import itertools
 from tfdist.launch.local import LocalLauncher
 from tfdist.study.plan import plan_study
 from tfdist.study.study_files import load_study, ready_made
@@ -99,9 +100,10 @@ def test_a_format_1_study_still_opens():
         ("imagenet-large-batch", 27, 17),
         ("imagenet-throughput", 18, 36),
         ("batch-augmentation", 6, 6),
-        ("cifar-horovod", 1, 0),
-        ("mnist-cpu-nodes", 4, 1),
-        ("folder-models", 24, 18),
+        ("cifar-horovod", 2, 0),
+        ("mnist-cpu-nodes", 12, 3),
+        ("folder-models", 48, 36),
+        ("imagenet-published-recipes", 33, 16),
     ],
 )
 def test_ready_made_studies_plan(name, points, runs_on_8_gpus, tmp_path, monkeypatch):
@@ -113,6 +115,14 @@ def test_ready_made_studies_plan(name, points, runs_on_8_gpus, tmp_path, monkeyp
     runs = plan_study(study.expand(pytest.fail), study.repeats, launcher, print, dry_run=True)
     assert len({run.point_id for run in runs}) == points
     assert sum(run.job is not None for run in runs) == runs_on_8_gpus
+
+
+def test_the_frameworks_study_is_the_published_matrix():
+    specs = load_study("imagenet-frameworks").expand(pytest.fail)
+    sizes = (1, 2, 4, 8, 16, 24, 32)
+    expected = itertools.product(("horovod", "ddp", "horovod-torch"), (32, 64, 128), sizes)
+    assert [(spec.strategy, spec.batch_size, spec.devices) for spec in specs] == list(expected)
+    assert {(spec.steps, spec.devices_per_node) for spec in specs} == {(200, 4)}
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):

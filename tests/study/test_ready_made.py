@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.commands import records, require_horovod, tfdist
+from tests.commands import records, require_strategy, tfdist
 from tests.data.image_files import class_files
 from tests.data.original_files import cifar10_files, idx_files, write
 from tfdist.study.study_files import ready_made
@@ -18,11 +18,13 @@ SHRUNK = {
     "multiworker-allreduce": f"{TINY} --strategy multiworker --devices 1 --mode weak --xla off",
     "horovod-scaling": f"{TINY} --devices 1 --xla off",
     "imagenet-large-batch": f"{IMAGES} --devices 1 --epochs 1 --lr-recipe linear+gradual:5",
+    "imagenet-published-recipes": f"{IMAGES} --model convnet --devices 1 --epochs 1 --lr-recipe naive",
+    "imagenet-frameworks": f"{IMAGES} --model convnet --strategy horovod-torch --devices 1 --steps 2",
     "imagenet-throughput": f"{IMAGES} --model convnet --devices 1 --steps 2",
     "batch-augmentation": "--model convnet --epochs 1 --batch-size 4 --augment-copies 2 --cutout 9",
     "cifar-horovod": "--model convnet --devices 2 --batch-size 2 --epochs 2",
-    "mnist-cpu-nodes": "--nodes 1 --batch-size 10 --epochs 1",
-    "folder-models": f"{IMAGES} --model convnet --nodes 1 --mode weak --steps 2",
+    "mnist-cpu-nodes": "--nodes 1 --batch-size 10 --epochs 1 --learning-rate 0.1",
+    "folder-models": f"{IMAGES} --model convnet --devices 1 --mode weak --steps 2",
 }
 FILES = {
     "imagenet": lambda: class_files(8, "train/") | class_files(4, "val/", first=8),
@@ -35,8 +37,9 @@ FILES = {
 
 @pytest.mark.parametrize("name", ready_made())
 def test_it_runs_shrunk(name, tmp_path):
-    if 'strategy = "horovod"' in ready_made()[name].read_text():
-        require_horovod()
+    for strategy in ("horovod", "horovod-torch"):
+        if f'"{strategy}"' in ready_made()[name].read_text():
+            require_strategy(strategy)
     files = FILES.get(name.split("-")[0])
     data = ["--data-dir", write(tmp_path / "data", files())] if files else []
     shrunk = f"run {name} {SHRUNK[name]} --repeats 1 --warmup-steps 1"
