@@ -20,7 +20,7 @@ def gpus(count, name="Tesla V100", capability=(7, 0)):
 
 def machine(cores=8, gpu_count=0, horovod=FULL_HOROVOD):
     made = Machine(Cores((tuple((cpu,) for cpu in range(cores)),)), gpus(gpu_count))
-    vars(made).update(_gpu_problem=None, _cuda_libraries=CUDA)
+    vars(made).update(_gpu_problem=None, _torch_problem=None, _cuda_libraries=CUDA)
     made._builds["horovod"] = horovod or InfeasibleError("Horovod is not installed.", "Set it up.")
     return made
 

@@ -215,6 +215,9 @@ _LAYERS = {
         lambda: models.dense(trainable=False), steps=_unfreeze_and_recompile
     ),
     "synchronised_batch_norm": Case(_normalised),
+    "spectral_norm": Case(
+        lambda: models.dense(keras.layers.SpectralNormalization(keras.layers.Dense(3)))
+    ),
     "built_by_fit": Case(models.unbuilt),
     "built_outside_scope": Case(in_scope=False),
     "seeded_by_rank": Case(seed_by_rank=True),

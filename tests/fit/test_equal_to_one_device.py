@@ -20,7 +20,7 @@ LAYOUTS = {
     ("mirrored", 2): list(IN_THE_STEP),
     ("mirrored:hierarchical", 2): [],
     ("mirrored:one-device", 3): ["batch_of_one_left"],
-    ("central-storage", 2): [],
+    ("central-storage", 2): ["spectral_norm", "backup_and_restore", "jit_compile"],
     ("multiworker:ring", 2): _SHARED_OUT[::2],
     ("multiworker", 3): [],
     ("horovod:mpi", 2): _SHARED_OUT[1::2],

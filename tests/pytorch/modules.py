@@ -7,11 +7,12 @@ class Small(nn.Module):
     def __init__(self, channels, classes):
         super().__init__()
         self.convolution = nn.Conv2d(channels, 4, 3)
-        self.head = nn.Linear(4, classes)
+        self.head = nn.Linear(4 * 2 * 2, classes)
         self.never_used = nn.Linear(2, 2)
 
     def forward(self, images):
-        return self.head(self.convolution(images).tanh().mean((2, 3)))
+        maps = nn.functional.adaptive_avg_pool2d(self.convolution(images).tanh(), 2)
+        return self.head(maps.view(len(maps), -1))  # This fails with channels last.
 
 
 def small(input_shape, classes):
@@ -43,3 +44,16 @@ def of_keras():
     import keras
 
     return keras.Sequential([keras.layers.Dense(2)])
+
+
+def with_pool(padding):
+    layers = [nn.Conv2d(3, 4, 3), nn.AvgPool2d(3, 1, padding), nn.AdaptiveAvgPool2d(1)]
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+def padded_pool():
+    return with_pool(1)
+
+
+def plain_pool():
+    return with_pool(0)

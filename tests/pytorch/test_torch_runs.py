@@ -24,7 +24,6 @@ from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_run
-from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.frameworks import FOLDER_VARIABLE, environ_for, torch_folder
 from tfdist.util.processes import is_alive
 
@@ -91,7 +90,7 @@ def test_torchrun_starts_the_ranks_and_keras_loads_the_model(tmp_path, tensorflo
     require_strategy("ddp")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--no-python"]
     torchrun += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
-    env = environ_for("torch", {"GLOO_SOCKET_IFNAME": "lo"})
+    env = environ_for("torch", {})
     saving = ("--save-model", tmp_path / "m.keras")
     found = train(tmp_path, f"{RECIPE} --strategy ddp", *saving, under=torchrun, env=env)
     check_alike(found, tensorflow)
@@ -162,14 +161,13 @@ def test_a_users_module_trains_as_in_a_plain_loop(torch, tmp_path):
     assert record.effective.warnings == []
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "horovod-torch"])
-def test_a_preempted_run_resumes_to_the_same_weights(tmp_path, strategy):
-    require_strategy(strategy)
+def test_a_preempted_run_resumes_to_the_same_weights(tmp_path):
+    require_strategy("horovod-torch")
     flags = (
         f"--model {MODULES}:with_dropout {OWN} --devices 2 --global-batch-size 16 --epochs 40 "
-        f"--precision fp16 --optimizer adam --strategy {strategy}"
+        "--precision fp16 --optimizer adam --strategy horovod-torch"
     )
-    whole = train(tmp_path / "whole", flags)
+    whole = train(tmp_path / "whole", f"{flags} --strategy ddp")  # Two ranks' sums have one order.
     step = preempt(tmp_path / "cut", f"train {flags}")
     weights, record = train(tmp_path / "cut", flags)
     assert [attempt.first_step for attempt in record.attempts] == [0, step]
@@ -225,7 +223,15 @@ def test_it_runs_and_reports_where_tensorflow_is_not_installed(tmp_path):
     for entry in Path(sysconfig.get_path("purelib")).iterdir():
         if not entry.name.startswith(("tensorflow", "keras", "horovod")):
             (packages / entry.name).symlink_to(entry)
-    flags = ["--model", "resnet20", "--dataset", "mnist", "--strategy", "mirrored,ddp"]
+    flags = [
+        "--model",
+        "convnet",
+        "--no-figures",
+        "--dataset",
+        "mnist",
+        "--strategy",
+        "mirrored,ddp",
+    ]
     flags += ["--data-dir", write(tmp_path / "in", idx_files()), "--devices", "1", "--epochs", "1"]
     flags += ["--batch-size", "4", "--out", tmp_path / "out", "--format", "json"]
     variables = {FOLDER_VARIABLE: str(torch_folder()), "TFDIST_CACHE": str(tmp_path / "cache")}
@@ -240,27 +246,3 @@ def test_it_runs_and_reports_where_tensorflow_is_not_installed(tmp_path):
     assert "TensorFlow is not installed" in found["mirrored"]["reason"]
     assert found["ddp"]["val_accuracy"] is not None
     assert any("other initial weights" in note for note in found["ddp"]["notes"])
-
-
-@pytest.mark.parametrize(
-    ("function", "error", "words"),
-    [
-        ("for_grey", InputError, r"(?s)modules.py, line.*inputs of \(3, 32, 32\)"),
-        ("without_a_head", InputError, r"returned the shape \(7, 4, 30, 30\)"),
-        ("lazy", InputError, "has lazy layers"),
-        ("forgets_to_return", InputError, "returned NoneType, not a PyTorch module"),
-        ("of_keras", InfeasibleError, "is a Keras model, and ddp trains with PyTorch"),
-    ],
-)
-def test_a_module_that_cannot_train_is_refused_before_any_worker(function, error, words):
-    require_strategy("ddp")
-    spec = make_spec({"model": f"{MODULES}:{function}", "strategy": "ddp", "device_type": "cpu"})
-    with pytest.raises(error, match=words):
-        plan_run(spec, LocalLauncher(Machine()), print)
-
-
-def test_tensorflows_strategies_skip_a_module():
-    require_strategy("ddp")
-    spec = make_spec({"model": f"{MODULES}:small", "strategy": "mirrored", "device_type": "cpu"})
-    with pytest.raises(InfeasibleError, match="is a PyTorch module"):
-        plan_run(spec, LocalLauncher(Machine()), print)

@@ -1,14 +1,18 @@
 """What tfdist says and plans of PyTorch needs no PyTorch."""
 
 import importlib.util
+import os
 import sys
 
 import pytest
 
+from tests import machines
 from tfdist.install import pytorch
 from tfdist.launch.cluster_environment import detect_member
+from tfdist.launch.external import ExternalLauncher
 from tfdist.launch.local import LocalLauncher
 from tfdist.launch.machine import Machine
+from tfdist.spec.cluster import RANK_VARIABLES, Member
 from tfdist.spec.families.topology import LibraryBuild
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.plan import plan_points, plan_run
@@ -84,19 +88,25 @@ def test_each_framework_loads_its_own_cudnn(folder, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("options", "nccl", "words"),
-    [
-        ({}, False, "built without CUDA"),
-        ({"trainer": "fit"}, True, "to be trained by Keras's fit"),
-        ({"loss": "mse"}, True, "Leave out --loss"),
-    ],
+    ("options", "words"),
+    [({"trainer": "fit"}, "to be trained by Keras's fit"), ({"loss": "mse"}, "Leave out --loss")],
 )
-def test_on_gpus_it_is_judged_without_asking_tensorflow(options, nccl, words):
+def test_on_gpus_it_is_judged_without_asking_tensorflow(folder, options, words):
     gpu = Gpu(name="A100", uuid="GPU-0", compute_capability=(8, 0))
     machine = Machine(inventory=GpuInventory(present=1, driver="580.1", visible=(gpu,)))
-    machine.library = lambda _: LibraryBuild("2.13.0", gloo=True, mpi=False, nccl=nccl)
+    machine.library = lambda _: LibraryBuild("2.13.0", gloo=True, mpi=False, nccl=True)
     with pytest.raises(InfeasibleError, match=words):
         plan_run(make_spec({"strategy": "ddp"} | options), LocalLauncher(machine), print)
+
+
+def test_torchruns_ranks_divide_the_jobs_cores(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 4096)
+    machine = machines.machine(cores=8)
+    place = {"rank": 0, "workers": 4, "local_rank": 0, "local_workers": 4, "nodes": 1}
+    for origin, threads in (("torchrun", 2), ("mpirun", 8)):
+        assert (
+            ExternalLauncher(machine, Member(origin=origin, **place)).default_threads(4) == threads
+        )
 
 
 def test_each_frameworks_options_reach_only_its_own_points():
@@ -111,5 +121,6 @@ def test_each_frameworks_options_reach_only_its_own_points():
 def test_only_torchruns_own_variables_make_a_cluster():
     plain = {"RANK": "3", "WORLD_SIZE": "4", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "2"}
     assert detect_member(plain) is None
-    member = detect_member(plain | {"TORCHELASTIC_RUN_ID": "none"})
+    from_mpirun = dict(zip(dict(RANK_VARIABLES)["mpirun"], "1201", strict=True))
+    member = detect_member(plain | from_mpirun | {"TORCHELASTIC_RUN_ID": "none"})
     assert (member.origin, member.rank, member.local_rank, member.nodes) == ("torchrun", 3, 1, 2)

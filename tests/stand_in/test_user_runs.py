@@ -58,6 +58,7 @@ def test_a_recurrent_model_runs_through_cudnn_and_so_without_xla(tmp_path):
     [
         ("mirrored", f"--steps {STEPS} --precision fp16", [[0, 1]], "nccl"),
         ("multiworker:nccl", "--workers-per-node 2", [[0], [1]], "nccl"),
+        ("central-storage", f"--steps {STEPS}", [[0, 1]], "central"),
         ("horovod", f"--steps {STEPS}", [[0], [1]], None),
     ],
 )
@@ -75,5 +76,6 @@ def test_a_script(tmp_path, strategy, flags, gpus, collective):
         runs.check_only_the_logs_are_fetched(run, logs=2)
     else:
         runs.check_sums_go_through_the_host(run)
-        assert any("built without NCCL" in note for note in run.point["notes"])
+        warned = any("built without NCCL" in note for note in run.point["notes"])
+        assert warned == (strategy == "horovod")
     assert len(run.record.epochs) == 2 * ("--steps" not in flags)

@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,6 @@ import pytest
 from tests.data.image_files import class_files
 from tests.data.original_files import write
 from tests.machines import machine
-import itertools
 from tfdist.launch.local import LocalLauncher
 from tfdist.study.plan import plan_study
 from tfdist.study.study_files import load_study, ready_made

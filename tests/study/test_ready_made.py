@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 
 TINY = "--model convnet --dataset synthetic --input-shape 8,8,1 --steps 2 --batch-size 4"
 IMAGES = "--image-size 32 --batch-size 2"
+ONE_CONVNET = f"{IMAGES} --model convnet --devices 1"
 SHRUNK = {
     "quickstart": f"{TINY} --strategy mirrored --devices 1",
     "strong-vs-weak": f"{TINY} --mode strong --devices 2",
@@ -18,13 +19,13 @@ SHRUNK = {
     "multiworker-allreduce": f"{TINY} --strategy multiworker --devices 1 --mode weak --xla off",
     "horovod-scaling": f"{TINY} --devices 1 --xla off",
     "imagenet-large-batch": f"{IMAGES} --devices 1 --epochs 1 --lr-recipe linear+gradual:5",
-    "imagenet-published-recipes": f"{IMAGES} --model convnet --devices 1 --epochs 1 --lr-recipe naive",
-    "imagenet-frameworks": f"{IMAGES} --model convnet --strategy horovod-torch --devices 1 --steps 2",
-    "imagenet-throughput": f"{IMAGES} --model convnet --devices 1 --steps 2",
+    "imagenet-published-recipes": f"{ONE_CONVNET} --epochs 1 --lr-recipe naive",
+    "imagenet-frameworks": f"{ONE_CONVNET} --strategy horovod-torch --steps 2",
+    "imagenet-throughput": f"{ONE_CONVNET} --steps 2",
     "batch-augmentation": "--model convnet --epochs 1 --batch-size 4 --augment-copies 2 --cutout 9",
     "cifar-horovod": "--model convnet --devices 2 --batch-size 2 --epochs 2",
     "mnist-cpu-nodes": "--nodes 1 --batch-size 10 --epochs 1 --learning-rate 0.1",
-    "folder-models": f"{IMAGES} --model convnet --devices 1 --mode weak --steps 2",
+    "folder-models": f"{ONE_CONVNET} --mode weak --steps 2",
 }
 FILES = {
     "imagenet": lambda: class_files(8, "train/") | class_files(4, "val/", first=8),

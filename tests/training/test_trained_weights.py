@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.commands import tfdist
 from tests.distribute.probes import step_for
+from tests.training.test_equivalence import distance, load
 from tfdist.distribute.mirrored import Mirrored
 from tfdist.distribute.strategy import HOST, StrategySetup
 from tfdist.spec.run_spec import RunSpec
@@ -70,3 +72,22 @@ def test_unusual_layers_end_with_the_same_weights():
     for before, wanted, after in zip(start, expected, found, strict=True):
         assert np.abs(wanted - before).max() > 1e-3
         np.testing.assert_allclose(after, wanted, atol=1e-5)
+
+
+NORMALISED = """
+import keras
+from keras import layers
+
+def build():
+    hidden = layers.SpectralNormalization(layers.Dense(8, "tanh"))
+    return keras.Sequential([keras.Input((6, 6, 1)), layers.Flatten(), hidden, layers.Dense(10)])
+"""
+
+
+@pytest.mark.slow
+def test_a_store_keeps_what_a_layer_does_to_its_own_weights(tmp_path):
+    (tmp_path / "mine.py").write_text(NORMALISED)
+    flags = f"scale --model {tmp_path}/mine.py:build --strategy central-storage --devices 1,2"
+    flags += " --global-batch-size 8 --steps 3 --repeats 1 --no-figures --save-weights"
+    tfdist(flags, tmp_path / "w.npz", out=tmp_path)
+    assert distance(*map(load, tmp_path.glob("w-*.npz"))) < 1e-5

@@ -188,7 +188,8 @@ def _for_communication(point: Point) -> str:
     larger = f"{_larger_batch(point)}, which sums the gradients half as often"
     if point.nodes == 1 or point.settings.get("compression") == "fp16":
         return larger
-    able = next(one for one in (ran, *STRATEGIES.values()) if "compression" in one.options)
+    alike = (one for one in STRATEGIES.values() if one.topology.framework == ran.topology.framework)
+    able = next(one for one in (ran, *alike) if "compression" in one.options)
     switch = "" if able is ran else f"--strategy {able.name} "
     return f"{switch}--compression fp16, which halves the bytes, or {larger}"
 

@@ -52,8 +52,8 @@ def torch(reinstall: bool) -> None:
         build = setup_torch(reinstall=reinstall, say=say)
     package = find_package("torch", "torch")
     assert package
-    devices = "GPUs and CPUs" if build.nccl else "CPUs only"
-    click.echo(f"PyTorch {build.version} is ready for {devices}, in {package.parent}")
+    devices = "with CUDA" if build.nccl else "for CPUs only"
+    click.echo(f"PyTorch {build.version}, built {devices}, is in {package.parent}")
 
 
 @setup.command(

@@ -46,9 +46,11 @@ class Ddp(TorchGroup):
             backend = "cpu:gloo,cuda:nccl" if nccl else "cpu:gloo,cuda:gloo"
             distributed.init_process_group(backend, store=self._store(), **place)
 
-    def _store(self) -> distributed.Store | None:
+    def _store(self) -> distributed.Store:
         if DDP_STORE not in os.environ:
-            return None
+            # torchrun's store outlives a run, and an earlier one's addresses would lead nowhere.
+            store, _, _ = next(distributed.rendezvous("env://", timeout=_NEVER))
+            return distributed.PrefixStore(f"run{store.add(f'tfdist/{self.rank}', 1)}", store)
         host, port = split_address(os.environ[DDP_STORE])
         if self.rank:
             wait_until_served(host, port)

@@ -17,7 +17,7 @@ from tfdist.util.cache import cache_dir
 from tfdist.util.cuda_environment import prefers_pip
 from tfdist.util.cuda_versions import CUDA_LIBRARIES
 from tfdist.util.errors import TfdistError
-from tfdist.util.frameworks import find_package
+from tfdist.util.frameworks import find_package, main_framework
 from tfdist.util.wording import counted
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -76,7 +76,10 @@ def _gpus(machine: Machine) -> Iterator[Check]:
     if any(gpu.is_stand_in for gpu in inventory.visible):
         found = "these GPUs are stand-ins, which compute nothing, so no sum is checked"
         yield Check("stand-in", "warning", found)
-    if any(gpu.compute_capability[0] > NEWEST_BUILT_GENERATION for gpu in inventory.visible):
+    of_tensorflow = main_framework() == "tensorflow"
+    if of_tensorflow and any(
+        gpu.compute_capability[0] > NEWEST_BUILT_GENERATION for gpu in inventory.visible
+    ):
         yield Check(
             "kernels",
             "warning",
@@ -85,7 +88,8 @@ def _gpus(machine: Machine) -> Iterator[Check]:
         )
     if len(names) > 1:
         yield _topology([gpu.uuid for gpu in inventory.visible])
-    yield _cuda(machine)
+    if of_tensorflow:
+        yield _cuda(machine)
     for notice in machine.notices:
         fix = "For other programs too, unset NCCL_NET and take /usr/local/gib off LD_LIBRARY_PATH."
         yield Check("NCCL settings", "warning", notice, fix)

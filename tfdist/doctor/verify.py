@@ -12,7 +12,7 @@ from tfdist.launch.launcher import Launcher, Say
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.run_spec import RunSpec, make_spec
-from tfdist.spec.strategies import AUTO_WITHIN_A_NODE, STRATEGIES
+from tfdist.spec.strategies import AUTO_WITHIN_A_NODE, PLAIN_PYTORCH, STRATEGIES
 from tfdist.study.plan import plan_points
 from tfdist.study.runner import Observer, Runner
 from tfdist.util.wording import size_name
@@ -50,7 +50,9 @@ def verify(
         common = _TRAINING | {"device_type": device_type, "global_batch_size": batch}
         common["xla"] = "on" if kind == "gpu" else "off"  # A study would choose the same.
         common["save_weights"] = Path(scratch) / "weights.npz"
-        specs = [make_spec(common | {"strategy": AUTO_WITHIN_A_NODE, "devices": 1})]
+        has_tensorflow = "tensorflow" in launcher.machine.environment("cpu").versions
+        alone = AUTO_WITHIN_A_NODE if has_tensorflow else PLAIN_PYTORCH
+        specs = [make_spec(common | {"strategy": alone, "devices": 1})]
         for name in strategies:
             size = all_nodes if STRATEGIES[name].topology.spans_nodes else one_node
             specs.append(make_spec(common | {"strategy": name} | size))
@@ -61,8 +63,8 @@ def verify(
             return [Check("one device", "failed", reference.reason or "")]
         checks = [_compare(record, reference) for record in others]
     if on_one * nodes == 1:
-        alone = "One GPU has nothing to sum with. Add --hosts to prove the all-reduce."
-        return [replace(c, status="warning", fix=alone) if c.status == "ok" else c for c in checks]
+        fix = "One GPU has nothing to sum with. Add --hosts to prove the all-reduce."
+        return [replace(c, status="warning", fix=fix) if c.status == "ok" else c for c in checks]
     return checks
 
 

@@ -40,7 +40,9 @@ class ExternalLauncher(Launcher):
         self.member = member
         self._interface = interface
         # A narrowed mask may already be this worker's own share, so it is not divided again.
-        self._bound = len(allowed_cpus()) < (os.cpu_count() or 1)
+        # torchrun binds nothing, so under it the mask is the whole job's.
+        narrowed = len(allowed_cpus()) < (os.cpu_count() or 1)
+        self._bound = narrowed and member.origin != "torchrun"
 
     @classmethod
     def applies(cls, site: Site, topology: Topology | None) -> bool:
@@ -134,8 +136,13 @@ class ExternalLauncher(Launcher):
 
     def _find_interface(self) -> str:
         hosts = machines(self.member.addresses)
-        other = next((host for host in hosts if host != hosts[self.member.rank]), "localhost")
-        return self._interface or network.interface_towards(other) or network.locate().interface
+        nearest = os.environ.get("MASTER_ADDR", "") if self.member.nodes > 1 else "localhost"
+        other = next((host for host in hosts if host != hosts[self.member.rank]), nearest)
+        chosen = self._interface or (None if hosts else os.environ.get("GLOO_SOCKET_IFNAME"))
+        found = network.interface_towards(other)
+        if found == network.LOOPBACK.interface and self.member.nodes > 1 and not hosts:
+            found = None  # The master's own name leads to no other node.
+        return chosen or found or network.locate().interface
 
     def _check_strategy(self, strategy: StrategyInfo) -> None:
         origin = self.member.origin

@@ -1,4 +1,4 @@
-"""Find out why TensorFlow could not train on this machine's GPUs, before any run is paid for."""
+"""Find out why a framework could not train on this machine's GPUs, before any run is paid for."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from tfdist.spec import entry_points
 from tfdist.spec.entry_points import python_arguments
 from tfdist.util.cuda_environment import CHOICE_VARIABLE, cuda_environment, prefers_pip
 from tfdist.util.errors import InputError
+from tfdist.util.frameworks import environ_for, find_package
 from tfdist.util.gpus import NVML_ORDER, Gpu, GpuInventory
 
 # TensorFlow 2.22's wheels pass over older GPUs, and run on the CPU without an error.
@@ -34,9 +35,18 @@ def find_gpu_problem(
     )
 
 
-def find_driver_problem(inventory: GpuInventory) -> InputError | None:
-    """Find only what stands in the way of every framework."""
-    return _as_error(_known_problem(inventory))
+def find_torch_problem(inventory: GpuInventory, environ: Mapping[str, str]) -> InputError | None:
+    """Find the same for PyTorch. Without it, its points are skipped, which is no problem here."""
+    if (known := _known_problem(inventory)) or not find_package("torch", "torch"):
+        return _as_error(known)
+    probe = _probe(entry_points.TORCH_PROBE, environ_for("torch", environ), "gpus")
+    said = probe.stderr.strip().splitlines() or [f"it ended with status {probe.returncode}"]
+    cause = f"PyTorch cannot use this machine's GPUs: {said[-1].rstrip('.')}."
+    fix = (
+        f"Point pip at a PyTorch whose CUDA suits them and driver {inventory.driver}, and run "
+        "`tfdist setup torch --reinstall`"
+    )
+    return _as_error((cause, fix) if probe.returncode else None)
 
 
 def _as_error(found: tuple[str, str] | None) -> InputError | None:
@@ -131,9 +141,11 @@ def find_cuda_libraries(environ: Mapping[str, str]) -> dict[str, str]:
     return dict(json.loads(probe.stdout.splitlines()[-1]))
 
 
-def _probe(program: str, environ: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+def _probe(
+    program: str, environ: Mapping[str, str], *arguments: str
+) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        [sys.executable, *python_arguments(program)],
+        [sys.executable, *python_arguments(program), *arguments],
         env=cuda_environment({**environ, **NVML_ORDER}),
         stdin=subprocess.DEVNULL,
         capture_output=True,

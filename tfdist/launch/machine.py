@@ -12,7 +12,7 @@ from typing import Self
 import psutil
 
 from tfdist.install.libraries import LIBRARIES
-from tfdist.launch.gpu_problems import find_cuda_libraries, find_driver_problem, find_gpu_problem
+from tfdist.launch.gpu_problems import find_cuda_libraries, find_gpu_problem, find_torch_problem
 from tfdist.results.record import FABRIC_PREFIXES, Environment
 from tfdist.spec.families.topology import LibraryBuild, StrategyInfo, Topology
 from tfdist.spec.layout import DeviceType
@@ -23,7 +23,7 @@ from tfdist.spec.version import __version__
 from tfdist.util.cores import Cores
 from tfdist.util.cuda_environment import CHOICE_VARIABLE, GIB_DROPPED, has_unusable_gib
 from tfdist.util.errors import InfeasibleError, InputError
-from tfdist.util.frameworks import Framework, package_version
+from tfdist.util.frameworks import Framework, main_framework, package_version
 from tfdist.util.gpus import GpuInventory, find_gpus
 
 # Raise this in a release that changes what existing options learn. Any other release still finds
@@ -81,8 +81,9 @@ class Machine:
         if requested == "cpu" or (requested == "auto" and not self.inventory.present):
             return "cpu"
         if self.inventory.present:
-            asks = framework == "tensorflow" and _version("keras", framework)
-            if problem := self._gpu_problem if asks else find_driver_problem(self.inventory):
+            # Where TensorFlow is missing, its points are skipped, and PyTorch is all that can run.
+            of_torch = framework == "torch" or main_framework() == "torch"
+            if problem := self._torch_problem if of_torch else self._gpu_problem:
                 raise problem
         return "gpu"
 
@@ -153,6 +154,10 @@ class Machine:
     @cached_property
     def _cuda_libraries(self) -> dict[str, str]:
         return find_cuda_libraries(self.environ)
+
+    @cached_property
+    def _torch_problem(self) -> InputError | None:
+        return find_torch_problem(self.inventory, self.environ)
 
     @cached_property
     def _gpu_problem(self) -> InputError | None:

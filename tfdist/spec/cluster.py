@@ -7,11 +7,12 @@ from typing import Literal
 Origin = Literal["TF_CONFIG", "horovodrun", "mpirun", "srun", "torchrun"]
 
 RANK_VARIABLES: tuple[tuple[Origin, tuple[str, ...]], ...] = (
+    # It is first, since mpirun may have started it.
+    ("torchrun", ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")),
     ("horovodrun", ("HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE")),
     ("mpirun", tuple(f"OMPI_COMM_WORLD_{n}" for n in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))),
     ("mpirun", tuple(f"MV2_COMM_WORLD_{n}" for n in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))),
     ("mpirun", ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")),
-    ("torchrun", ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")),
 )
 """These are each launcher's names for the rank, the size, the local rank and the local size."""
 

@@ -19,6 +19,7 @@ FAMILIES: tuple[Topology, ...] = (
 
 AUTO = "auto"
 AUTO_WITHIN_A_NODE, AUTO_ACROSS_NODES = "mirrored", "multiworker"
+PLAIN_PYTORCH = "ddp"
 TUNED_BY_DEFAULT = {"gpu": "mirrored", "cpu": "multiworker:ring"}
 """`tfdist tune` takes these for `auto`, by the type of device."""
 

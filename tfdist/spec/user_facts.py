@@ -119,6 +119,8 @@ class UserModel(BaseModel, frozen=True):
     """This says whether a layer changes its own trainable weights, as spectral norm does."""
     idle_weights: bool = False
     """This says whether some weight of a PyTorch module gets no gradient, as DDP must be told."""
+    channels_last: bool = True
+    """This is False for a PyTorch module that would fail or go wrong in that layout."""
 
     def allows_xla(self, device_type: str) -> bool:
         return self.compiles and (device_type == "cpu" or self.compiles_on_gpus)

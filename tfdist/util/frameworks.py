@@ -65,3 +65,8 @@ def not_installed(framework: Framework) -> InfeasibleError:
 
 def framework_of(environ: Mapping[str, str]) -> Framework:
     return "torch" if environ.get(FRAMEWORK_VARIABLE) == "torch" else "tensorflow"
+
+
+def main_framework() -> Framework:
+    """Return the framework by which a machine is judged where no strategy names one."""
+    return "tensorflow" if package_version("keras", "tensorflow") else "torch"

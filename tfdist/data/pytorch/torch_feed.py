@@ -29,6 +29,8 @@ class TorchFeed(ABC):
     """A TorchFeed supplies examples in two halves: `read` on the host, `decode` on the device."""
 
     streamed = False
+    layout = torch.channels_last
+    """Images lie in memory in this order."""
     burst = 1
     """This many batches are read side by side."""
 
@@ -44,7 +46,7 @@ class TorchFeed(ABC):
 
     @abstractmethod
     def decode(self, split: Split, parcel: Parcel) -> ModelInput:
-        """Return the model's input, in which images are NCHW with their channels last in memory."""
+        """Return the model's input, in which images are NCHW."""
 
     def training(self, shard: Shard, seed: int, first_step: int = 0) -> Iterator[Parcel]:
         requests = training_requests(
@@ -105,7 +107,7 @@ class TorchFeed(ABC):
         images = self._resized(images, draws)
         if draws is not None and self.spec.cutout:
             images = torch_augment.cut_out(images, draws, self.spec.cutout)
-        return images.contiguous().permute(0, 3, 1, 2)
+        return images.permute(0, 3, 1, 2).contiguous(memory_format=self.layout)
 
 
 class TorchPoolFeed(TorchFeed):

@@ -5,8 +5,9 @@ set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O2 -DNDEBUG" CACHE STRING "")
 
 if(DEFINED ENV{HOROVOD_GPU_OPERATIONS})
   set(CMAKE_CUDA_RUNTIME_LIBRARY "$ENV{TFDIST_CUDA_RUNTIME}")
-else()
-  # Horovod tries out any nvcc that it finds, even when it has nothing for it to compile.
+elseif(NOT "$ENV{TFDIST_FRAMEWORK}" STREQUAL "torch")
+  # Horovod tries out any nvcc that it finds, even when it has nothing for it to compile. For a
+  # PyTorch that has CUDA, it always has something.
   set(CMAKE_CUDA_COMPILER NOTFOUND)
   set(CMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit ON)
 endif()

@@ -9,13 +9,13 @@ from torch import nn
 from tfdist.models.pytorch.torch_layers import (
     Branches,
     FlattenPixels,
+    ResponseNorm,
     SamePool,
     conv,
     dense,
     he_uniform,
     mean_over_pixels,
     relu,
-    response_norm,
     small_normal,
 )
 from tfdist.models.zoo_tables import GOOGLENET_STAGES, VGG_FILTERS
@@ -47,7 +47,7 @@ def alexnet(classes: int) -> nn.Module:
         return [
             layer
             for convolution in (first, _rectified(128, 5, f"conv2{group}"))
-            for layer in (convolution, response_norm(2.0, 1e-4), nn.MaxPool2d(3, 2))
+            for layer in (convolution, ResponseNorm(2.0, 1e-4), nn.MaxPool2d(3, 2))
         ]
 
     def upper(group: str) -> list[nn.Module]:
@@ -80,9 +80,9 @@ def _inception_module(filters: Sequence[int], name: str) -> nn.Module:
 
 
 def googlenet(classes: int) -> nn.Module:
-    layers = [_rectified(64, 7, "conv1", stride=2), SamePool(2), response_norm(1.0, 2e-5)]
+    layers = [_rectified(64, 7, "conv1", stride=2), SamePool(2), ResponseNorm(1.0, 2e-5)]
     layers += [_rectified(64, 1, "conv2_reduce"), _rectified(192, 3, "conv2")]
-    layers.append(response_norm(1.0, 2e-5))
+    layers.append(ResponseNorm(1.0, 2e-5))
     for modules in GOOGLENET_STAGES:
         layers.append(SamePool(2))
         layers += [_inception_module(sizes, f"inception{name}") for name, sizes in modules.items()]

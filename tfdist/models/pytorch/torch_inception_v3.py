@@ -7,6 +7,7 @@ from torch import nn
 from tfdist.models.pytorch.torch_layers import (
     Branches,
     Pair,
+    SameMeanPool,
     batch_norm,
     conv,
     dense,
@@ -31,7 +32,7 @@ def inception_v3(classes: int) -> nn.Module:
         )
 
     def pooled(filters: int) -> list[nn.Module]:
-        return [nn.AvgPool2d(3, 1, 1, count_include_pad=False), unit(filters)]
+        return [SameMeanPool(), unit(filters)]
 
     def split() -> nn.Module:
         return Branches(unit(384, (1, 3)), unit(384, (3, 1)))

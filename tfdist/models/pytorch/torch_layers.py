@@ -69,11 +69,6 @@ def batch_norm(name: str, epsilon: float, *, scale: bool = True) -> nn.Module:
     return layer
 
 
-def response_norm(k: float, alpha: float) -> nn.Module:
-    # PyTorch takes the mean of the five squares, where Krizhevsky et al. take their sum.
-    return nn.LocalResponseNorm(5, 5 * alpha, 0.75, k)
-
-
 def relu() -> nn.Module:
     return nn.ReLU(inplace=True)
 
@@ -104,6 +99,29 @@ class SamePool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         padding = [_same_margin(side, 3, self.stride) // 2 for side in x.shape[2:]]
         return functional.max_pool2d(x, 3, self.stride, padding, ceil_mode=True)
+
+
+class SameMeanPool(nn.Module):
+    """This is 3×3 average pooling with Keras's "same" padding, which does not count in the mean."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        # With channels last, the pool's own padding gives wrong gradients on CUDA: pytorch#188344.
+        ones = x.new_ones(1, 1, *x.shape[2:])
+        sums, counts = (functional.avg_pool2d(functional.pad(t, [1] * 4), 3, 1) for t in (x, ones))
+        return sums / counts
+
+
+class ResponseNorm(nn.Module):
+    """This is `LocalResponseNorm`. PyTorch's own has no deterministic gradient on CUDA."""
+
+    def __init__(self, k: float, alpha: float) -> None:
+        super().__init__()
+        self.k, self.alpha = k, alpha
+
+    def forward(self, x: Tensor) -> Tensor:
+        squares = functional.pad(x.float().square(), (0, 0, 0, 0, 2, 2))
+        total = sum(squares[:, start : start + x.shape[1]] for start in range(5))
+        return (x * (self.k + self.alpha * total) ** -0.75).to(x.dtype)
 
 
 class FlattenPixels(nn.Module):

@@ -67,8 +67,9 @@ def findings(result: TuneResult) -> list[str]:
 def describe(trial: Trial) -> str:
     spec, workers = trial.spec, trial.point.workers or 1
     processes = counted(workers, "process", "processes")
+    inter_op = f"{spec.inter_op_threads} inter-op, " if spec.inter_op_threads else ""
     text = (
-        f"{processes} of {counted(spec.threads or 1, 'thread')}, {spec.inter_op_threads} inter-op, "
+        f"{processes} of {counted(spec.threads or 1, 'thread')}, {inter_op}"
         f"batch {spec.batch_size:,} per device"
     )
     fusion = spec.fusion_threshold_mb

@@ -101,4 +101,4 @@ def _draw(
 
 
 def _inter_op(trial: Trial) -> int:
-    return trial.spec.inter_op_threads or 0
+    return trial.spec.inter_op_threads or 1  # PyTorch runs one op at a time.

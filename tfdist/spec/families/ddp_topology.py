@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tfdist.spec.families.topology import LibraryBuild, Rendezvous, StrategyInfo, Topology
-from tfdist.spec.layout import Layout
-from tfdist.util.errors import InfeasibleError
+from tfdist.spec.families.topology import Rendezvous, StrategyInfo, Topology
 
 if TYPE_CHECKING:
     from tfdist.spec.run_spec import RunSpec
@@ -30,24 +28,13 @@ class DdpTopology(Topology):
             variant(name="ddp:nccl", colour="#01565E", needs_nccl=True),
         ]
 
-    def check(
-        self, spec: "RunSpec", strategy: StrategyInfo, layout: Layout, build: LibraryBuild | None
-    ) -> None:
-        if layout.device_type == "gpu" and build and not build.nccl:
-            raise InfeasibleError(
-                f"PyTorch {build.version} was built without CUDA.",
-                "Install a CUDA build with `tfdist setup torch --reinstall`, "
-                "or pass --device-type cpu.",
-            )
-
     def listeners(self, workers: int) -> int:
         return 1
 
     def rendezvous_variables(self, spec: "RunSpec", rendezvous: Rendezvous) -> dict[str, str]:
-        if not rendezvous.addresses:
-            return {}
-        # Left to itself, Gloo binds to whatever the host's name resolves to.
-        return {DDP_STORE: rendezvous.addresses[0], "GLOO_SOCKET_IFNAME": rendezvous.interface()}
+        # Left to itself, Gloo binds to whatever the host's name resolves to, which may be loopback.
+        interface = {"GLOO_SOCKET_IFNAME": rendezvous.interface()}
+        return interface | ({DDP_STORE: rendezvous.addresses[0]} if rendezvous.addresses else {})
 
     def explicit_name(self, strategy: str, device_type: str | None, transport: str | None) -> str:
         if strategy != self.name:

@@ -46,7 +46,9 @@ class TorchTrainer(Loop[TorchGroup]):
             if group.rank == 0:
                 set_initial_weights(job, self.module)
             self.module.to(group.device)
-            if all(weight.dim() <= 4 for weight in self.module.parameters()):
+            if job.user_model and not job.user_model.channels_last:
+                self.feed.layout = torch.contiguous_format
+            else:
                 self.module.to(memory_format=torch.channels_last)
             group.broadcast(list(self.module.state_dict().values()))
             self.step = TorchStep(group, self.module, self.feed)
