@@ -30,6 +30,7 @@ STUDIES = sorted(ROOT.glob("strategies/*.toml"))
 
 OTHER_PROGRAMS_FLAGS = {
     "mpirun": {"--bind-to"},
+    "pip": {"--no-deps"},
     "sbatch": {"--gres", "--gpus-per-node", "--gpus-per-task", "--ntasks-per-node"},
     "tensorboard": {"--logdir"},
     "train.py": {"--dropout"},

@@ -128,6 +128,8 @@ METHOD = {
     "workers_per_node": 2,
     "fusion_threshold_mb": 1,
     "cycle_time_ms": 1,
+    "bucket_mb": 1,
+    "torch_compile": True,
 }
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfdist.distribute.mirrored import OneProcess
-from tfdist.distribute.store import Store
 from tfdist.distribute.strategy import PerReplica, StrategySetup
+from tfdist.distribute.weight_store import WeightStore
 from tfdist.results.record import Collective
 
 
@@ -22,7 +22,7 @@ class CentralStorage(OneProcess):
         (device,) = self._central.extended.parameter_devices
         super().__init__(setup, tf.distribute.ReductionToOneDevice(device))
         if self.replicas > 1:
-            self.store = Store(device)
+            self.store = WeightStore(device)
 
     def sum_in_store(self, gradients: Sequence[PerReplica]) -> list[PerReplica]:
         if not self.store.device:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfdist.data.feed import PREFETCH_STEPS
-from tfdist.distribute.store import ON_REPLICAS
+from tfdist.distribute.weight_store import ON_REPLICAS
 from tfdist.results.record import Collective
 from tfdist.spec.run_spec import RunSpec
 from tfdist.worker.peers import Peers

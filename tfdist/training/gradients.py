@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfdist.data.example_order import Shard
 from tfdist.data.feed import Feed, Payload
-from tfdist.distribute.store import ON_REPLICAS, Store
+from tfdist.distribute.weight_store import ON_REPLICAS, WeightStore
 from tfdist.training.loss_scale import LossScale
 from tfdist.training.objective import Objective, penalty
 from tfdist.training.trained_weights import TrainedWeights
@@ -52,7 +52,7 @@ class Gradients:
         micro_batches: int = 1,
         scored: bool = False,
         loss_scale: LossScale | None = None,
-        store: Store = ON_REPLICAS,
+        store: WeightStore = ON_REPLICAS,
     ) -> None:
         self.model = model
         # A .keras file keeps its saved precision, whatever was asked for.

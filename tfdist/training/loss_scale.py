@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfdist.distribute.store import ON_REPLICAS, Store
+from tfdist.distribute.weight_store import ON_REPLICAS, WeightStore
 from tfdist.spec.options.recipe import GROWTH_STEPS, INITIAL_LOSS_SCALE
 
 
 class LossScale:
     """A LossScale adjusts the loss's scale during training. Build it in the strategy's scope."""
 
-    def __init__(self, store: Store = ON_REPLICAS) -> None:
+    def __init__(self, store: WeightStore = ON_REPLICAS) -> None:
         self.scale = tf.Variable(INITIAL_LOSS_SCALE, trainable=False)
         """The replicas read this, and `unscale` changes `kept_scale`."""
         self.kept_scale = store.keep(self.scale)

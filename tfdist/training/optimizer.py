@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfdist.distribute.store import ON_REPLICAS, Store
+from tfdist.distribute.weight_store import ON_REPLICAS, WeightStore
 from tfdist.spec.options.recipe import ADAM_BETA_2, ADAM_EPSILON
 from tfdist.spec.run_spec import RunSpec
 from tfdist.training.trained_weights import TrainedWeights
@@ -19,7 +19,9 @@ from tfdist.training.trained_weights import TrainedWeights
 class Optimizer(ABC):
     """An Optimizer keeps its state in `slots` and `counters`. Build it in the strategy's scope."""
 
-    def __init__(self, weights: TrainedWeights, spec: RunSpec, store: Store = ON_REPLICAS) -> None:
+    def __init__(
+        self, weights: TrainedWeights, spec: RunSpec, store: WeightStore = ON_REPLICAS
+    ) -> None:
         self.weights = weights
         self.variables = list(map(store.keep, weights.variables))
         """It updates these."""

@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 
 from tfdist.data.tensorflow_internals import tracing_afresh
-from tfdist.distribute.store import ON_REPLICAS, Store
+from tfdist.distribute.weight_store import ON_REPLICAS, WeightStore
 from tfdist.training.fit import keras_fit_internals as internals
 from tfdist.training.fit import lineage, sparse_rows
 from tfdist.training.fit.copies import Copies, is_metric_state
@@ -225,7 +225,7 @@ class Replica:
             self.copy_of(variable).assign(copies.kept(variable))
 
     def _averaged(
-        self, gradients: Sequence[Any], variables: Sequence[Any], reduce: Reduce, to: Store
+        self, gradients: Sequence[Any], variables: Sequence[Any], reduce: Reduce, to: WeightStore
     ) -> list[Any]:
         given = {place: one for place, one in enumerate(gradients) if one is not None}
         to_merge = [

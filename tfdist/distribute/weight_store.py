@@ -10,8 +10,8 @@ from tfdist.data.tensorflow_internals import outside_strategies
 
 
 @dataclass(frozen=True)
-class Store:
-    """A Store holds the variables that an update changes.
+class WeightStore:
+    """A WeightStore holds the variables that an update changes.
 
     With no `device`, those are the replicas' own. With one, they are single copies there, which the
     replicas fetch after each update. So all else sees a copy on each replica under any strategy.
@@ -37,4 +37,4 @@ class Store:
             return tf.Variable(value, trainable=variable.trainable)
 
 
-ON_REPLICAS = Store()
+ON_REPLICAS = WeightStore()
