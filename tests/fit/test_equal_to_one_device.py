@@ -1,6 +1,7 @@
 """Under every strategy, `fit` ends with the weights and history of plain Keras on one device.
 
-The combined cases run on every layout, and each other case on one. EVERY_CASE=1 runs all on all.
+The combined cases run under every family, and each other case on one layout. EVERY_CASE=1 runs all
+on all.
 """
 
 import os
@@ -17,19 +18,19 @@ pytestmark = pytest.mark.slow
 _SHARED_OUT = ["seeded_by_rank", "position_embeddings", *BETWEEN_WORKERS]
 # The variants that need NCCL need GPUs.
 LAYOUTS = {
-    ("mirrored", 2): list(IN_THE_STEP),
-    ("mirrored:hierarchical", 2): [],
-    ("mirrored:one-device", 3): ["batch_of_one_left"],
-    ("central-storage", 2): ["spectral_norm", "backup_and_restore", "jit_compile"],
-    ("multiworker:ring", 2): _SHARED_OUT[::2],
-    ("multiworker", 3): [],
+    ("mirrored", 2): [*COMBINED, *IN_THE_STEP],
+    ("mirrored:hierarchical", 2): ["combined_pipeline"],
+    ("mirrored:one-device", 3): ["combined_arrays", "batch_of_one_left"],
+    ("central-storage", 2): [*COMBINED, "spectral_norm", "backup_and_restore", "jit_compile"],
+    ("multiworker:ring", 2): [*COMBINED, *_SHARED_OUT[::2]],
+    ("multiworker", 3): ["combined_arrays"],
     ("horovod:mpi", 2): _SHARED_OUT[1::2],
-    ("horovod:gloo", 3): [],
+    ("horovod:gloo", 3): list(COMBINED),
 }
 
 
 def cases_of(layout):
-    return list(CASES) if os.environ.get("EVERY_CASE") else [*COMBINED, *LAYOUTS[layout]]
+    return list(CASES) if os.environ.get("EVERY_CASE") else LAYOUTS[layout]
 
 
 @pytest.fixture(scope="module")

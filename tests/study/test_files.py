@@ -8,6 +8,7 @@ from tests.data.original_files import write
 from tests.machines import machine
 from tfdist.launch.local import LocalLauncher
 from tfdist.study.plan import plan_study
+from tfdist.study.study import Study
 from tfdist.study.study_files import load_study, ready_made
 from tfdist.util.errors import InputError
 
@@ -123,6 +124,12 @@ def test_the_frameworks_study_is_the_published_matrix():
     expected = itertools.product(("horovod", "ddp", "horovod-torch"), (32, 64, 128), sizes)
     assert [(spec.strategy, spec.batch_size, spec.devices) for spec in specs] == list(expected)
     assert {(spec.steps, spec.devices_per_node) for spec in specs} == {(200, 4)}
+
+
+def test_a_flag_replaces_one_of_a_cases_two_batch_sizes():
+    study = Study(cases=[{"batch_size": [32], "global_batch_size": [128]}])
+    specs = study.overridden({"batch_size": [2]}).expand()
+    assert [(spec.batch_size, spec.global_batch_size) for spec in specs] == [(None, 128), (2, None)]
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):

@@ -75,6 +75,12 @@ class Study:
         """Return this study with `axes` in place of its own."""
         # Each case's keys count too, since a case may hold the other batch size.
         cases = [_without(case, _displaced({**self.axes, **case}, axes)) for case in self.cases]
+        # A case with both batch sizes must keep both, or the one left would serve both modes.
+        batches = {name: axes[name] for name in BATCH_OPTIONS if name in axes}
+        cases = [
+            case | batches if before.keys() >= {*BATCH_OPTIONS} else case
+            for case, before in zip(cases, self.cases, strict=True)
+        ]
         kept = _without(self.axes, _displaced(self.axes, axes))
         if axes.keys() & {"lr_scaling", "lr_warmup"}:
             kept, *cases = (_split_recipes(table, axes) for table in (kept, *cases))

@@ -107,7 +107,9 @@ class TorchFeed(ABC):
         images = self._resized(images, draws)
         if draws is not None and self.spec.cutout:
             images = torch_augment.cut_out(images, draws, self.spec.cutout)
-        return images.permute(0, 3, 1, 2).contiguous(memory_format=self.layout)
+        images = images.permute(0, 3, 1, 2).contiguous(memory_format=self.layout)
+        # One channel is contiguous in both layouts, and layers choose theirs by its strides.
+        return images.to(memory_format=self.layout)
 
 
 class TorchPoolFeed(TorchFeed):
