@@ -154,7 +154,7 @@ def test_a_users_module_trains_as_in_a_plain_loop(torch, tmp_path):
     )
     for _, (chosen, _) in zip(range(5), requests, strict=False):
         optimizer.zero_grad()
-        logits = module(images[chosen.tolist()].permute(0, 3, 1, 2))
+        logits = module(images[chosen.tolist()].reshape(-1, 1, 8, 8))
         torch.nn.functional.cross_entropy(logits, labels[chosen.tolist()]).backward()
         optimizer.step()
     assert distance(weights, {k: v.numpy() for k, v in sorted(module.state_dict().items())}) < 1e-5
