@@ -1,6 +1,6 @@
 import pytest
 
-from tfdist.spec.strategies import STRATEGY_NAMES, canonical_strategy
+from tfdist.spec.strategies import STRATEGIES, STRATEGY_NAMES, canonical_strategy
 from tfdist.util.errors import InputError
 
 
@@ -36,3 +36,8 @@ def test_tensorflow_spellings(spelling, name):
 def test_a_slip_suggests_the_nearest_name():
     with pytest.raises(InputError, match=r"Did you mean multiworker:ring\?"):
         canonical_strategy("multiworker:rng")
+
+
+def test_the_hosts_link_carries_every_devices_gradients_under_central_storage():
+    traffic = STRATEGIES["central-storage"].topology.traffic
+    assert [traffic(devices) for devices in (1, 2, 8)] == [0, 2, 8]
