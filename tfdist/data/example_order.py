@@ -9,12 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfdist.data import philox
 from tfdist.data.draws import BASIC_DRAWS, DRAW_SALT
+from tfdist.spec.job import Job
+from tfdist.worker.peers import Peers
 
 _FEISTEL_ROUNDS = 8
 _MIN_HALF_BITS = 3  # A narrower Feistel network cannot reach most orders.
@@ -32,6 +35,11 @@ class Shard:
     global_batch_size: int
     replicas: int
     replica_ids: range
+
+    @classmethod
+    def of_worker(cls, job: Job, peers: Peers) -> Self:
+        size = job.layout.global_batch_size
+        return cls(global_batch_size=size, replicas=peers.replicas, replica_ids=peers.replica_ids)
 
     @property
     def batch_size(self) -> int:

@@ -10,8 +10,9 @@ import tensorflow as tf
 from tfdist.data import augment
 from tfdist.data.draws import DRAWS, count_draws
 from tfdist.data.example_order import Shard
+from tfdist.data.feed_base import FeedBase
 from tfdist.data.stream import evaluation_indices, training_indices
-from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
+from tfdist.spec.prepared_data import DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 
 # A payload is whatever a feed sends from the host to the device for one batch.
@@ -20,24 +21,11 @@ Payload = Any
 PREFETCH_STEPS = 2
 
 
-class Feed(ABC):
+class Feed(FeedBase, ABC):
     """A Feed supplies examples in two halves: `read` runs on the host and `decode` on the device.
 
     In training, each example's `augment_copies` copies lie side by side, in the payload and after.
     """
-
-    streamed = False
-    """This says whether the stream must do without holding an epoch's order in memory."""
-
-    def __init__(self, spec: RunSpec, summary: DataSummary) -> None:
-        self.spec = spec
-        self.summary = summary
-        self._used_splits = SPLITS if spec.epochs else SPLITS[:1]  # Only epochs are validated.
-
-    @property
-    def image_size(self) -> tuple[int, int]:
-        height, width, _ = self.spec.resized(self.summary.shape)
-        return height, width
 
     @abstractmethod
     def read(self, split: Split, indices: tf.Tensor, draws: tf.Tensor | None) -> Payload:
@@ -49,15 +37,7 @@ class Feed(ABC):
 
     def requests(self, shard: Shard, seed: int, first_step: int = 0) -> tf.data.Dataset:
         """Return the indices and draws that `training` reads."""
-        return training_indices(
-            shard,
-            self.summary.train_size,
-            seed,
-            first_step,
-            copies=self.spec.augment_copies,
-            draws=count_draws(self.spec),
-            streamed=self.streamed,
-        )
+        return self._requests_from(training_indices, shard, seed, first_step)
 
     def training(self, shard: Shard, seed: int, first_step: int = 0) -> tf.data.Dataset:
         read = partial(self.read, "train")

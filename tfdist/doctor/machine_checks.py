@@ -54,6 +54,7 @@ def check_machine(machine: Machine) -> list[Check]:
         ),
         *_gpus(machine),
         _shared_memory(machine),
+        # Both Horovods check mpirun, which is listed once.
         *{c.name: c for name in LIBRARIES for c in _library(machine, name)}.values(),
         _disk(),
     ]

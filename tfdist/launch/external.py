@@ -135,14 +135,19 @@ class ExternalLauncher(Launcher):
         return self.member.addresses[: job.topology.listeners(self.member.workers)]
 
     def _find_interface(self) -> str:
-        hosts = machines(self.member.addresses)
-        nearest = os.environ.get("MASTER_ADDR", "") if self.member.nodes > 1 else "localhost"
-        other = next((host for host in hosts if host != hosts[self.member.rank]), nearest)
-        chosen = self._interface or (None if hosts else os.environ.get("GLOO_SOCKET_IFNAME"))
-        found = network.interface_towards(other)
-        if found == network.LOOPBACK.interface and self.member.nodes > 1 and not hosts:
-            found = None  # The master's own name leads to no other node.
-        return chosen or found or network.locate().interface
+        return self._interface or self._interface_to_peers() or network.locate().interface
+
+    def _interface_to_peers(self) -> str | None:
+        if hosts := machines(self.member.addresses):
+            other = next((host for host in hosts if host != hosts[self.member.rank]), "localhost")
+            return network.interface_towards(other)
+        # torchrun names no host but the master, whose own name leads to no other node.
+        if named := os.environ.get("GLOO_SOCKET_IFNAME"):
+            return named
+        if self.member.nodes == 1:
+            return network.interface_towards("localhost")
+        found = network.interface_towards(os.environ.get("MASTER_ADDR", ""))
+        return None if found == network.LOOPBACK.interface else found
 
     def _check_strategy(self, strategy: StrategyInfo) -> None:
         origin = self.member.origin

@@ -36,7 +36,7 @@ class StepState:
         )
         pairs = [*zip(self._weights.variables, optimizer.variables, strict=True)]
         pairs += [(loss_scale.scale, loss_scale.kept_scale)] if loss_scale else []
-        self.kept = [(own, kept) for own, kept in pairs if kept is not own]
+        self._kept = [(own, kept) for own, kept in pairs if kept is not own]
         """These pair each variable that the replicas fetch with the store's."""
 
     @property
@@ -79,12 +79,12 @@ class StepState:
         self.fill_store()
 
     def fill_store(self) -> None:
-        for own, kept in self.kept:
+        for own, kept in self._kept:
             kept.assign(self._first(own))
 
     def fetch(self) -> None:
         """Give every local replica the store's values."""
-        for own, kept in self.kept:
+        for own, kept in self._kept:
             with tf.device(kept.device):
                 value = kept.read_value()
             for copy in self._strategy.local(own):

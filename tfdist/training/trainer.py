@@ -40,11 +40,7 @@ class Trainer(Loop[Strategy]):
 
     def __init__(self, job: Job, strategy: Strategy, events: EventWriter) -> None:
         super().__init__(job, strategy, events)
-        self._shard = Shard(
-            global_batch_size=job.layout.global_batch_size,
-            replicas=strategy.replicas,
-            replica_ids=strategy.replica_ids,
-        )
+        self._shard = Shard.of_worker(job, strategy)
         self._datasets: list[tf.data.Dataset] = []
         self._batches: Any = None
         with events.phase("data"), events.patience("loading the data"), strategy.scope():

@@ -9,6 +9,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Mapping
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Literal
@@ -67,6 +68,7 @@ def framework_of(environ: Mapping[str, str]) -> Framework:
     return "torch" if environ.get(FRAMEWORK_VARIABLE) == "torch" else "tensorflow"
 
 
+@cache
 def main_framework() -> Framework:
     """Return the framework by which a machine is judged where no strategy names one."""
     return "tensorflow" if package_version("keras", "tensorflow") else "torch"

@@ -9,11 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tfdist.data.draws import CENTRAL_SHARE, count_draws
+from tfdist.data.draws import CENTRAL_SHARE
 from tfdist.data.example_order import Request, Shard, evaluation_requests, training_requests
+from tfdist.data.feed_base import FeedBase
 from tfdist.data.pytorch import torch_augment
 from tfdist.data.synthetic_pool import pool_of
-from tfdist.spec.prepared_data import SPLITS, DataSummary, PreparedData, Split
+from tfdist.spec.prepared_data import DataSummary, PreparedData, Split
 from tfdist.spec.run_spec import RunSpec
 
 Parcel = dict[str, Tensor]
@@ -25,20 +26,17 @@ class ModelInput(NamedTuple):
     labels: Tensor
 
 
-class TorchFeed(ABC):
+class TorchFeed(FeedBase, ABC):
     """A TorchFeed supplies examples in two halves: `read` on the host, `decode` on the device."""
 
-    streamed = False
     layout = torch.channels_last
     """Images lie in memory in this order."""
     burst = 1
     """This many batches are read side by side."""
 
     def __init__(self, spec: RunSpec, summary: DataSummary, device: torch.device) -> None:
-        self.spec = spec
-        self.summary = summary
+        super().__init__(spec, summary)
         self.device = device
-        self._splits = SPLITS if spec.epochs else SPLITS[:1]  # Only epochs are validated.
 
     @abstractmethod
     def read(self, split: Split, request: Request) -> Parcel:
@@ -49,15 +47,7 @@ class TorchFeed(ABC):
         """Return the model's input, in which images are NCHW."""
 
     def training(self, shard: Shard, seed: int, first_step: int = 0) -> Iterator[Parcel]:
-        requests = training_requests(
-            shard,
-            self.summary.train_size,
-            seed,
-            first_step,
-            copies=self.spec.augment_copies,
-            draws=count_draws(self.spec),
-            streamed=self.streamed,
-        )
+        requests = self._requests_from(training_requests, shard, seed, first_step)
         return map(self._sent, self._load("train", requests))
 
     def evaluation(self, shard: Shard) -> Iterator[Parcel]:
@@ -74,11 +64,6 @@ class TorchFeed(ABC):
         # Only from pinned memory is a copy queued, and not waited for.
         return {key: t.pin_memory().to(self.device, non_blocking=True) for key, t in parcel.items()}
 
-    @property
-    def _image_size(self) -> tuple[int, int]:
-        height, width, _ = self.spec.resized(self.summary.shape)
-        return height, width
-
     def _copies(self, request: Request) -> tuple[NDArray[Any], Parcel]:
         """Return each copy's example, and a parcel that holds the draws, if there are any."""
         indices, draws = request
@@ -92,7 +77,7 @@ class TorchFeed(ABC):
         return images
 
     def _resized(self, images: Tensor, draws: Tensor | None) -> Tensor:
-        target = self._image_size
+        target = self.image_size
         if self.spec.augment != "resized-crop":
             return torch_augment.resized(images, target)
         sizes = torch.stack([images.new_full([len(images)], side) for side in images.shape[1:3]], 1)
@@ -119,7 +104,7 @@ class TorchPoolFeed(TorchFeed):
         super().__init__(spec, summary, device)
         self._pools = {
             split: [torch.from_numpy(array).to(device) for array in pool_of(summary, split)]
-            for split in self._splits
+            for split in self._used_splits
         }
 
     def read(self, split: Split, request: Request) -> Parcel:
@@ -160,7 +145,7 @@ class TorchArrayFeed(TorchPreparedFeed):
     ) -> None:
         super().__init__(spec, summary, device, prepared)
         load = prepared.load_user_arrays if prepared.example else prepared.load
-        self._arrays = {split: self._in_memory(*load(split)) for split in self._splits}
+        self._arrays = {split: self._in_memory(*load(split)) for split in self._used_splits}
 
     def read(self, split: Split, request: Request) -> Parcel:
         indices, parcel = self._copies(request)

@@ -36,9 +36,9 @@ class TorchFileFeed(TorchPreparedFeed):
     ) -> None:
         super().__init__(spec, summary, device, prepared)
         self.burst = min(threads, MAX_PROCESSES)
-        self._indexes = {split: Index(prepared.folder, split) for split in self._splits}
+        self._indexes = {split: Index(prepared.folder, split) for split in self._used_splits}
         self._crops = not prepared.own_size or spec.augment == "resized-crop"
-        self._host_size = self._image_size if self._crops else (summary.shape[0], summary.shape[1])
+        self._host_size = self.image_size if self._crops else (summary.shape[0], summary.shape[1])
 
     def read(self, split: Split, request: Request) -> Parcel:
         files, sizes, labels = self._indexes[split].fetch(request[0])
@@ -63,7 +63,7 @@ class TorchFileFeed(TorchPreparedFeed):
             num_workers=self.burst,
             pin_memory=self.device.type == "cuda",
             multiprocessing_context="fork",  # The index is memory-mapped, and cannot be pickled.
-            worker_init_fn=partial(_outlast, signal.SIGTERM),
+            worker_init_fn=_outlast_preemption,
         )
         parcels: Iterator[Parcel] = iter(loader)
         return parcels
@@ -92,6 +92,6 @@ class _Reader(Dataset):
         return self._read(request)
 
 
-def _outlast(number: signal.Signals, _: int) -> None:
+def _outlast_preemption(_: int) -> None:
     """Live through a pre-emption, since a loader's death would end the worker before it saves."""
-    signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

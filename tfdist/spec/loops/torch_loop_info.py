@@ -21,6 +21,11 @@ class TorchSettings(Stored):
     initial_weights: Literal["Keras's", "PyTorch's"] = Field(title="initial weights")
 
 
+def has_keras_twin(job: Job) -> bool:
+    """Say whether Keras can build the job's model here, and so draws its initial weights."""
+    return job.tuning.settings["initial_weights"] == "Keras's"
+
+
 class _TorchLoopInfo(LoopInfo):
     def entry_point(self, spec: RunSpec) -> str:
         if spec.allreduce_bytes:
@@ -57,7 +62,7 @@ class _TorchLoopInfo(LoopInfo):
 
     def check(self, job: Job) -> None:
         check_target(job.spec)
-        if job.spec.save_model and job.tuning.settings["initial_weights"] != "Keras's":
+        if job.spec.save_model and not has_keras_twin(job):
             raise InfeasibleError(
                 "under PyTorch, --save-model needs a built-in model and TensorFlow.",
                 "Use --save-weights.",

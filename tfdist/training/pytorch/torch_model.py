@@ -18,6 +18,7 @@ from tfdist.models.pytorch.torch_build import (
 )
 from tfdist.spec import entry_points
 from tfdist.spec.job import Job
+from tfdist.spec.loops.torch_loop_info import has_keras_twin
 from tfdist.spec.model_probe import TwinRequest
 from tfdist.usercode.importer import UserCode
 from tfdist.util.files import atomic_write
@@ -40,7 +41,7 @@ def module_for(job: Job) -> nn.Module:
 
 
 def set_initial_weights(job: Job, module: nn.Module) -> None:
-    if job.tuning.settings["initial_weights"] == "Keras's":
+    if has_keras_twin(job):
         with _weights_file() as path:
             _ask_keras(entry_points.KERAS_INITIAL_WEIGHTS, job, path)
             with np.load(path) as arrays:

@@ -30,11 +30,7 @@ class TorchTrainer(Loop[TorchGroup]):
 
     def __init__(self, job: Job, group: TorchGroup, events: EventWriter) -> None:
         super().__init__(job, group, events)
-        self._shard = Shard(
-            global_batch_size=job.layout.global_batch_size,
-            replicas=group.replicas,
-            replica_ids=group.replica_ids,
-        )
+        self._shard = Shard.of_worker(job, group)
         self._first_step = 0
         self._batches: Batches = iter(())
         with events.phase("data"), events.patience("loading the data"):

@@ -7,6 +7,7 @@ from torch import nn
 
 from tfdist.distribute.torch_group import TorchGroup
 from tfdist.results.record import Closing, Effective
+from tfdist.spec.loops.torch_loop_info import has_keras_twin
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.worker.resource_usage import peak_memory
 from tfdist.worker.self_checks import NO_BF16, describe_run
@@ -22,8 +23,8 @@ def effective(group: TorchGroup, module: nn.Module, *, rate: float) -> Effective
     ampere = group.on_gpu and torch.cuda.get_device_capability(group.device) >= (8, 0)
     if group.on_gpu and spec.precision == "bf16" and not ampere:
         warnings.append(NO_BF16)
-    trains_a_twin = not (spec.has_user_model or spec.allreduce_bytes)
-    if trains_a_twin and job.tuning.settings["initial_weights"] != "Keras's":
+    trains_from_the_zoo = not (spec.has_user_model or spec.allreduce_bytes)
+    if trains_from_the_zoo and not has_keras_twin(job):
         warnings.append(OWN_INITIAL_WEIGHTS)
     allowed = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
     return describe_run(
