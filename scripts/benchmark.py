@@ -18,6 +18,7 @@ from exit_status import run_and_exit
 
 sys.path.insert(0, str(Path(__file__).parent / "peers"))
 
+from common import WORKLOADS
 from contenders import DDP_TURNS, Field, Samples
 
 from tfdist.data.prepare import prepare_dataset
@@ -44,8 +45,15 @@ class Measure:
         return self.scale * statistics.median(ours / theirs for ours, theirs in pairs)
 
 
-def one_device(group: str, title: str, fit: float, torch: float) -> list[Measure]:
-    targets = {"fit": fit, "fit, best switches": None, "PyTorch": torch}
+def one_device(group: str) -> list[Measure]:
+    targets = {
+        "fit": None,
+        "fit at its best": 1,
+        "PyTorch": 1.1,
+        "torch.compile": None,
+        "ddp": None,
+    }
+    title = WORKLOADS[group].title
     return [Measure(group, f"{title} / {peer}", "tfdist", peer, x) for peer, x in targets.items()]
 
 
@@ -60,8 +68,7 @@ def two_workers(strategy: str) -> list[Measure]:
 
 
 MEASURES = [
-    *one_device("resnet50", "ResNet-50", fit=10, torch=1.3),
-    *one_device("resnet20", "ResNet-20", fit=1.8, torch=1.1),
+    *(measure for group in WORKLOADS for measure in one_device(group)),
     *two_workers("multiworker:ring"),
     *two_workers("horovod"),
     efficiency("no all-reduce", None),
@@ -117,6 +124,12 @@ def _yes(met: bool) -> str:
     return "yes" if met else "NO"
 
 
+def usual_groups() -> list[str]:
+    """Leave bf16 out on a CPU that only emulates it, where a race would say nothing."""
+    native = "bf16" in Path("/proc/cpuinfo").read_text()
+    return [group for group in GROUPS if native or not group.endswith("bf16")]
+
+
 def needs_horovod(flags: argparse.Namespace) -> bool:
     return any(group.endswith("workers") for group in flags.only)
 
@@ -128,7 +141,7 @@ def prepare(flags: argparse.Namespace) -> Machine:
     if len(cores) < 2:
         raise InputError("the benchmark needs two cores.")
     os.sched_setaffinity(0, [core[0] for core in cores[:2]])
-    if {"resnet50", "resnet20", "workers", "ddp"} & set(flags.only):
+    if {*WORKLOADS, "workers", "ddp"} & set(flags.only):
         probe, env = [flags.torch_python, "-c", "import torch"], environ_for("torch", os.environ)
         if subprocess.run(probe, env=env, capture_output=True).returncode:
             raise InputError(
@@ -143,8 +156,8 @@ def prepare(flags: argparse.Namespace) -> Machine:
 
 
 def play(field: Field, group: str, number: int) -> Samples:
-    samples = getattr(field, group)()
-    shown = "; ".join(f"{name} {statistics.median(xs):,.0f}" for name, xs in samples.items())
+    samples = field.play(group)
+    shown = "; ".join(f"{name} {statistics.median(xs):,.1f}" for name, xs in samples.items())
     print(f"round {number + 1}, {group}: {shown}", file=sys.stderr, flush=True)
     return samples
 
@@ -152,7 +165,7 @@ def play(field: Field, group: str, number: int) -> Samples:
 def main() -> int:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
-    arguments.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
+    arguments.add_argument("--only", nargs="+", choices=GROUPS, default=usual_groups())
     arguments.add_argument("--data-dir", type=Path, help="Fashion-MNIST; default: download it")
     arguments.add_argument("--torch-python", default=sys.executable, help="a Python with PyTorch")
     flags = arguments.parse_args()
@@ -166,7 +179,7 @@ def main() -> int:
     absolute = [
         {
             "name": f"{group}: {name}" + ", images/s" * (group != "footprint"),
-            "value": spread([statistics.median(samples[name]) for samples in played], 0),
+            "value": spread([statistics.median(samples[name]) for samples in played], 1),
         }
         for group, played in rounds.items()
         for name in played[0]

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 from collections.abc import Callable
+from dataclasses import dataclass
 
 REFEREE = "TFDIST_BENCHMARK_SOCKET"
 BATCH_SIZE = 128
@@ -14,9 +15,34 @@ LEARNING_RATE = 0.01
 MOMENTUM = 0.9
 
 
+@dataclass(frozen=True)
+class Workload:
+    model: str
+    side: int
+    batch_size: int
+    precision: str
+    turns: int
+    """A race has this many timed steps."""
+
+    @property
+    def title(self) -> str:
+        return f"ResNet-{self.model[-2:]}, {self.side} px, {self.precision}"
+
+
+WORKLOADS = {
+    name + suffix: Workload(model, side, batch_size, precision, turns)
+    for name, model, side, batch_size, turns in (
+        ("resnet50", "resnet50", SIDE, BATCH_SIZE, 6),
+        ("resnet50_224", "resnet50", 224, 16, 4),
+        ("resnet20", "resnet20", SIDE, BATCH_SIZE, 24),
+    )
+    for suffix, precision in (("", "fp32"), ("_bf16", "bf16"))
+}
+
+
 def parser(description: str | None) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(description=description)
-    flags.add_argument("--model", choices=["resnet20", "resnet50"], required=True)
+    flags.add_argument("workload", type=WORKLOADS.__getitem__, help=", ".join(WORKLOADS))
     return flags
 
 

@@ -1,6 +1,7 @@
 """The groups of contenders. Playing a group once, in fresh processes, gives its samples by name."""
 
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 import psutil
-from common import BATCH_SIZE, CLASSES, LEARNING_RATE, SIDE
+from common import BATCH_SIZE, CLASSES, LEARNING_RATE, WORKLOADS
 from referee import Contender, Entry, entry, peak_megabytes, share_time
 
 from tfdist.launch.local import LocalLauncher
@@ -36,7 +37,7 @@ Samples = dict[str, list[float]]
 
 def _plain_horovod() -> Entry:
     horovodrun = [sys.executable, "-m", "horovod.runner.launch", "--gloo", "-np", 2]
-    loop = [sys.executable, HERE / "horovod_tape.py", "--model", "resnet20"]
+    loop = [sys.executable, HERE / "horovod_tape.py", "resnet20"]
     return entry(*horovodrun, *loop, workers=2, variables=ONEDNN)
 
 
@@ -46,11 +47,8 @@ class Field:
     data_dir: Path | None
     scratch: Path
 
-    def resnet50(self) -> Samples:
-        return self._race(self._one_device("resnet50", "--jit"), turns=4)
-
-    def resnet20(self) -> Samples:
-        return self._race(self._one_device("resnet20"), turns=24)
+    def play(self, group: str) -> Samples:
+        return self._one_device(group) if group in WORKLOADS else getattr(self, group)()
 
     def workers(self) -> Samples:
         def ours(strategy: str, devices: int, *flags: object) -> Entry:
@@ -119,7 +117,7 @@ class Field:
 
     def footprint(self) -> Samples:
         """Start-up and peak memory of ResNet-50 on Fashion-MNIST, each alone on the machine."""
-        flags = ["--model", "resnet50", *(["--data-dir", self.data_dir] if self.data_dir else [])]
+        flags = ["resnet50", *(["--data-dir", self.data_dir] if self.data_dir else [])]
         start = time.perf_counter()
         with Contender(entry(*FIT, "--fashion-mnist", *flags), self._path()) as fit:
             fit.wait_for_first_step()
@@ -130,7 +128,7 @@ class Field:
 
         out, peaks = self._path(), {}
         flags += ["--dataset", "fashion_mnist", "--device-type", "cpu", "--batch-size", BATCH_SIZE]
-        train = [sys.executable, "-m", "tfdist", "train", *flags, "--out", out]
+        train = [sys.executable, "-m", "tfdist", "train", "--model", *flags, "--out", out]
         process = psutil.Popen(list(map(str, train)), stdout=DEVNULL, stderr=DEVNULL)
         while process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
@@ -143,22 +141,36 @@ class Field:
         seconds = sum(record.startup_seconds.values())
         return samples | {"tfdist seconds": [seconds], "tfdist MB": [sum(peaks.values())]}
 
-    def _one_device(self, model: str, *switches: str) -> dict[str, Entry]:
-        return {
-            "fit": entry(*FIT, "--model", model),
-            "tfdist": self._tfdist(self._job(model)),
-            "PyTorch": self._plain_torch(model),
-            "fit, best switches": entry(*FIT, "--model", model, *switches, variables=ONEDNN),
+    def _one_device(self, workload: str) -> Samples:
+        fits = {
+            "fit": entry(*FIT, workload),
+            "fit, oneDNN": entry(*FIT, workload, variables=ONEDNN),
+            "fit, oneDNN and XLA": entry(*FIT, workload, "--jit", variables=ONEDNN),
         }
+        entries = {
+            "PyTorch": self._plain_torch(workload),
+            "tfdist": self._tfdist(self._job(workload)),
+            "ddp": self._tfdist(self._job(workload, strategy="ddp")),
+            "torch.compile": self._plain_torch(workload, 1, "--compile"),
+        }
+        work = WORKLOADS[workload]
+        samples = self._race(entries | fits, work.turns, batch_size=work.batch_size)
+        return samples | {"fit at its best": max(map(samples.get, fits), key=statistics.median)}
 
-    def _plain_torch(self, model: str, workers: int = 1) -> Entry:
+    def _plain_torch(self, workload: str, workers: int = 1, *flags: str) -> Entry:
         torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
         launcher = [*torchrun, "--nproc-per-node", workers] if workers > 1 else []
         variables = environ_for("torch", os.environ) | {"GLOO_SOCKET_IFNAME": "lo"}
-        script = [HERE / "torch_train.py", "--model", model]
+        script = [HERE / "torch_train.py", workload, *flags]
         return entry(self.torch_python, *launcher, *script, workers=workers, variables=variables)
 
-    def _race(self, entries: Mapping[str, Entry], turns: int, warmup: int = 2) -> Samples:
+    def _race(
+        self,
+        entries: Mapping[str, Entry],
+        turns: int,
+        warmup: int = 2,
+        batch_size: int = BATCH_SIZE,
+    ) -> Samples:
         """Each contender's images per second at each turn."""
         with ExitStack() as stack:
             field = {
@@ -174,15 +186,16 @@ class Field:
             speeds: Samples = {name: [] for name in field}
             for _ in range(warmup + turns):
                 for name, contender in field.items():
-                    speeds[name].append(BATCH_SIZE * contender.workers / contender.step())
+                    speeds[name].append(batch_size * contender.workers / contender.step())
         return {name: values[warmup:] for name, values in speeds.items()}
 
-    def _job(self, model: str, channels: int = 3, **options: object) -> Path:
-        workload = {"model": model, "batch_size": BATCH_SIZE, "learning_rate": LEARNING_RATE}
-        workload |= {"image_size": SIDE, "device_type": "cpu"}
+    def _job(self, workload: str, channels: int = 3, **options: object) -> Path:
+        work = WORKLOADS[workload]
+        options |= {"model": work.model, "batch_size": work.batch_size, "precision": work.precision}
+        options |= {"image_size": work.side, "device_type": "cpu", "learning_rate": LEARNING_RATE}
         if "dataset" not in options:
-            workload |= {"input_shape": (SIDE, SIDE, channels), "classes": CLASSES}
-        job = plan_run(make_spec(workload | options), LocalLauncher(Machine()), print).job
+            options |= {"input_shape": (work.side, work.side, channels), "classes": CLASSES}
+        job = plan_run(make_spec(options), LocalLauncher(Machine()), print).job
         path = self._path()
         path.write_text(job.model_dump_json())
         return path

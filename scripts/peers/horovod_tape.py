@@ -17,7 +17,7 @@ def main() -> None:
     from tfdist.models.build import build_model
 
     hvd.init()
-    model = build_model(flags.model, (SIDE, SIDE, 3), CLASSES, kernels="stock")
+    model = build_model(flags.workload.model, (SIDE, SIDE, 3), CLASSES, kernels="stock")
     hvd.broadcast_variables([weight.value for weight in model.variables], root_rank=0)
     weights = [weight.value for weight in model.trainable_variables]
     optimizer = keras.optimizers.SGD(LEARNING_RATE, MOMENTUM)

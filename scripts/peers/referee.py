@@ -22,7 +22,7 @@ from tfdist.launch.nodes.process_group import Process
 from tfdist.util.errors import TfdistError
 from tfdist.util.logged_commands import log_ending
 
-START_SECONDS = 600
+START_SECONDS = 1800  # All start at once, and some compile.
 SLICE_SECONDS = 0.05
 
 
