@@ -129,6 +129,8 @@ METHOD = {
     "fusion_threshold_mb": 1,
     "cycle_time_ms": 1,
     "bucket_mb": 1,
+    "parameter_servers": 2,
+    "separate_servers": True,
     "torch_compile": True,
 }
 

@@ -54,6 +54,20 @@ def test_a_run_outlives_a_killed_worker_and_a_killed_command(bed, out):
     assert gap(out / "faulty.npz", out / "plain.npz") < 1e-5
 
 
+def test_a_killed_server_is_named_and_ends_the_workers(bed, out):
+    servers = "--strategy parameter-server --separate-servers --devices 2 --interface back"
+    process = start(bed, f"train {LONG} --steps 100000000 --hosts a:2,b {servers}", out=out)
+    wait_for_checkpoint(process, out)
+    assert len(bed.running("a", WORKER)) == 2
+    (server,) = bed.running("b", WORKER)
+    server.kill()
+    assert process.wait(100) == 1
+    (record,) = records(out)
+    assert record.reason.startswith("server 0 on b was killed by signal 9")
+    assert (record.layout.nodes, record.layout.server_nodes) == (1, 1)
+    assert (record.attempts[0].hosts, record.effective.reproducible) == (["a", "b"], False)
+
+
 def test_a_frozen_worker_is_named_and_the_study_goes_on(bed, out):
     require_horovod()
     matrix = f"scale {LONG} {HOSTS} --strategy horovod --nodes 2 --repeats 1 --hang-timeout 4"

@@ -72,6 +72,14 @@ def test_a_matrix_is_detached_and_picked_up_again(bed, out):
     assert [p["runs_left"] for p in more] == [1, 1, 0] * 2
 
 
+def test_a_job_has_a_node_for_its_server_and_is_billed_for_it(bed, out):
+    train = f"train {QUICK} {SLURM} --strategy parameter-server --separate-servers"
+    done = run(bed, f"{train} --price-per-node-hour 2 --format json", out=out)
+    (point,) = json.loads(done.stdout)["points"]
+    assert (point["nodes"], point["server_nodes"], point["usd_per_hour"]) == (1, 1, 4)
+    assert records(out)[0].attempts[0].hosts == ["n1", "n2"]
+
+
 def test_a_job_near_its_limit_is_queued_again_and_ctrl_c_cancels_it(bed, out):
     write_idx(bed.folder / "mnist", 64)
     with tarfile.open(archive := bed.folder / "mnist.tar.gz", "w:gz") as tar:

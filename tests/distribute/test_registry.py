@@ -8,7 +8,7 @@ def test_the_fixed_names():
     fixed = """mirrored mirrored:nccl mirrored:hierarchical mirrored:one-device multiworker
     multiworker:nccl multiworker:ring horovod horovod:gloo horovod:mpi horovod:nccl auto
     central-storage ddp ddp:gloo ddp:nccl horovod-torch horovod-torch:gloo horovod-torch:mpi
-    horovod-torch:nccl"""
+    horovod-torch:nccl parameter-server"""
     assert sorted(STRATEGY_NAMES) == sorted(fixed.split())
     assert [canonical_strategy(name.upper()) for name in STRATEGY_NAMES] == list(STRATEGY_NAMES)
 
@@ -22,6 +22,7 @@ def test_the_fixed_names():
         ("MirroredStrategy:ReductionToOneDevice", "mirrored:one-device"),
         (" mirrored:one_device ", "mirrored:one-device"),
         ("tf.distribute.experimental.CentralStorageStrategy", "central-storage"),
+        ("tf.distribute.ParameterServerStrategy", "parameter-server"),
         ("torch.nn.parallel.DistributedDataParallel", "ddp"),
         ("horovod_torch:MPI", "horovod-torch:mpi"),
         ("MultiWorkerMirroredStrategy", "multiworker"),

@@ -50,7 +50,7 @@ def test_no_cluster(text):
         ("{", "not valid JSON"),
         ("[1]", "not a JSON object"),
         (json.dumps({"cluster": TWO}), "both a cluster object and a task"),
-        (config(TWO | {"ps": ["c:1"]}), "ps task"),
+        (config({"ps": ["c:1"]}, "ps"), "servers and no workers"),
         (config(kind="evaluator"), "evaluator"),
         (config(kind="chief"), "no such task"),
         (config({"worker": ["a:1", "a:1"]}), "lists a:1 twice"),

@@ -22,6 +22,8 @@ ADDED = {
         "earlier_steps": None,
         "bucket_mb": None,
         "torch_compile": False,
+        "parameter_servers": None,
+        "separate_servers": False,
     },
     "site": {},
 }

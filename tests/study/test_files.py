@@ -99,6 +99,7 @@ def test_a_format_1_study_still_opens():
         ("multiworker-allreduce", 12, 0),
         ("horovod-scaling", 10, 8),
         ("imagenet-large-batch", 27, 17),
+        ("parameter-servers", 32, 96),
         ("imagenet-throughput", 18, 36),
         ("batch-augmentation", 6, 6),
         ("cifar-horovod", 2, 0),

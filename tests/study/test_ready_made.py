@@ -18,6 +18,7 @@ SHRUNK = {
     "mirrored-allreduce": f"{TINY} --strategy mirrored:one-device --devices 2 --mode weak --xla on",
     "multiworker-allreduce": f"{TINY} --strategy multiworker --devices 1 --mode weak --xla off",
     "horovod-scaling": f"{TINY} --devices 1 --xla off",
+    "parameter-servers": f"{TINY} --strategy parameter-server --parameter-servers 2 --devices 2",
     "imagenet-large-batch": f"{ONE_CONVNET} --epochs 1 --lr-recipe linear+gradual:5",
     "imagenet-published-recipes": f"{ONE_CONVNET} --epochs 1 --lr-recipe naive",
     "imagenet-frameworks": f"{ONE_CONVNET} --strategy horovod-torch --steps 2",

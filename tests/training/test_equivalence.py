@@ -137,6 +137,15 @@ def test_xla_and_stock_kernels_change_nothing(tmp_path, reference, xla, strategy
     assert (record.effective.xla, record.effective.kernels) == (xla == "on", "stock")
 
 
+def test_a_lone_worker_of_parameter_servers_matches_one_device(tmp_path, reference):
+    flags = "--strategy parameter-server --parameter-servers 2 --xla on --diagnose"
+    weights, record = train(tmp_path, flags)
+    assert distance(weights, reference) < 1e-5
+    assert (record.closing.staleness, record.effective.reproducible) == ([7], True)
+    assert all(one.cached != one.slowest_compute for one in record.controls)
+    assert record.controls
+
+
 @pytest.mark.parametrize(
     ("flags", "policy"),
     [

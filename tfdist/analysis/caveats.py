@@ -43,6 +43,11 @@ _UNTIMED = Note("warning", "Every step was warm-up, so there is no speed. Lower 
 _RESUMED = Note(
     "resumed", "It took more than one attempt. Wall time, and cost by wall time, count them all."
 )
+_ASYNCHRONOUS = Note(
+    "asynchronous",
+    "The workers updated the weights asynchronously, so the weights are not reproducible, and "
+    "as many epochs may reach less accuracy than under a synchronous strategy.",
+)
 _UNSPLIT = {
     "after": "Every worker prepared whole batches and kept only its share",
     "sent": "The workers read different data, and the chief sent them whole batches of its own",
@@ -69,6 +74,10 @@ def caveats(repeats: Sequence[RunRecord], step: Sample | None) -> Iterator[Note]
         yield from (Note("substituted", _sentence(text)) for text in substitutions(record))
         yield from _unsplit_input(record)
         yield from _fallbacks(record)
+    if any(record.effective and not record.effective.reproducible for record in ok or failed):
+        yield _ASYNCHRONOUS
+        if (staleness := mean_staleness(ok)) is not None:
+            yield Note("asynchronous", f"A gradient was {staleness:.1f} updates old on average.")
     if any(len(record.attempts) > 1 for record in ok):
         yield _RESUMED
     if ok and not step and not ok[0].environment.stand_in:
@@ -79,6 +88,12 @@ def caveats(repeats: Sequence[RunRecord], step: Sample | None) -> Iterator[Note]
 
 def shared_cores(records: Sequence[RunRecord]) -> bool:
     return any(record.effective.shared_cores for record in records if record.effective)
+
+
+def mean_staleness(records: Sequence[RunRecord]) -> float | None:
+    counts = [pair for r in records if r.closing for pair in enumerate(r.closing.staleness)]
+    updates = sum(count for _, count in counts)
+    return sum(age * count for age, count in counts) / updates if updates else None
 
 
 def _length_notes(ok: Sequence[RunRecord]) -> Iterator[Note]:

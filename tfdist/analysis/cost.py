@@ -22,6 +22,12 @@ _NO_EPOCH_SIZE = Note(
     "to report, predict or recommend, or add a run with --epochs 1, which counts the examples.",
 )
 _NO_NODES = Note("outside", "It has no cost by the node: the table gives no devices_per_node.")
+_SERVERS_BILLED = Note("price", "Each machine that held only servers is billed as a worker's is.")
+_SERVERS_UNBILLED = Note(
+    "price_mismatch",
+    "A price per GPU-hour leaves out the servers' machines. To count them, use --instance or "
+    "--price-per-node-hour.",
+)
 
 
 def check_project_epochs(epochs: int) -> None:
@@ -73,7 +79,10 @@ def with_cost(point: Point, pricing: Pricing) -> Point:
         projected_gpu_hours=_times(point.projected_train_seconds, point.devices / 3600),
         notes=(*point.notes, _CPU_HOURS) if hours and point.device_type == "cpu" else point.notes,
     )
-    bill = pricing.bill(point.devices, point.nodes)
+    bill = pricing.bill(point.devices, point.nodes, point.server_nodes)
+    if bill and point.server_nodes and point.status == "ok":
+        note = _SERVERS_BILLED if bill.machines else _SERVERS_UNBILLED
+        point = replace(point, notes=(*point.notes, note))
     by_node = bill and bill.machines and not bill.gpus
     if by_node and point.outside and point.devices > 1 and not point.devices_per_node:
         return replace(point, notes=(*point.notes, _NO_NODES))

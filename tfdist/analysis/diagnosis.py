@@ -186,6 +186,9 @@ def _for_communication(point: Point) -> str:
     if nccl and point.device_type == "gpu" and point.effective_collective != "nccl":
         return f"--strategy {nccl.name}"
     larger = f"{_larger_batch(point)}, which sums the gradients half as often"
+    if point.servers:
+        more = f"--parameter-servers {2 * point.servers}" if point.server_nodes else "servers"
+        return f"{more} on machines of their own with --separate-servers, or {larger}"
     if point.nodes == 1 or point.settings.get("compression") == "fp16":
         return larger
     alike = (one for one in STRATEGIES.values() if one.topology.framework == ran.topology.framework)

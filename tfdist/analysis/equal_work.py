@@ -77,13 +77,14 @@ def learning_key(point: Point) -> Hashable:
 
     A full run's accuracy carries over only to the same key. The batch counts as length.
     """
-    return work(point), _settings(point, _LENGTH_OPTIONS | _SPEED_OPTIONS | LEARNING_OPTIONS)
+    ignored = _LENGTH_OPTIONS | _SPEED_OPTIONS | LEARNING_OPTIONS
+    return work(point), _settings(point, ignored), _asynchronous_workers(point)
 
 
 def recipe_key(point: Point) -> Hashable:
     """Return `learning_key` plus the settings that affect only learning, seed and target aside."""
-    ignored = {"seed", "target_accuracy", "stop_at_target"}
-    return work(point), _settings(point, _LENGTH_OPTIONS | _SPEED_OPTIONS | ignored)
+    ignored = _LENGTH_OPTIONS | _SPEED_OPTIONS | {"seed", "target_accuracy", "stop_at_target"}
+    return work(point), _settings(point, ignored), _asynchronous_workers(point)
 
 
 def scaling_key(point: Point) -> Hashable:
@@ -138,6 +139,11 @@ def model_name(point: Point) -> str:
 
 def _settings(point: Point, ignored: Collection[str]) -> Hashable:
     return frozenset((k, repr(v)) for k, v in point.settings.items() if k not in ignored)
+
+
+def _asynchronous_workers(point: Point) -> int | None:
+    """Count the workers whose stale gradients change what is learned, if there are any."""
+    return point.devices if point.reproducible is False else None
 
 
 def _execution(point: Point) -> Hashable:

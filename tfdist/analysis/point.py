@@ -43,6 +43,7 @@ NoteKind = Literal[
     "substituted",
     "input",
     "stand_in",
+    "asynchronous",
 ]
 """These are the kinds of note.
 
@@ -194,6 +195,12 @@ class Point:
     """This is the mean of each repeat's best value of the target's metric."""
     stand_in: bool = False
     """This is True for a run on stand-in GPUs, which has no speed, cost or accuracy."""
+    servers: int = 0
+    server_nodes: int = 0
+    """These machines held only servers, and are no part of `nodes`."""
+    reproducible: bool | None = None
+    staleness: float | None = None
+    """In an asynchronous run, a gradient was this many updates old on average when it was used."""
 
     curves: tuple[Curve, ...] = ()
     """There is a curve for each repeat that finished an epoch, and succeeded or diverged."""

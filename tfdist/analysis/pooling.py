@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from tfdist.analysis.breakdown import break_down
-from tfdist.analysis.caveats import STAND_IN, caveats, shared_cores
+from tfdist.analysis.caveats import STAND_IN, caveats, mean_staleness, shared_cores
 from tfdist.analysis.curves import curve_of
 from tfdist.analysis.equal_work import strategy_key
 from tfdist.analysis.labels import Label
@@ -39,6 +39,8 @@ def pool(
         nodes=layout.nodes,
         devices_per_node=_devices_per_node(record),
         workers=layout.workers,
+        servers=layout.servers,
+        server_nodes=layout.server_nodes,
         batch_size=layout.batch_size,
         global_batch_size=layout.global_batch_size,
         status=record.status,
@@ -94,6 +96,7 @@ def pool(
             step_revision=effective.step_revision,
             overlap=overlaps.pop() if len(overlaps) == 1 else None,
             shared_cores=shared_cores(shown),
+            reproducible=effective.reproducible,
         )
     if fit := record.fit:
         point = replace(point, optimizer=fit.optimizer, input=fit.input, input_split=fit.split)
@@ -140,6 +143,7 @@ def _with_measurements(point: Point, ok: Sequence[RunRecord], step: Sample | Non
         lost_seconds=_mean(record.lost_seconds for record in ok),
         startup_seconds=_mean(sum(r.startup_seconds.values()) for r in ok if r.startup_seconds),
         warmup_seconds=_mean(sum(w.seconds for w in r.windows if w.warmup) for r in ok),
+        staleness=mean_staleness(ok),
         val_accuracy=mean_fraction(record.val_accuracy for record in ok),
     )
 

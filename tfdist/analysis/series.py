@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tfdist.results.record import Effective, RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 from tfdist.util.grouping import grouped
+from tfdist.util.wording import counted
 
 Trait = Callable[[RunRecord], str | None]
 """A Trait describes one thing that ran, in words for a label, or gives None if it is unknown."""
@@ -83,6 +84,12 @@ def _fabric_variables(record: RunRecord) -> str | None:
     return " ".join(f"{name}={value}" for name, value in switches) or "no FI_* variables set"
 
 
+def _servers(record: RunRecord) -> str | None:
+    layout = record.layout
+    apart = f" on {counted(layout.server_nodes, 'separate machine')}" * bool(layout.server_nodes)
+    return counted(layout.servers, "server") + apart if layout.servers else None
+
+
 def _network(record: RunRecord) -> str | None:
     used = record.layout.nodes > 1 and record.nccl_network
     return f"NCCL over {used}" if used else None
@@ -101,6 +108,7 @@ TRAITS: dict[str, Trait] = {
     "network": _network,
     "strategy": _effective_trait(lambda effective: f"ran as {effective.strategy}"),
     "workers": lambda record: f"ran {record.layout.workers / record.layout.nodes:g} workers/node",
+    "servers": _servers,
     "threads": lambda record: f"ran {record.layout.threads} threads/worker",
     **{name: _loop_trait(name) for loop in LOOPS.values() for name in loop.settings.model_fields},
     "precision": _effective_trait(lambda effective: f"ran {effective.precision}"),
@@ -115,8 +123,15 @@ TRAITS: dict[str, Trait] = {
 # These change from size to size within a healthy series.
 _FOLLOW_SIZE = ("workers", "threads")
 # These split a series even where no two runs of one size differ.
-_FOR_ALL_SIZES = ("step", "cuda_libraries", "network")
-METHOD_TRAITS = ("strategy", "workers", "collective", "controller", "collective_settings")
+_FOR_ALL_SIZES = ("servers", "step", "cuda_libraries", "network")
+METHOD_TRAITS = (
+    "strategy",
+    "workers",
+    "servers",
+    "collective",
+    "controller",
+    "collective_settings",
+)
 
 
 def find_series(records: Iterable[RunRecord]) -> list[Series]:

@@ -19,7 +19,10 @@ from tfdist.util.gpus import NVML_ORDER
 if TYPE_CHECKING:
     from tfdist.distribute.strategy import Strategy
 
-_OPTIONS = sorted(STRATEGY_OPTIONS - {"workers_per_node", "bucket_mb", "torch_compile"})
+_OPTIONS = sorted(
+    STRATEGY_OPTIONS
+    - {"workers_per_node", "bucket_mb", "torch_compile", "parameter_servers", "separate_servers"}
+)
 
 
 def create_strategy(
@@ -40,8 +43,13 @@ def create_strategy(
             f"{name} trains with PyTorch, and create_strategy makes strategies for TensorFlow.",
             "Give tfdist.train a function that returns your module.",
         )
+    if topology.asynchronous:
+        raise InputError(
+            f"{name} runs only tfdist's own step, and create_strategy makes strategies for yours.",
+            "Use tfdist.train, or a synchronous strategy.",
+        )
     member = detect_member(os.environ, topology)
-    external = ExternalLauncher(Machine(), member) if member and member.workers > 1 else None
+    external = ExternalLauncher(Machine(), member) if member and member.processes > 1 else None
     given = {"strategy": name, "device_type": device_type, "model": "convnet", **options}
     if devices is not None:
         given["devices"] = devices

@@ -1,7 +1,7 @@
 """Train through Horovod, with one process per replica."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from tfdist.distribute.horovod_session import FUSION_THRESHOLD, HorovodSession
 from tfdist.distribute.strategy import (
     EXACT_SUMS,
     HOST,
+    OneReplicaStrategy,
     PerReplica,
-    Strategy,
     StrategySetup,
     reductions_in,
     tensorflow_variables,
@@ -27,27 +27,12 @@ from tfdist.spec.anatomy import FLOAT_BYTES
 _DEFAULT_FUSION_BYTES = 128 * 2**20  # This is Horovod's own.
 
 
-class Horovod(Strategy):
+class Horovod(OneReplicaStrategy):
     def __init__(self, setup: StrategySetup) -> None:
         super().__init__(setup)
-        (self._device,) = setup.devices
         self._session = HorovodSession(hvd, setup.spec, setup.variant, on_gpu=setup.on_gpu)
         self.rank, self.workers = hvd.rank(), hvd.size()
         self._sending_device = self._device if self._session.uses_nccl else HOST
-
-    def scope(self) -> AbstractContextManager[Any]:
-        scope: AbstractContextManager[Any] = tf.device(self._device)
-        return scope
-
-    def distribute(self, dataset: tf.data.Dataset) -> Any:
-        return self.prefetched(dataset, self._device)
-
-    def run(self, function: Callable[..., Any], *arguments: PerReplica) -> PerReplica:
-        with self.scope():
-            return function(*arguments)
-
-    def local(self, value: PerReplica) -> tuple[Any, ...]:
-        return (value,)
 
     def all_reduce(self, gradients: Sequence[PerReplica]) -> list[PerReplica]:
         if self.workers == 1:

@@ -62,7 +62,7 @@ class Strategy(Peers):
     `all_reduce` and `broadcast` are collective too, so every worker must call them in one order.
     """
 
-    connection_errors = (tf.errors.OpError,)
+    connection_errors: tuple[type[Exception], ...] = (tf.errors.OpError,)
     store = ON_REPLICAS
     input_split: str | None = None
     """This says how the last `fit` shared its input out, in the words of `FitFacts.split`."""
@@ -178,3 +178,25 @@ class Strategy(Peers):
     def warnings(self) -> list[str]:
         """Return what the user should know before trusting this strategy's numbers."""
         return []
+
+
+class OneReplicaStrategy(Strategy):
+    """This is a Strategy whose worker holds one replica, in plain variables on its device."""
+
+    def __init__(self, setup: StrategySetup) -> None:
+        super().__init__(setup)
+        (self._device,) = setup.devices
+
+    def scope(self) -> AbstractContextManager[Any]:
+        scope: AbstractContextManager[Any] = tf.device(self._device)
+        return scope
+
+    def distribute(self, dataset: tf.data.Dataset) -> Any:
+        return self.prefetched(dataset, self._device)
+
+    def run(self, function: Callable[..., Any], *arguments: PerReplica) -> PerReplica:
+        with self.scope():
+            return function(*arguments)
+
+    def local(self, value: PerReplica) -> tuple[Any, ...]:
+        return (value,)

@@ -54,7 +54,10 @@ def verify(
         alone = AUTO_WITHIN_A_NODE if has_tensorflow else PLAIN_PYTORCH
         specs = [make_spec(common | {"strategy": alone, "devices": 1})]
         for name in strategies:
-            size = all_nodes if STRATEGIES[name].topology.spans_nodes else one_node
+            topology = STRATEGIES[name].topology
+            size = all_nodes if topology.spans_nodes else one_node
+            if topology.asynchronous:  # Only a lone worker's weights can be foreseen.
+                size = {"devices": 1, "separate_servers": nodes > 1}
             specs.append(make_spec(common | {"strategy": name} | size))
         runs = plan_points(specs, 1, launcher, say, id_in_outputs=True)
         store = Store(out or Path(scratch))

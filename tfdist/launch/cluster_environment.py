@@ -35,15 +35,19 @@ def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
     if config is None:
         return None
     hosts = machines(config.addresses)
-    this_host = hosts[config.rank]
+    this_host, count = hosts[config.rank], len(hosts) - config.servers
+    workers, servers = hosts[:count], hosts[count:]
     return Member(
         origin="TF_CONFIG",
         rank=config.rank,
-        workers=len(hosts),
+        workers=count,
         local_rank=hosts[: config.rank].count(this_host),
-        local_workers=hosts.count(this_host),
-        nodes=len(set(hosts)),
+        local_workers=workers.count(this_host),
+        nodes=len(set(workers)),
         addresses=config.addresses,
+        servers=config.servers,
+        local_servers=servers.count(this_host),
+        server_nodes=len(set(servers) - set(workers)),
     )
 
 

@@ -50,7 +50,7 @@ class ExternalLauncher(Launcher):
         if member is None:
             return False
         # A cluster of one needs no rendezvous, but a lone rank is already under its launcher.
-        return member.workers > 1 or bool(
+        return member.processes > 1 or bool(
             topology and member.origin in topology.joins and not member.addresses
         )
 
@@ -61,10 +61,11 @@ class ExternalLauncher(Launcher):
         return cls(Machine.with_variables(named_variables(site)), member, site.interface)
 
     def default_threads(self, local_workers: int) -> int:
-        return super().default_threads(1 if self._bound else self.member.local_workers)
+        return super().default_threads(1 if self._bound else self.member.local_processes)
 
     def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
         member = self.member
+        self._check_servers(spec, strategy)
         self._check_strategy(strategy)
         one_each = strategy.topology.one_device_per_worker(layout.device_type)
         if one_each and layout.devices != member.workers:
@@ -99,10 +100,10 @@ class ExternalLauncher(Launcher):
         assignment = Assignment(
             job=job,
             local_ranks={member.rank: member.local_rank},
-            local_workers=member.local_workers,
+            local_workers=member.local_processes,
             folder=launch.folder.path,
             earlier_seconds=launch.earlier_seconds,
-            pin=not self._bound,
+            pin=bool(member.local_workers) and not self._bound,
             gpus_isolated=self.isolates_gpus(job.layout),
         )
         try:
@@ -124,6 +125,7 @@ class ExternalLauncher(Launcher):
             hosts=machines(member.addresses),
             addresses=self._listeners(job),
             interface=self._find_interface,
+            servers=member.servers,
         )
         variables = job.topology.rendezvous_variables(job.spec, rendezvous)
         return {RANK_VARIABLE: str(member.rank)} | variables
@@ -132,7 +134,7 @@ class ExternalLauncher(Launcher):
         """Return the addresses at which workers listen, by rank."""
         if self.machine.uses_mpirun(STRATEGIES[job.strategy]):
             return ()
-        return self.member.addresses[: job.topology.listeners(self.member.workers)]
+        return self.member.addresses[: job.topology.listeners(self.member.processes)]
 
     def _find_interface(self) -> str:
         return self._interface or self._interface_to_peers() or network.locate().interface
@@ -149,10 +151,32 @@ class ExternalLauncher(Launcher):
         found = network.interface_towards(os.environ.get("MASTER_ADDR", ""))
         return None if found == network.LOOPBACK.interface else found
 
+    def _check_servers(self, spec: RunSpec, strategy: StrategyInfo) -> None:
+        member, topology = self.member, strategy.topology
+        if member.servers and not topology.server:
+            able = " or ".join(family.name for family in FAMILIES if family.server)
+            raise InfeasibleError(
+                f"{member.origin} has a ps task, and {strategy.name} uses no parameter servers.",
+                f"Use --strategy {able}, or remove the ps tasks from the job.",
+            )
+        if not (topology.server and member.origin in topology.joins):
+            return
+        if not member.servers:
+            raise InfeasibleError(
+                f"{strategy.name} needs a server, and {member.origin} has no ps task.",
+                'Add one to its cluster, as "ps": ["host:12345"], and run the same command there.',
+            )
+        if spec.parameter_servers not in (None, member.servers):
+            raise InfeasibleError(
+                f"--parameter-servers is {spec.parameter_servers}, and {member.origin} has "
+                f"{member.servers}.",
+                "Leave --parameter-servers out.",
+            )
+
     def _check_strategy(self, strategy: StrategyInfo) -> None:
         origin = self.member.origin
         if origin not in strategy.topology.joins:
-            able = " or ".join(family.name for family in FAMILIES if origin in family.joins)
+            able = " or ".join(f.name for f in FAMILIES if origin in f.joins and not f.server)
             raise InfeasibleError(
                 f"{origin} makes this process one of {self.member.workers} workers, "
                 f"which {strategy.name} cannot join.",

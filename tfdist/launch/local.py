@@ -25,7 +25,7 @@ from tfdist.worker.events import Failure
 
 def local_seat(job: Job, command: Sequence[str] = ()) -> Seat:
     """Seat all of a job's workers on this machine, at free ports."""
-    ranks = range(job.layout.workers)
+    ranks = range(job.layout.processes)
     return Seat("localhost", LOOPBACK, ranks, free_ports(ports_needed(job, ranks)), command)
 
 
@@ -50,6 +50,11 @@ class LocalLauncher(Launcher):
                 f"{layout.nodes} nodes were asked for, and this is one machine.",
                 "Name the nodes with --hosts, or use --launcher slurm.",
             )
+        if layout.server_nodes:
+            raise InfeasibleError(
+                "--separate-servers needs more machines, and this is one.",
+                "Name them last in --hosts, use --launcher slurm, or leave it out.",
+            )
         self._mpi(strategy)
 
     def launch(self, launch: Launch) -> Failure | None:
@@ -57,7 +62,7 @@ class LocalLauncher(Launcher):
         flavour = self._mpi(STRATEGIES[job.strategy])
         return run_attempt(
             launch,
-            [NodeShare(node, LOOPBACK, job.layout.workers, job.prepared)],
+            [NodeShare(node, LOOPBACK, job.layout.workers, job.prepared, job.layout.servers)],
             variables=self.machine.variables,
             first_port=self._first_port,
             mpi=flavour and Mpirun(flavour, node),

@@ -1,4 +1,4 @@
-"""Pack devices onto nodes."""
+"""Pack devices and servers onto nodes."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -45,3 +45,10 @@ def spread(
     return [
         max(0, min(size, devices - held)) for size, held in zip(capacities, before, strict=False)
     ]
+
+
+def spread_servers(servers: int, nodes: int, server_nodes: int = 0) -> list[int]:
+    """Return the servers on each machine: on their own, or else on the workers', the last first."""
+    if server_nodes:
+        return [0] * nodes + spread_servers(servers, server_nodes)
+    return [(servers + node) // nodes for node in range(nodes)]

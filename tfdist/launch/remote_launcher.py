@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -15,7 +16,7 @@ from tfdist.launch.machine import recorded_variables
 from tfdist.launch.nodes.node import Node, NodeLostError, send_code, wait_all
 from tfdist.launch.nodes.remote_node import RemoteMachine, RemoteNode
 from tfdist.launch.nodes.service import Service
-from tfdist.launch.placement import spread
+from tfdist.launch.placement import spread, spread_servers
 from tfdist.launch.supervision.attempt import Mpirun, NodeShare, run_attempt
 from tfdist.spec.families.topology import StrategyInfo, Topology
 from tfdist.spec.job import Job
@@ -25,7 +26,7 @@ from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.site import Site
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.run_spec import RunSpec
-from tfdist.spec.strategies import STRATEGIES
+from tfdist.spec.strategies import STRATEGIES, resolve_strategy
 from tfdist.spec.user_facts import Program, UserModel
 from tfdist.usercode.locate import locate
 from tfdist.util.errors import InfeasibleError, InputError, TfdistError
@@ -108,6 +109,12 @@ class RemoteLauncher(Launcher):
                 f"{len(self.all_hosts)}, which hold {slots}.",
                 "Use fewer --devices or --nodes, or more machines.",
             )
+        if layout.machines > len(self.all_hosts):
+            raise InfeasibleError(
+                f"the workers and their separate servers need {layout.machines} machines, and "
+                f"there are {len(self.all_hosts)}.",
+                "Use more machines or fewer --parameter-servers, or leave out --separate-servers.",
+            )
         shares = self._spread(spec, strategy.topology, layout)
         for host, machine, share in zip(self.all_hosts, self.machines, shares, strict=False):
             gpus = machine.gpu_count if layout.device_type == "gpu" else 0
@@ -117,10 +124,11 @@ class RemoteLauncher(Launcher):
                     "Use fewer --devices or --devices-per-node, or more --nodes.",
                 )
         self._check_once(layout.nodes, spec.device_type, strategy, choose_loop(spec, strategy).name)
+        self._places(self._hosts_of(layout))
 
     def prepare(self, spec: RunSpec, say: Say, *, look_only: bool) -> PreparedData | None:
         self._say = say
-        return self._prepare(self.connect(self.all_hosts), spec, look_only=look_only)[0]
+        return self._prepare(self._training_nodes(spec), spec, look_only=look_only)[0]
 
     def try_model(self, probe: ModelProbe) -> UserModel:
         return self._try_everywhere(Service.try_model, probe)
@@ -132,7 +140,7 @@ class RemoteLauncher(Launcher):
         self, attempt: Callable[[Service, ModelProbe], Facts], probe: ModelProbe
     ) -> Facts:
         """Try the user's code on every node, since each has its own installed modules and files."""
-        nodes = self.connect(self.all_hosts)
+        nodes = self._training_nodes(probe.spec)
         send_code(nodes, probe.code)
         data = self._prepare(nodes, probe.spec) if probe.data else [None] * len(nodes)
         first, *others = wait_all(
@@ -148,13 +156,14 @@ class RemoteLauncher(Launcher):
         return first
 
     def hosts(self, job: Job) -> list[str]:
-        return [host.name for host in self.all_hosts[: job.layout.nodes]]
+        return [host.name for host in self._hosts_of(job.layout)]
 
     def launch(self, launch: Launch) -> Failure | None:
-        job = launch.job
+        job, layout = launch.job, launch.job.layout
+        hosts = self._hosts_of(layout)
         try:
-            nodes = self.connect(self.all_hosts[: job.layout.nodes])
-            places = self._places(len(nodes))
+            machines, places = self.connect(hosts), self._places(hosts)
+            nodes = machines[: layout.nodes]
             data = self._prepare(nodes, job.spec, like=job.prepared) if job.prepared else None
             if job.code:
                 send_code(nodes, job.code)
@@ -165,10 +174,13 @@ class RemoteLauncher(Launcher):
                 kind="host_lost" if isinstance(error, NodeLostError) else "workers_differ",
                 reason=error.reason,
             )
-        devices = self._spread(job.spec, job.topology, job.layout)
+        workers = [n // job.local_replicas for n in self._spread(job.spec, job.topology, layout)]
+        servers = spread_servers(layout.servers, layout.nodes, layout.server_nodes)
         shares = [
-            NodeShare(node, places[i], devices[i] // job.local_replicas, data[i] if data else None)
-            for i, node in enumerate(nodes)
+            NodeShare(node, place, count or 0, prepared, serving)
+            for node, place, count, prepared, serving in zip_longest(
+                machines, places, workers, data or (), servers
+            )
         ]
         return run_attempt(
             launch, shares, variables=self._variables, first_port=self.site.port, mpi=mpi
@@ -195,10 +207,20 @@ class RemoteLauncher(Launcher):
         kind = layout.device_type
         return spread(spec, topology, kind, layout.devices, layout.nodes, self.slots(kind))
 
-    def _reachable_places(self, count: int) -> list[Place]:
-        if count == 1:
+    def _hosts_of(self, layout: Layout) -> tuple[Host, ...]:
+        """Return the workers' hosts and then the servers', which are the last at every size."""
+        hosts = self.all_hosts
+        return (*hosts[: layout.nodes], *hosts[len(hosts) - layout.server_nodes :])
+
+    def _training_nodes(self, spec: RunSpec) -> list[RemoteNode]:
+        """Return the nodes that may need the data and the user's code."""
+        topology = resolve_strategy(spec.strategy, clustered=True).topology
+        apart = topology.count_servers(spec) * spec.separate_servers
+        return self.connect(self.all_hosts[: max(1, len(self.all_hosts) - apart)])
+
+    def _reachable_places(self, hosts: tuple[Host, ...]) -> list[Place]:
+        if len(hosts) == 1:
             return [LOOPBACK]
-        hosts = self.all_hosts[:count]
         places = self.locate(hosts)
         if problems := remote_checks.unreachable(self.connect(hosts), places, self.site.port):
             raise InputError(problems[0], remote_checks.OPEN_PORTS)
@@ -210,7 +232,7 @@ class RemoteLauncher(Launcher):
         for machine in machines:
             machine.start_asking(requested, strategy.topology.framework, libraries)
         remote_checks.check_alike(hosts, machines, requested, loop, libraries)
-        places = self._places(count)
+        places = self._places(tuple(hosts))
         if self.machine.uses_mpirun(strategy):
             self.mpirun(self.connect(hosts), places)
 

@@ -20,11 +20,11 @@ from tfdist.worker.work_order import RANK_VARIABLE
 
 @dataclass(frozen=True)
 class Seat:
-    """A Seat holds the ranks, ports and command of one node's workers in a run."""
+    """A Seat holds the ranks, ports and command of one node's processes in a run."""
 
     name: str
     place: Place
-    ranks: range
+    ranks: Sequence[int]
     ports: Sequence[int] = ()
     command: Sequence[str] = ()
 
@@ -33,13 +33,19 @@ class Seat:
         return [join_address(self.place.address, port) for port in self.ports]
 
 
-def rank_ranges(workers: Sequence[int]) -> list[range]:
-    return [range(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(workers)])]
+def rank_ranges(workers: Sequence[int], first: int = 0) -> list[range]:
+    ends = itertools.accumulate(workers, initial=first)
+    return list(itertools.starmap(range, itertools.pairwise(ends)))
 
 
-def ports_needed(job: Job, ranks: range) -> int:
+def addresses_by_rank(seats: Sequence[Seat]) -> list[str]:
+    pairs = (pair for seat in seats for pair in zip(seat.ranks, seat.addresses, strict=False))
+    return [address for _, address in sorted(pairs)]
+
+
+def ports_needed(job: Job, ranks: Sequence[int]) -> int:
     """Count the ports that these ranks listen on, unless mpirun starts them."""
-    listeners = job.topology.listeners(job.layout.workers)
+    listeners = job.topology.listeners(job.layout.processes)
     return sum(rank < listeners for rank in ranks)
 
 
@@ -50,9 +56,10 @@ def common_variables(job: Job, variables: Mapping[str, str]) -> dict[str, str]:
 def rendezvous_variables(job: Job, seats: Sequence[Seat], seat: Seat, rank: int) -> dict[str, str]:
     rendezvous = Rendezvous(
         rank=rank,
-        hosts=[other.name for other in seats for _ in other.ranks],
-        addresses=[address for other in seats for address in other.addresses],
+        hosts=[name for _, name in sorted((r, one.name) for one in seats for r in one.ranks)],
+        addresses=addresses_by_rank(seats),
         interface=lambda: seat.place.interface,
+        servers=job.layout.servers,
     )
     return job.topology.rendezvous_variables(job.spec, rendezvous)
 

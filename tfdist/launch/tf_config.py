@@ -13,15 +13,16 @@ _EXAMPLE = (
     '"task": {"type": "worker", "index": 0}}.'
 )
 # These are in rank order. Vertex AI and SageMaker may call the chief `master`, which TF rejects.
-_TRAINING_TASKS = ("chief", "master", "worker")
+_TRAINING_TASKS = ("chief", "master", "worker", "ps")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+(?:%\w+)?\]|[\w.-]+):([0-9]{1,5})", re.ASCII)
 
 
 @dataclass(frozen=True)
 class TfConfig:
     addresses: tuple[str, ...]
-    """This holds the host:port of every worker, the chief first."""
+    """This holds the host:port of every worker, the chief first, and then of every server."""
     rank: int
+    servers: int = 0
 
 
 def parse_tf_config(text: str) -> TfConfig | None:
@@ -55,28 +56,25 @@ def parse_tf_config(text: str) -> TfConfig | None:
         raise InputError(
             f"TF_CONFIG lists {repeated[0]} twice.", "Give every worker its own host or port."
         )
-    return TfConfig(tuple(addresses), _rank(jobs, task))
+    return TfConfig(tuple(addresses), _rank(jobs, task), len(jobs.get("ps", ())))
 
 
 def _training_jobs(cluster: dict[str, Any], task_type: Any) -> dict[str, list[Any]]:
-    if task_type == "ps" or cluster.get("ps"):
-        raise InputError(
-            "TF_CONFIG has a ps task, and tfdist's strategies use no parameter servers.",
-            "Remove the ps tasks from the job.",
-        )
     if task_type == "evaluator":
         raise InputError(
             "TF_CONFIG makes this process an evaluator, and tfdist's workers evaluate themselves.",
             "Remove the evaluator task from the job.",
         )
     for name, listed in cluster.items():
-        if name not in (*_TRAINING_TASKS, "evaluator", "ps"):
+        if name not in (*_TRAINING_TASKS, "evaluator"):
             raise InputError(f"TF_CONFIG has tasks of the unknown type {name!r}.", _EXAMPLE)
         if not isinstance(listed, list):
             raise InputError(f"TF_CONFIG's cluster.{name} is not a list of addresses.", _EXAMPLE)
     jobs = {name: cluster[name] for name in _TRAINING_TASKS if cluster.get(name)}
     if len(jobs.get("chief", [])) + len(jobs.get("master", [])) > 1:
         raise InputError("TF_CONFIG has more than one chief.", "List the others as workers.")
+    if list(jobs) == ["ps"]:
+        raise InputError("TF_CONFIG has servers and no workers.", _EXAMPLE)
     return jobs
 
 

@@ -112,7 +112,7 @@ class Collective(Stored):
     """A Collective says how gradients were really summed, which need not be as was asked."""
 
     name: str
-    """This is ring, nccl, hierarchical-copy, one-device, central, gloo, mpi, or none if alone."""
+    """This is ring, nccl, hierarchical-copy, one-device, central, servers, gloo, mpi or none."""
     controller: str | None = None
     """This coordinated Horovod's ranks (gloo or mpi), whichever transport carried the bytes."""
     settings: dict[str, float | int | str] = {}
@@ -164,6 +164,8 @@ class Effective(Stored):
     """Steps of different revisions differ in speed, so their runs never share a series."""
     arithmetic_checked: bool = True
     """This is False on stand-in GPUs, where the checks of sums, losses and weights are left out."""
+    reproducible: bool = True
+    """This is False where several workers updated the weights in whichever order they arrived."""
 
     @model_validator(mode="after")
     def _check_loop_settings(self) -> Self:
@@ -263,6 +265,8 @@ class Closing(Stored):
     loss_scale: float | None = None
     skipped_updates: int = 0
     """Loss scaling in fp16 left out this many steps, because a gradient overflowed."""
+    staleness: list[int] = []
+    """In an asynchronous run, item k counts the updates whose gradient was k updates old."""
 
 
 class Attempt(Stored):

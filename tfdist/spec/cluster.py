@@ -19,7 +19,7 @@ RANK_VARIABLES: tuple[tuple[Origin, tuple[str, ...]], ...] = (
 
 @dataclass(frozen=True, kw_only=True)
 class Member:
-    """A Member is one worker of a cluster that `origin` started."""
+    """A Member is one worker or server of a cluster that `origin` started."""
 
     origin: Origin
     rank: int
@@ -32,6 +32,22 @@ class Member:
     brings the workers together."""
     gpus: int | None = None
     """This is how many GPUs each worker was given, where the launcher says so."""
+    servers: int = 0
+    """Their ranks and addresses follow the workers', and so do their local ranks."""
+    local_servers: int = 0
+    server_nodes: int = 0
+
+    @property
+    def processes(self) -> int:
+        return self.workers + self.servers
+
+    @property
+    def local_processes(self) -> int:
+        return self.local_workers + self.local_servers
+
+    @property
+    def serves(self) -> bool:
+        return self.rank >= self.workers
 
 
 def mpi_rank(environ: Mapping[str, str]) -> int:

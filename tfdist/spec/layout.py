@@ -19,3 +19,15 @@ class Layout(Stored):
     batch_size: int | None
     """This is a device's largest batch, or None in a point skipped as it does not divide."""
     global_batch_size: int
+    servers: int = 0
+    """These processes hold weights and no replica."""
+    server_nodes: int = 0
+    """These machines hold only servers, and are no part of `nodes`."""
+
+    @property
+    def processes(self) -> int:
+        return self.workers + self.servers
+
+    @property
+    def machines(self) -> int:
+        return self.nodes + self.server_nodes

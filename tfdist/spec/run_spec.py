@@ -121,6 +121,10 @@ class RunSpec(
         return resolve_strategy(self.strategy, clustered=False).topology.framework
 
     @property
+    def asynchronous(self) -> bool:
+        return resolve_strategy(self.strategy, clustered=False).topology.asynchronous
+
+    @property
     def uses_fit(self) -> bool:
         return self.trainer == "fit" or self.script is not None
 

@@ -5,6 +5,7 @@ from tfdist.spec.families.ddp_topology import DdpTopology
 from tfdist.spec.families.horovod_topology import HorovodTopology, HorovodTorchTopology
 from tfdist.spec.families.mirrored_topology import MirroredTopology
 from tfdist.spec.families.multiworker_topology import MultiWorkerTopology
+from tfdist.spec.families.parameter_server_topology import ParameterServerTopology
 from tfdist.spec.families.topology import StrategyInfo, Topology
 from tfdist.util.errors import InputError, suggest
 
@@ -13,6 +14,7 @@ FAMILIES: tuple[Topology, ...] = (
     MultiWorkerTopology(),
     HorovodTopology(),
     CentralStorageTopology(),
+    ParameterServerTopology(),
     DdpTopology(),
     HorovodTorchTopology(),
 )
@@ -52,8 +54,9 @@ def resolve_strategy(name: str, *, clustered: bool) -> StrategyInfo:
 
 
 def families_across_nodes() -> str:
-    """Name TensorFlow's families that can use several nodes, as a fix lists them."""
-    return " or ".join(f.name for f in FAMILIES if f.spans_nodes and f.framework == "tensorflow")
+    """Name TensorFlow's synchronous families that can use several nodes, as a fix lists them."""
+    able = (family for family in FAMILIES if family.spans_nodes and not family.asynchronous)
+    return " or ".join(family.name for family in able if family.framework == "tensorflow")
 
 
 def options_obeyed(name: str) -> frozenset[str]:

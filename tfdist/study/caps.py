@@ -82,7 +82,8 @@ class Meter:
     def bill(self, *layouts: Layout) -> None:
         """Bill these layouts from now on, in place of the earlier ones."""
         self._catch_up()
-        rates = (self._caps.pricing.usd_per_hour(one.devices, one.nodes) for one in layouts)
+        price = self._caps.pricing.usd_per_hour
+        rates = (price(one.devices, one.nodes, one.server_nodes) for one in layouts)
         self._usd_per_hour = sum(rate or 0.0 for rate in rates)
 
     def stop(self) -> Stop | None:

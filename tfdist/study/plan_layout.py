@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfdist.launch.launcher import Target
 from tfdist.launch.machine import Machine
-from tfdist.launch.placement import fill_nodes, spread
+from tfdist.launch.placement import fill_nodes, spread, spread_servers
 from tfdist.spec.cluster import Member
 from tfdist.spec.families.topology import StrategyInfo
 from tfdist.spec.layout import Layout
@@ -20,8 +20,9 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
     device_type = target.machine.device_type(spec.device_type, spec.framework)
     member = target.member
     if member:
-        strategy = resolve_strategy(spec.strategy, clustered=member.workers > 1)
-        nodes, workers, busiest = member.nodes, member.workers, member.local_workers
+        strategy = resolve_strategy(spec.strategy, clustered=member.processes > 1)
+        nodes, workers, busiest = member.nodes, member.workers, member.local_processes
+        servers, server_nodes = member.servers, member.server_nodes
         devices = _asked_devices(spec) or workers
         several = not strategy.topology.one_device_per_worker(device_type)
         if device_type == "gpu" and several and not _asked_devices(spec):
@@ -31,8 +32,11 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         devices, nodes = fill_nodes(spec, slots)
         strategy = resolve_strategy(spec.strategy, clustered=nodes > 1)
         workers = strategy.topology.count_workers(spec, device_type, devices, nodes)
-        fullest = max(spread(spec, strategy.topology, device_type, devices, nodes, slots))
-        busiest = math.ceil(fullest * workers / devices)
+        servers = strategy.topology.count_servers(spec)
+        server_nodes = servers * spec.separate_servers
+        shares = spread(spec, strategy.topology, device_type, devices, nodes, slots)
+        counts = [math.ceil(share * workers / devices) for share in shares]
+        busiest = _most_processes(counts, servers, server_nodes)
     global_batch = spec.global_batch_size or (spec.batch_size or 0) * devices
     fits = not global_batch % devices or (
         choose_loop(spec, strategy).uneven_batches and global_batch > devices
@@ -45,7 +49,15 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         threads=spec.threads or target.default_threads(busiest),
         batch_size=math.ceil(global_batch / devices) if fits else None,
         global_batch_size=global_batch,
+        servers=servers,
+        server_nodes=server_nodes,
     )
+
+
+def _most_processes(workers: Sequence[int], servers: int, server_nodes: int) -> int:
+    """Count the processes on the busiest node, given the workers on each."""
+    beside = spread_servers(servers, len(workers), server_nodes)
+    return max(map(sum, zip(workers, beside, strict=False)))
 
 
 def _gpus_of_each(member: Member, visible: int) -> int:
@@ -60,12 +72,13 @@ def _asked_devices(spec: RunSpec) -> int | None:
 
 
 def busiest_cpu_node(specs: Sequence[RunSpec], target: Target) -> int:
-    """Return the most CPU workers that any of these points puts on one node."""
+    """Return the most processes that any of these points puts on one node of CPU workers."""
     counts, slots = [1], target.slots("cpu")
     for spec in specs:
         strategy, layout = lay_out(spec, target)
         if layout.device_type == "cpu" and strategy.topology.one_device_per_worker("cpu"):
-            counts += spread(spec, strategy.topology, "cpu", layout.devices, layout.nodes, slots)
+            workers = spread(spec, strategy.topology, "cpu", layout.devices, layout.nodes, slots)
+            counts.append(_most_processes(workers, layout.servers, layout.server_nodes))
     return max(counts)
 
 

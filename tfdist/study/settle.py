@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from tfdist.launch.launcher import Say, Target
+from tfdist.spec.options.faults import FaultOptions
 from tfdist.spec.options.length import SECONDS_OPTIONS
-from tfdist.spec.run_spec import RunSpec
+from tfdist.spec.run_spec import RunSpec, make_spec
 from tfdist.spec.user_facts import Program
 from tfdist.study.plan import check_outputs
 from tfdist.study.workloads import Workloads
@@ -34,6 +35,12 @@ def settle(
 
 def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
     """Settle a single run, which by default trains just what the program would train alone."""
+    if target.member and target.member.serves:
+        # A server runs only what it is sent, so its machine needs no data, code or GPU.
+        kept = spec.model_dump(
+            include={"strategy", "parameter_servers", *FaultOptions.model_fields}
+        )
+        return make_spec(kept | {"model": "convnet", "device_type": "cpu"})
     alone = spec.model_copy(update={"defaulted": (*spec.defaulted, _ALONE)})
     return settle([alone], target, say)[0]
 

@@ -16,7 +16,7 @@ from tfdist.distribute.strategy import Strategy
 from tfdist.training.objective import Objective, UserObjective, penalty
 from tfdist.training.replica_batches import open_batches, pipelines
 from tfdist.training.replicas import average_statistics
-from tfdist.training.trained_weights import TrainedWeights
+from tfdist.training.step import TrainStep
 from tfdist.worker.events import EventWriter
 from tfdist.worker.timing import LOOK_SECONDS
 
@@ -33,7 +33,7 @@ class Evaluator:
         shard: Shard,
         events: EventWriter,
         *,
-        weights: TrainedWeights,
+        step: TrainStep,
     ) -> None:
         # A batch that was split to fit in memory must be split here too.
         shard = replace(shard, global_batch_size=shard.global_batch_size // feed.spec.accumulate)
@@ -41,20 +41,21 @@ class Evaluator:
         self._strategy = strategy
         self._objective = objective
         self._model = model
-        self._weights = weights
+        self._publish = step.state.publish
         self._feed = feed
         self._steps = shard.steps_to_cover(feed.summary.test_size)
         self._events = events
         self._datasets = pipelines(shard, feed.evaluation)
         self._batches: Any = None
         self._between_looks = 1
-        self._score = tf.function(self._score_batch, jit_compile=weights.compiled, autograph=False)
+        xla = step.weights.compiled
+        self._score = tf.function(self._score_batch, jit_compile=xla, autograph=False)
         if isinstance(objective, UserObjective):
             self._score = tf.function(self._score_without_padding, autograph=False)
         self._step = tf.function(self._score_replicas, autograph=False)
 
     def __call__(self, look: Callable[[], None]) -> tuple[dict[str, float], int]:
-        self._weights.publish()
+        self._publish()
         average_statistics(self._strategy, self._model)
         totals: Any = 0.0
         left = self._steps

@@ -6,14 +6,14 @@ Keras's optimizers cannot serve: under a strategy they always sum the gradients 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 
 from tfdist.distribute.weight_store import ON_REPLICAS, WeightStore
 from tfdist.spec.options.recipe import ADAM_BETA_2, ADAM_EPSILON
 from tfdist.spec.run_spec import RunSpec
-from tfdist.training.trained_weights import TrainedWeights
+from tfdist.training.trained_weights import SeparateWeights, TrainedWeights
 
 
 class Optimizer(ABC):
@@ -39,13 +39,29 @@ class Optimizer(ABC):
         self, gradients: Sequence[tf.Tensor], rate: Any, enabled: tf.Tensor | None = None
     ) -> list[tf.Operation]:
         """Update one replica from summed gradients, or change nothing if `enabled` is false."""
+        return self.update(self.directions(gradients, enabled), rate, enabled)
+
+    def directions(
+        self, gradients: Sequence[tf.Tensor], enabled: tf.Tensor | None
+    ) -> list[tf.Tensor]:
+        """Do the part of `apply` that must tell the model's weights apart."""
         rule = partial(direction, self._spec)
         if _tells_weights_apart(self._spec):
             directions = self.weights.by_tensor(rule, self.variables, gradients)
         else:
             directions = list(map(rule, self.variables, gradients))
-        directions = [_unless_skipped(enabled, one, 0.0) for one in directions]
+        return [_unless_skipped(enabled, one, 0.0) for one in directions]
+
+    def update(
+        self, directions: Sequence[tf.Tensor], rate: Any, enabled: tf.Tensor | None
+    ) -> list[tf.Operation]:
+        """Do the rest of `apply`, which treats every element alike."""
         return self._update(directions, _unless_skipped(enabled, rate, 0.0), enabled)
+
+    def for_shard(self, shard: tf.Variable) -> Self:
+        """Return an optimizer whose `update` serves one part of the weights, where that part is."""
+        with tf.device(shard.device):
+            return type(self)(SeparateWeights([shard]), self._spec)
 
     @abstractmethod
     def _update(
@@ -79,6 +95,7 @@ class MomentumSGD(Optimizer):
                 grad=direction,
                 momentum=momentum,
                 use_nesterov=self._spec.nesterov,
+                use_locking=self._spec.asynchronous,
             )
             for weight, velocity, direction in zip(
                 self.variables, self._velocities, directions, strict=True
@@ -98,6 +115,7 @@ class Adam(Optimizer):
     ) -> list[tf.Operation]:
         count = self._updates + 1
         shared = {"lr": rate, "epsilon": tf.constant(ADAM_EPSILON)}
+        shared["use_locking"] = self._spec.asynchronous
         for name, beta in (("beta1", self._spec.momentum), ("beta2", ADAM_BETA_2)):
             shared[name] = _unless_skipped(enabled, beta, 1.0)
             shared[f"{name}_power"] = tf.pow(beta, count)

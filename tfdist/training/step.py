@@ -23,6 +23,8 @@ class TrainStep:
     rate is a constant of the graph. `assigns_weights` says that a layer changes its own.
     """
 
+    _state_type: Callable[..., StepState] = StepState
+
     def __init__(
         self,
         strategy: Strategy,
@@ -35,7 +37,7 @@ class TrainStep:
     ) -> None:
         self.loss_scale = gradients.loss_scale
         self.weights = optimizer.weights
-        self.state = StepState(strategy, gradients.model, optimizer, self.loss_scale)
+        self.state = self._state_type(strategy, gradients.model, optimizer, self.loss_scale)
         self._strategy = strategy
         self._gradients = gradients
         self._optimizer = optimizer
@@ -46,7 +48,7 @@ class TrainStep:
         # The loss and the scores stay on their device until a window closes.
         with strategy.store.scope():
             self._totals = tf.Variable(np.zeros(len(gradients.measures)), trainable=False)
-        self._no, self._yes = _on_host(0, np.int32), _on_host(1, np.int32)
+        self._no, self._yes = on_host(0, np.int32), on_host(1, np.int32)
         self._step: Any = None
         self._update = self._update_stage
         if self.weights.compiled:
@@ -66,7 +68,7 @@ class TrainStep:
         self.state.fill_store()
 
     def trace(self, batches: ReplicaBatches) -> tf.Graph:
-        self._rate_tensor = _on_host(self._rate, np.float32)
+        self._rate_tensor = on_host(self._rate, np.float32)
         self._step = _traced(self._three_stages, batches, self._rate_tensor, self._no)
         return self._step.graph
 
@@ -85,7 +87,11 @@ class TrainStep:
 
     def set_rate(self, rate: float) -> None:
         if rate != self._rate:
-            self._rate, self._rate_tensor = rate, _on_host(rate, np.float32)
+            self._rate, self._rate_tensor = rate, on_host(rate, np.float32)
+
+    def compile(self, batches: ReplicaBatches) -> None:
+        """Take a first step, within `undone`."""
+        self(batches)
 
     def __call__(self, batches: ReplicaBatches) -> None:
         """Start a step. On GPUs it may still be running on return; `finish` waits for it."""
@@ -158,7 +164,7 @@ def _traced(stages: Callable[..., Any], batches: ReplicaBatches, *numbers: tf.Te
     return tf.function(step, autograph=False).get_concrete_function(batches.handles, *numbers)
 
 
-def _on_host(number: float, dtype: type[np.generic]) -> tf.Tensor:
+def on_host(number: float, dtype: type[np.generic]) -> tf.Tensor:
     """Make a constant on the host. On a GPU, making it would wait for the step before."""
     with tf.device(HOST):
         # An array is used, since TensorFlow keeps every tensor that it makes of a Python number.

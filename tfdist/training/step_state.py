@@ -50,8 +50,12 @@ class StepState:
             alike |= zip(self._names(slot), self._weights.of_model, strict=True)
         return {name: (tuple(v.shape), v.dtype.name) for name, v in alike.items()}
 
-    def snapshot(self) -> Arrays:
+    def publish(self) -> None:
+        """Bring the model's variables up to date. Every worker calls it, between steps."""
         self._weights.publish()
+
+    def snapshot(self) -> Arrays:
+        self.publish()
         means = mean_statistics(self._strategy, self._model)
         if self._strategy.rank:
             return {}

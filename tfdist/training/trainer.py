@@ -1,6 +1,6 @@
 """Train with the built-in step, which sees the Strategy protocol and not what is behind it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -37,6 +37,7 @@ class Trainer(Loop[Strategy]):
     """This is the built-in loop: a Keras model under a step in three stages."""
 
     join = staticmethod(start_tensorflow)
+    _step_type: Callable[..., TrainStep] = TrainStep
 
     def __init__(self, job: Job, strategy: Strategy, events: EventWriter) -> None:
         super().__init__(job, strategy, events)
@@ -68,7 +69,7 @@ class Trainer(Loop[Strategy]):
 
     def rehearse(self, steps: int) -> None:
         with self.step.undone():
-            self.step(self.batches())
+            self.step.compile(self.batches())
             self._batches = self.batches()
             for _ in range(steps):
                 self.step(self._batches)
@@ -87,14 +88,14 @@ class Trainer(Loop[Strategy]):
     def validator(self) -> Evaluator:
         parts = (self.peers, self.model, self.feed, self._objective, self._shard, self.events)
         with self.events.patience("loading the data"):
-            return Evaluator(*parts, weights=self.step.weights)
+            return Evaluator(*parts, step=self.step)
 
     def trainable_weights(self) -> Iterator[WeightCopies]:
-        self.step.weights.publish()
+        self.step.state.publish()
         return replicas.trainable_copies(self.peers, self.model)
 
     def save_outputs(self) -> None:
-        self.step.weights.publish()
+        self.step.state.publish()
         replicas.average_statistics(self.peers, self.model)
         if self.peers.rank == 0:
             save_outputs(self.job, self.model)
@@ -143,7 +144,7 @@ class Trainer(Loop[Strategy]):
             scored=bool(spec.epochs),  # A benchmark has no use for training accuracy.
             store=self.peers.store,
         )
-        self.step = TrainStep(
+        self.step = self._step_type(
             self.peers,
             gradients,
             OPTIMIZERS[spec.optimizer](weights, spec, self.peers.store),

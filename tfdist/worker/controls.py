@@ -85,7 +85,7 @@ class Controls:
             self._events.tick()
         input_alone = slowest(next, self._batches)
         whole = slowest(self._step, self._batches)
-        several = self._peers.replicas > 1
+        several = self._peers.replicas + self._peers.servers > 1
         unreduced = slowest(alone, self._batches) if several else whole
         # The pipeline now reads ahead again, on the cores that the next steps need.
         for _ in range(READ_AHEAD):

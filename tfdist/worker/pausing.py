@@ -82,12 +82,14 @@ class Checkpoints:
         if signalled:
             raise self._preempted(signalled)
 
-    def _look(self) -> tuple[list[int], bool]:
-        """Return the workers that were told to stop, and whether the chief says to save."""
+    def _look(self) -> tuple[str, bool]:
+        """Say who was told to stop, if anyone was, and whether the chief says to save."""
         every = self._job.spec.checkpoint_every
         due = 0 < every <= time.monotonic() - self._last_try
-        table = self._peers.gather([self._context.stop_asked, due])
-        return np.flatnonzero(table[:, 0]).tolist(), bool(table[0, 1])
+        table = self._peers.gather([self._context.stop_asked, due, self._peers.server_stopping])
+        ranks = list(map(str, np.flatnonzero(table[:, 0])))
+        who = f"worker {ranks[0]} was" if len(ranks) == 1 else f"workers {', '.join(ranks)} were"
+        return who if ranks else "a server was" * bool(table[0, 2]), bool(table[0, 1])
 
     def _save(self) -> None:
         arrays = self._state.snapshot()
@@ -140,9 +142,7 @@ class Checkpoints:
         if shapes not in (None, found):
             raise CheckpointError("holds other variables than this model and optimizer have")
 
-    def _preempted(self, signalled: list[int]) -> RunFailedError:
-        ranks = ", ".join(map(str, signalled))
-        who = f"worker {ranks} was" if len(signalled) == 1 else f"workers {ranks} were"
+    def _preempted(self, who: str) -> RunFailedError:
         return RunFailedError(
             "preempted",
             f"{who} told to stop (SIGTERM) at step {self.progress.step}.",

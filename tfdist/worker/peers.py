@@ -18,6 +18,7 @@ class Peers(ABC):
     rank: int
     workers: int
     local_replicas = 1
+    servers = 0
     computes = True
     """This is False only on stand-in GPUs, whose results are whatever their memory held."""
     connection_errors: tuple[type[Exception], ...] = ()
@@ -26,6 +27,11 @@ class Peers(ABC):
     @property
     def replicas(self) -> int:
         return self.workers * self.local_replicas
+
+    @property
+    def server_stopping(self) -> bool:
+        """Say whether a server was told to stop. Only the chief need know."""
+        return False
 
     @property
     def replica_ids(self) -> range:

@@ -1,4 +1,4 @@
-"""Run one worker process, whose argument is the file that holds its WorkOrder."""
+"""Run one worker or server process, whose argument is the file that holds its WorkOrder."""
 
 import ctypes
 import errno
@@ -16,6 +16,7 @@ from pkgutil import resolve_name
 
 import psutil
 
+from tfdist.results.record import Closing
 from tfdist.spec.cluster import mpi_rank
 from tfdist.spec.job import Job
 from tfdist.spec.loops.loop_registry import LOOPS
@@ -29,7 +30,7 @@ from tfdist.worker.events import EventWriter, Failure, Joined, Phase, Pulse, Run
 from tfdist.worker.gpu_stack import GpuStack
 from tfdist.worker.loop import Task
 from tfdist.worker.peers import Peers
-from tfdist.worker.resource_usage import Sampler
+from tfdist.worker.resource_usage import Sampler, peak_resident_bytes
 from tfdist.worker.run_context import RunContext
 from tfdist.worker.self_checks import can_compute, check_gpus, check_same_job
 from tfdist.worker.work_order import RANK_VARIABLE, WorkOrder
@@ -42,9 +43,10 @@ _FOUND_BY_ALL = ("workers_differ", "diverged", "preempted")
 def main(order_file: str) -> int:
     order = WorkOrder.model_validate_json(Path(order_file).read_bytes())
     job = order.job
-    if on_gpus := job.layout.device_type == "gpu":
-        restart_for_cuda()  # Only a worker that mpirun started is not set up already.
     rank = int(os.environ[RANK_VARIABLE]) if RANK_VARIABLE in os.environ else mpi_rank(os.environ)
+    serves = rank >= job.layout.workers
+    if on_gpus := job.layout.device_type == "gpu" and not serves:
+        restart_for_cuda()  # Only a worker that mpirun started is not set up already.
     os.environ[RANK_VARIABLE] = str(rank)  # A script may read it, under mpirun too.
     local_rank = order.local_ranks[rank]
     _log_to(order.folder.worker_log(rank))
@@ -55,9 +57,11 @@ def main(order_file: str) -> int:
     if cpus := order.cpus.get(local_rank):
         pin(cpus)
     events.send(Started(pid=os.getpid()))
-    sampler = Sampler([gpu.uuid for gpu in order.gpus_of(local_rank)])
+    sampler = Sampler([gpu.uuid for gpu in order.gpus_of(local_rank) if on_gpus])
     sampler.start()
     try:
+        if serves:
+            return _serve(order, events)
         log = order.folder.nccl_log(rank)
         with GpuStack(events, log, job.layout.nodes) if on_gpus else nullcontext() as stack:
             _work(order, local_rank, events, sampler, stack)
@@ -103,6 +107,21 @@ def _work(
     # The results are out, so a peer that leaves a moment early spoils nothing.
     with suppress(*peers.connection_errors):
         peers.close()
+
+
+def _serve(order: WorkOrder, events: EventWriter) -> int:
+    """Hold weights until the chief is done. Told to stop, stay for the checkpoint that follows."""
+    assert order.job.topology.server
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    with lean_imports(hiding=True):
+        hub, _alive = resolve_name(order.job.topology.server)()
+    context = RunContext(order.folder, order.launched)
+    context.listen()
+    events.send(Joined())
+    while hub.answer_chief(lambda: context.stop_asked):
+        events.tick()
+    events.send(Closing(peak_memory_bytes=peak_resident_bytes()))
+    return 0
 
 
 def explain(error: Exception, job: Job) -> Failure:

@@ -196,9 +196,12 @@ class OtherLoad:
         return np.array([time.perf_counter(), busy - time.process_time()])
 
 
+def peak_resident_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def peak_memory(peers: Peers, gpu_bytes: int = 0) -> Closing:
     """Return the largest peaks of any worker, given this worker's peak on its GPUs."""
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    resident *= 1 if sys.platform == "darwin" else 1024
-    memory, gpu_memory = peers.gather([resident, gpu_bytes]).max(axis=0)
+    memory, gpu_memory = peers.gather([peak_resident_bytes(), gpu_bytes]).max(axis=0)
     return Closing(peak_memory_bytes=int(memory), peak_gpu_memory_bytes=int(gpu_memory) or None)

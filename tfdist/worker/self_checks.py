@@ -150,6 +150,7 @@ def describe_run(job: Job, peers: Peers, **found: Any) -> Effective:
             "shared_cores": on_cpus and (peers.local_replicas > 1 or common_core),
             "worker_cpus": worker_cpus,
             "step_revision": LOOPS[job.loop].step_revision(job),
+            "reproducible": not job.topology.asynchronous or peers.workers == 1,
             "arithmetic_checked": peers.computes,
             **job.tuning.settings,
             **found,

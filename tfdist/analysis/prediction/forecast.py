@@ -166,6 +166,11 @@ def refusal_reason(
 ) -> tuple[str, str] | None:
     """Return the cause and the fix if the evidence cannot support a prediction of this size."""
     last, facts, size = evidence.last, evidence.facts, evidence.size(devices)
+    if last.spec and last.spec.asynchronous:
+        return (
+            f"{last.strategy} is asynchronous, and the model of scaling is that of an all-reduce.",
+            "Measure the sizes that matter with tfdist scale.",
+        )
     if link_gbps and not facts.gradient_bytes:
         return (
             "another link speed needs the size of the gradients and the time of a step.",

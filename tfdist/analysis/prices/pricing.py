@@ -90,19 +90,21 @@ class Pricing:
         """
         return self.instance is not None or self.per_node_hour is not None
 
-    def usd_per_hour(self, devices: int, nodes: int) -> float | None:
+    def usd_per_hour(self, devices: int, nodes: int, server_nodes: int = 0) -> float | None:
         """Return what a run of this size bills per hour, or None if there is no price."""
-        bill = self.bill(devices, nodes)
+        bill = self.bill(devices, nodes, server_nodes)
         return bill.usd_per_hour if bill else None
 
-    def bill(self, devices: int, nodes: int) -> Bill | None:
+    def bill(self, devices: int, nodes: int, server_nodes: int = 0) -> Bill | None:
+        """Return the bill. A machine that holds only servers costs what a worker's does."""
         if self.per_gpu_hour is not None:
             return Bill(devices * self.per_gpu_hour, gpus=devices)
         if self.per_node_hour is not None:
-            return Bill(nodes * self.per_node_hour, machines=nodes)
+            count = nodes + server_nodes
+            return Bill(count * self.per_node_hour, machines=count)
         if not (vm := self.vm(devices, nodes)):
             return None
-        count = max(nodes, math.ceil(devices / vm.gpus)) if vm.gpus else nodes
+        count = server_nodes + (max(nodes, math.ceil(devices / vm.gpus)) if vm.gpus else nodes)
         return Bill(count * vm.usd_per_hour(self.spot), count * vm.gpus or None, count)
 
     def vm(self, devices: int, nodes: int) -> Vm | None:

@@ -53,7 +53,7 @@ class Assignment(BaseModel):
     local_ranks: dict[int, int]
     """This maps the rank of each worker that this node watches to its local rank."""
     local_workers: int
-    """This counts all the run's workers on this machine, which divide its cores."""
+    """This counts all the run's processes on this machine, which divide its cores."""
     folder: Path | None
     """This is the run's folder, or None where the node cannot see it."""
     earlier_seconds: float = 0.0

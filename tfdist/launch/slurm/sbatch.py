@@ -24,7 +24,7 @@ def job_options(site: Site, order: JobOrder) -> list[str]:
     gpus = ":".join(filter(None, ["gpu", site.gpu_type, str(fullest)]))
     options: dict[str, object] = {
         "job-name": order.name,
-        "nodes": layout.nodes,
+        "nodes": layout.machines,
         "ntasks-per-node": max(1, fullest * layout.workers // layout.devices),
         "cpus-per-task": order.cpus_per_task,
         "gres": gpus if layout.device_type == "gpu" else None,

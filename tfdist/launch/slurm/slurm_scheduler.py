@@ -53,10 +53,11 @@ class SlurmScheduler(Scheduler):
 
     def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
         partition = self._partition
-        if layout.nodes > partition.nodes:
+        if layout.machines > partition.nodes:
+            servers = " and their servers" * bool(layout.server_nodes)
             raise InfeasibleError(
-                f"{layout.devices} devices need {layout.nodes} nodes, and the partition "
-                f"{partition.name} has {partition.nodes}.",
+                f"{layout.devices} devices{servers} need {layout.machines} nodes, and the "
+                f"partition {partition.name} has {partition.nodes}.",
                 "Use fewer --devices or --nodes, more --devices-per-node, or another --partition.",
             )
         if layout.device_type == "gpu" and not 0 < layout.devices <= partition.gpus * layout.nodes:

@@ -11,7 +11,14 @@ from tfdist.launch.launcher import Launch
 from tfdist.launch.mpi import MpiFlavour
 from tfdist.launch.nodes.node import Node, NodeLostError, send_file, wait_all
 from tfdist.launch.nodes.service import Assignment, Service
-from tfdist.launch.rendezvous import Seat, mpirun_process, ports_needed, rank_ranges, worker_process
+from tfdist.launch.rendezvous import (
+    Seat,
+    addresses_by_rank,
+    mpirun_process,
+    ports_needed,
+    rank_ranges,
+    worker_process,
+)
 from tfdist.launch.supervision.copier import Copier
 from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch
@@ -30,6 +37,7 @@ class NodeShare:
     place: Place
     workers: int
     prepared: PreparedData | None
+    servers: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,8 +65,8 @@ def run_attempt(
         shares = [*shares, NodeShare(mpi.node, shares[0].place, 0, None)]
     try:
         with ExitStack() as cleanup:
-            seats, all_ranks = [], rank_ranges([share.workers for share in shares])
-            for share, ranks in zip(shares, all_ranks, strict=True):
+            seats = []
+            for share, ranks in zip(shares, _ranks(shares), strict=True):
                 count = 0 if mpi else ports_needed(job, ranks)
                 if first_port:
                     ports = list(range(first_port, first_port + count))
@@ -71,7 +79,7 @@ def run_attempt(
             _start(launch, shares, seats, variables, mpi)
             seated = [(share.node, seat) for share, seat in zip(shares, seats, strict=True)]
             watch = Watch(job, launch.folder, seated)
-            peers = [address for seat in seats for address in seat.addresses]
+            peers = addresses_by_rank(seats)
             failure = Supervisor(watch, peers, launch.on_event, launch.should_stop).run()
             if not failure:
                 for copier in copiers:
@@ -81,6 +89,14 @@ def run_attempt(
     except TfdistError as error:
         return Failure(kind="crashed", reason=error.reason)
     return failure or (_deliver(launch) if shares[0].node.remote else None)
+
+
+def _ranks(shares: Sequence[NodeShare]) -> list[list[int]]:
+    workers = rank_ranges([share.workers for share in shares])
+    servers = rank_ranges([share.servers for share in shares], workers[-1].stop)
+    return [
+        [*of_workers, *of_servers] for of_workers, of_servers in zip(workers, servers, strict=True)
+    ]
 
 
 def port_in_use(port: int, where: str, fix: str) -> Failure:
@@ -101,7 +117,8 @@ def _open(
         Assignment(
             job=launch.job.model_copy(update={"prepared": share.prepared}),
             local_ranks={rank: local for local, rank in enumerate(seat.ranks)},
-            local_workers=max(1, share.workers),
+            local_workers=max(1, len(seat.ranks)),
+            pin=bool(share.workers),
             folder=folder.path if sees else None,
             earlier_seconds=launch.earlier_seconds,
         )

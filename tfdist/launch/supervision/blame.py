@@ -111,8 +111,8 @@ class Blame:
 
     def stalled(self, seconds: float, doing: str, flag: str) -> Failure:
         # In a synchronous step, the worker that the others wait for is the one behind.
-        worker = min(self._watch.workers, key=lambda worker: worker.state.pulse.ticks)
-        alone = len(self._watch.workers) < self._watch.job.layout.workers
+        worker = min(self._watch.workers, key=lambda one: (one.serves, one.state.pulse.ticks))
+        alone = len(self._watch.workers) < self._watch.job.layout.processes
         how = f"got nowhere for {seconds:.0f} s while {doing}"
         if alone:
             how += ", so a peer may be frozen or cut off"
@@ -165,6 +165,11 @@ class Blame:
     def _death(self, worker: Worker) -> Failure:
         node, status = self._watch.states[worker.node], worker.state.status
         if status in (None, -signal.SIGKILL) and node.out_of_memory:
+            if worker.serves:
+                reason = (
+                    f"{worker.name} ran out of memory. Use --separate-servers, or more of them."
+                )
+                return Failure(kind="out_of_memory", reason=reason)
             return self._located(worker, Failure.out_of_memory(self._watch.job.layout))
         if node.full_disk:
             return self._located(worker, Failure.disk_full(node.full_disk))

@@ -13,6 +13,7 @@ from tfdist.results.store import RunFolder
 from tfdist.spec.job import Job
 from tfdist.util.errors import TfdistError
 from tfdist.worker.events import Event, Failure, Joined, Networked, Notice, parse_event
+from tfdist.worker.hub import process_name
 
 ANSWER_SECONDS = 120.0
 
@@ -21,6 +22,8 @@ ANSWER_SECONDS = 120.0
 class Worker:
     node: Node
     state: WorkerState
+    title: str
+    serves: bool = False
     events_seen: int = 0
     joined: bool = False
     closed: bool = False
@@ -35,9 +38,7 @@ class Worker:
 
     @property
     def name(self) -> str:
-        return (
-            f"worker {self.rank} on {self.node.name}" if self.node.remote else f"worker {self.rank}"
-        )
+        return f"{self.title} on {self.node.name}" if self.node.remote else self.title
 
     @property
     def died(self) -> bool:
@@ -51,9 +52,13 @@ class Watch:
         self.folder = folder
         self.seats = dict(seats)
         self.nodes = list(self.seats)
+        count = job.layout.workers
         self.workers = [
-            Worker(node, WorkerState(rank=rank)) for node, seat in seats for rank in seat.ranks
+            Worker(node, WorkerState(rank=rank), process_name(rank, count), rank >= count)
+            for node, seat in seats
+            for rank in seat.ranks
         ]
+        """The servers are among these, since they are watched in the same way."""
         self.states: dict[Node, GroupState] = {}
         self.lost: dict[Node, TfdistError] = {}
         self._looks = 0

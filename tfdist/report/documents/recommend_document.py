@@ -107,7 +107,7 @@ def _row(setup: SetUp, goal: Goal, on_frontier: bool) -> dict[str, Any]:
         "global_batch_size": point.global_batch_size,
         "device_model": point.device_model,
         "instance": pricing.instance.name if pricing.instance else None,
-        "usd_per_hour": pricing.usd_per_hour(point.devices, point.nodes),
+        "usd_per_hour": pricing.usd_per_hour(point.devices, point.nodes, point.server_nodes),
         "basis": setup.basis,
         "epochs": setup.epochs,
         **estimate_keys("images_per_second", point.images_per_second),

@@ -28,7 +28,7 @@ class DdpTopology(Topology):
             variant(name="ddp:nccl", colour="#01565E", needs_nccl=True),
         ]
 
-    def listeners(self, workers: int) -> int:
+    def listeners(self, processes: int) -> int:
         return 1
 
     def rendezvous_variables(self, spec: "RunSpec", rendezvous: Rendezvous) -> dict[str, str]:

@@ -70,7 +70,7 @@ class HorovodTopology(Topology):
         """Use Gloo unless MPI was asked for, or is all that this build has."""
         return bool(build and build.mpi and (strategy.variant == "mpi" or not build.gloo))
 
-    def listeners(self, workers: int) -> int:
+    def listeners(self, processes: int) -> int:
         return 1
 
     def rendezvous_variables(self, spec: "RunSpec", rendezvous: Rendezvous) -> dict[str, str]:

@@ -14,6 +14,20 @@ if TYPE_CHECKING:
     from tfdist.spec.run_spec import RunSpec
 
 
+def tf_config_variables(rendezvous: Rendezvous) -> dict[str, str]:
+    """Return TF_CONFIG, and an exemption from proxies: gRPC obeys one, and waits for good."""
+    addresses, rank = list(rendezvous.addresses), rendezvous.rank
+    workers = len(addresses) - rendezvous.servers
+    cluster = {"worker": addresses[:workers], "ps": addresses[workers:]}
+    kind, index = ("worker", rank) if rank < workers else ("ps", rank - workers)
+    config = {
+        "cluster": {name: tasks for name, tasks in cluster.items() if tasks},
+        "task": {"type": kind, "index": index},
+    }
+    hosts = dict.fromkeys(split_address(address)[0] for address in addresses)
+    return {"TF_CONFIG": json.dumps(config), "no_grpc_proxy": ",".join(hosts)}
+
+
 class MultiWorkerTopology(Topology):
     name = "multiworker"
     factory = "tfdist.distribute.multiworker:MultiWorker"
@@ -57,17 +71,11 @@ class MultiWorkerTopology(Topology):
                 "Leave --workers-per-node out on CPUs.",
             )
 
-    def listeners(self, workers: int) -> int:
-        return workers
+    def listeners(self, processes: int) -> int:
+        return processes
 
     def rendezvous_variables(self, spec: "RunSpec", rendezvous: Rendezvous) -> dict[str, str]:
-        """Return TF_CONFIG, and an exemption from proxies: gRPC obeys one, and waits for good."""
-        config = {
-            "cluster": {"worker": list(rendezvous.addresses)},
-            "task": {"type": "worker", "index": rendezvous.rank},
-        }
-        hosts = dict.fromkeys(split_address(address)[0] for address in rendezvous.addresses)
-        return {"TF_CONFIG": json.dumps(config), "no_grpc_proxy": ",".join(hosts)}
+        return tf_config_variables(rendezvous)
 
     def explicit_name(self, strategy: str, device_type: str | None, transport: str | None) -> str:
         # TensorFlow's AUTO is a ring, even on GPUs.

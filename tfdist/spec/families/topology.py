@@ -54,6 +54,8 @@ class Rendezvous:
     mpirun or horovodrun has brought the workers together."""
     interface: Callable[[], str]
     """This finds the network interface that leads to the peers, which may take a DNS look-up."""
+    servers: int = 0
+    """This many of the ranks, the last ones, are servers."""
 
 
 def ring_traffic(devices: int) -> float:
@@ -70,6 +72,11 @@ class Topology(ABC):
     name: str
     factory: str
     """This is the `module:Class` that implements the family's strategies inside a worker."""
+    server: str | None = None
+    """If the family has servers, this `module:function` starts one. It returns the server's `Hub`,
+    and whatever must stay alive for it to serve."""
+    asynchronous = False
+    """This says whether each worker updates the weights alone, so that there is no all-reduce."""
     framework: Framework = "tensorflow"
     library: str | None = None
     """This names the entry of `install.libraries.LIBRARIES` that every node needs."""
@@ -97,8 +104,12 @@ class Topology(ABC):
     def count_workers(
         self, spec: "RunSpec", device_type: DeviceType, devices: int, nodes: int
     ) -> int:
-        """Return the number of processes, over all nodes."""
+        """Return the number of processes that hold replicas, over all nodes."""
         return devices
+
+    def count_servers(self, spec: "RunSpec") -> int:
+        """Return the number of processes that hold none. Their ranks follow the workers'."""
+        return 0
 
     def needs_equal_nodes(self, device_type: DeviceType) -> bool:
         """Say whether every node must get the same number of devices."""
@@ -116,7 +127,7 @@ class Topology(ABC):
         """Say whether mpirun starts the workers, in place of tfdist."""
         return False
 
-    def listeners(self, workers: int) -> int:
+    def listeners(self, processes: int) -> int:
         """Return how many of the first ranks need a port, unless mpirun starts them."""
         return 0
 

@@ -52,6 +52,8 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
     def entry_point(self, spec: RunSpec) -> str:
         if spec.allreduce_bytes:
             return "tfdist.training.allreduce_benchmark:AllReduceBenchmark"
+        if spec.asynchronous:
+            return "tfdist.training.served_trainer:ServedTrainer"
         return self.factory
 
     def tune(
@@ -86,6 +88,11 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
             raise InfeasibleError(
                 f"{spec.model} has layers that XLA cannot compile.", "Use --xla off."
             )
+        if spec.asynchronous and user_model and user_model.assigns_weights:
+            raise InfeasibleError(
+                f"{spec.model} has a layer that changes its own weights, which servers would undo.",
+                "Use a synchronous strategy.",
+            )
         if spec.deterministic and settings_of(job).xla and model and model.max_pools:
             raise InfeasibleError(
                 f"XLA has no deterministic gradient for the max pooling in {spec.model}.",
@@ -93,8 +100,8 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
             )
 
     def can_overlap(self, spec: RunSpec, settings: LoopSettings) -> bool:
-        # XLA hands the gradients over all at once.
-        return not settings["xla"] and super().can_overlap(spec, settings)
+        # XLA hands the gradients over all at once, and so does a worker to its servers.
+        return not (settings["xla"] or spec.asynchronous) and super().can_overlap(spec, settings)
 
     def step_revision(self, job: Job) -> int:
         # The second updates one flat vector under XLA, and copies nothing from a GPU to the host.

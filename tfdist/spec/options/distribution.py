@@ -39,6 +39,13 @@ class DistributionOptions(Options):
         Devices | None,
         _distribution("N", "Ops that a worker may run at once. Default: by its replicas."),
     ] = None
+    parameter_servers: Annotated[
+        Devices | None,
+        _distribution("N", "parameter-server: servers. Default: 1, or the cluster's."),
+    ] = None
+    separate_servers: Annotated[
+        bool, _distribution("", "parameter-server: give each server a machine of its own.")
+    ] = False
 
     num_packs: Annotated[
         Amount | None,
