@@ -1,5 +1,6 @@
 """The hub's processes are threads here, with real sockets between them."""
 
+import gc
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -53,5 +54,6 @@ def test_no_process_waits_for_one_that_has_left(hubs):
     with pytest.raises(RunFailedError, match="server 0 has left"):
         hubs[0].check_servers()
     del hubs[0]
+    gc.collect()  # The error's traceback still holds the chief.
     with pytest.raises(RunFailedError, match="worker 0 has left"):
         hubs[0].announce(b"")
