@@ -17,7 +17,7 @@ from tests.cluster.user import (
     wrapped_python,
     write_idx,
 )
-from tests.commands import records, require_horovod
+from tests.commands import records, require_horovod, require_strategy
 
 pytestmark = pytest.mark.slow
 
@@ -155,8 +155,16 @@ def test_inside_an_allocation_it_uses_srun(bed, out):
     assert not (out / "slurm").exists()
 
 
-def test_started_by_srun_only_the_chief_writes_a_record(bed, out):
-    require_horovod()
-    run(bed, f"train {QUICK} --strategy horovod", out=out, under=["srun", "-N2", "-n2"])
+def test_a_job_runs_horovod_with_pytorch(bed, out):
+    require_strategy("horovod-torch")
+    run(bed, f"train {QUICK} {SLURM} --nodes 2 --strategy horovod-torch", out=out)
+    (record,) = records(out)
+    assert (record.attempts[0].hosts, record.effective.replicas) == (["n1", "n2"], 2)
+
+
+@pytest.mark.parametrize("strategy", ["horovod", "ddp"])
+def test_started_by_srun_only_the_chief_writes_a_record(bed, out, strategy):
+    require_strategy(strategy)
+    run(bed, f"train {QUICK} --strategy {strategy}", out=out, under=["srun", "-N2", "-n2"])
     (record,) = records(out)
     assert (record.layout.nodes, record.effective.replicas, record.status) == (2, 2, "ok")

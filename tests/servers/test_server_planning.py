@@ -78,8 +78,8 @@ def test_tf_config_places_workers_and_servers(kind, index, rank, local_rank, thr
     assert (layout.devices, layout.nodes, layout.servers, layout.server_nodes) == (2, 2, 2, 1)
 
 
-def test_a_servers_machine_needs_no_gpu_data_or_code():
-    needs = {"device_type": "gpu", "dataset": "folder", "data_dir": "/absent", "model": "no.py:f"}
+def test_a_servers_machine_needs_no_gpu_data_or_module():
+    needs = {"device_type": "gpu", "dataset": "folder", "data_dir": "/absent", "model": "absent:f"}
     assert joined("ps", **needs)[1].device_type == "cpu"
 
 

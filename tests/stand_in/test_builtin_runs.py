@@ -29,7 +29,7 @@ CASES = [
     ),
     ("mirrored:one-device", f"{BENCHMARK} --precision fp16 --xla off", TOGETHER, "one-device"),
     ("central-storage", f"{BENCHMARK} --precision fp16", TOGETHER, "central"),
-    ("parameter-server", f"{BENCHMARK} --precision fp16 --optimizer lars", APART, "servers"),
+    ("parameter-server", f"{BENCHMARK} --precision fp16 --optimizer lars", [*APART, []], "servers"),
     # Left to choose, TensorFlow takes the ring even on GPUs.
     ("multiworker", f"{BENCHMARK} --workers-per-node 2", APART, "ring"),
     (

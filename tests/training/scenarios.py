@@ -12,7 +12,6 @@ from scipy.special import log_softmax
 from tfdist.data.example_order import Shard
 from tfdist.results.checkpoint import checkpoint_step
 from tfdist.results.store import RunFolder
-from tfdist.training import evaluate
 from tfdist.training.trainer import Trainer
 from tfdist.worker import timing
 from tfdist.worker.events import EventWriter, RunFailedError, parse_event
@@ -60,7 +59,7 @@ def _gaps(state, reference):
 
 def everything(job, strategy, events):
     # Workers then look for a stop after every step, inside windows that are many steps long.
-    timing.LOOK_SECONDS = evaluate.LOOK_SECONDS = 1e-9
+    timing.LOOK_SECONDS = 1e-9
     found = {}
     for scenario in (_in_epochs, _under_steps, _across_layouts):
         with tempfile.TemporaryDirectory() as scratch:

@@ -64,7 +64,10 @@ def test_only_a_host_that_cannot_keep_up_is_blamed(
     monkeypatch.setattr(controls, "allowed_cpus", lambda: range(32))
     machine, events = Machine(kernels, 10e-6, run, reads_back, gpus), mock.MagicMock()
     peers = mock.Mock(
-        replicas=gpus, local_replicas=gpus, gather=lambda values: np.array([values], float)
+        replicas=gpus,
+        servers=0,
+        local_replicas=gpus,
+        gather=lambda values: np.array([values], float),
     )
     measured = controls.Controls(
         peers, machine, events, iter(int, 1), None, burst=1, on_gpu=True, may_read_back=reads_back

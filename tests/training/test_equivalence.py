@@ -139,7 +139,9 @@ def test_xla_and_stock_kernels_change_nothing(tmp_path, reference, xla, strategy
 
 def test_a_lone_worker_of_parameter_servers_matches_one_device(tmp_path, reference):
     flags = "--strategy parameter-server --parameter-servers 2 --xla on --diagnose"
-    weights, record = train(tmp_path, flags)
+    # On one core, TensorFlow's own pool would have one thread, which waits for itself.
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    weights, record = train(tmp_path, flags, under=one_core)
     assert distance(weights, reference) < 1e-5
     assert (record.closing.staleness, record.effective.reproducible) == ([7], True)
     assert all(one.cached != one.slowest_compute for one in record.controls)

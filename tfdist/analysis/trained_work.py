@@ -64,15 +64,17 @@ def substitutions(record: "RunRecord") -> Iterator[str]:
 
 def _by_builtin_trainer(spec: RunSpec) -> Iterator[str]:
     """Infer from the spec what was replaced, since that trainer's records do not say."""
-    if spec.has_user_model and spec.framework == "tensorflow":
+    keras = spec.framework == "tensorflow"
+    can_fit = keras and not spec.asynchronous
+    if spec.has_user_model and keras:
         rate = spec.base_learning_rate
         yield (
             f"tfdist's built-in trainer ran the model with {_OPTIMIZERS[spec.optimizer]} at a rate "
             f"of {rate:g}, in place of any compiled optimizer and rate, and dropped any compiled "
-            "metrics. --trainer fit keeps them."
-        )
+            "metrics."
+        ) + " --trainer fit keeps them." * can_fit
     if spec.has_user_dataset:
         yield (
             "tfdist's built-in trainer turned the dataset into arrays before training, so any "
-            "input pipeline of its own was not timed, and may be slower. --trainer fit times it."
-        )
+            "input pipeline of its own was not timed, and may be slower."
+        ) + " --trainer fit times it." * can_fit

@@ -73,9 +73,7 @@ class ParameterServer(OneReplicaStrategy):
 
     def on_worker(self, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Within a step, call the `stage` of the worker that takes it."""
-        usable, gradient = self.native.run(
-            lambda: tf.raw_ops.EagerPyFunc(input=[weights], token=self._token, Tout=_RESULTS)
-        )
+        usable, gradient = tf.raw_ops.EagerPyFunc(input=[weights], token=self._token, Tout=_RESULTS)
         return usable, tf.ensure_shape(gradient, weights.shape)
 
     def schedule(self, step: Callable[..., Any], *arguments: Any) -> None:

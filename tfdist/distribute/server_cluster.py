@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfdist.util.addresses import join_address, split_address
+from tfdist.util.cores import allowed_cpus
 from tfdist.util.network import free_ports
 from tfdist.worker.hub import Hub
+
+_WAITING_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ def join_cluster(threads: int = 0) -> ServerCluster:
         tasks["chief"] = [coordinator]
     # gRPC goes through the host's memory, and a worker's GPU belongs to its gradient stage.
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, intra_op_parallelism_threads=threads)
+    # A step holds one of these threads while others fetch its tensors, so one core needs several.
+    config.inter_op_parallelism_threads = len(allowed_cpus()) + _WAITING_THREADS
     # The coordinator tells it of the other tasks as it connects.
     alone = tf.train.ClusterSpec({kind: {index: tasks[kind][index]}})
     server = tf.distribute.Server(alone, kind, index, "grpc", config)

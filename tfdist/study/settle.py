@@ -36,7 +36,7 @@ def settle(
 def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
     """Settle a single run, which by default trains just what the program would train alone."""
     if target.member and target.member.serves:
-        # A server runs only what it is sent, so its machine needs no data, code or GPU.
+        # A server runs only what it is sent, so its machine needs no data, packages or GPU.
         kept = spec.model_dump(
             include={"strategy", "parameter_servers", *FaultOptions.model_fields}
         )

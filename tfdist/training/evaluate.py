@@ -1,7 +1,5 @@
 """Validate exactly, so that every test example counts once however the batch divides."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +16,7 @@ from tfdist.training.replica_batches import open_batches, pipelines
 from tfdist.training.replicas import average_statistics
 from tfdist.training.step import TrainStep
 from tfdist.worker.events import EventWriter
-from tfdist.worker.timing import LOOK_SECONDS
+from tfdist.worker.validation import PacedSums
 
 
 class Evaluator:
@@ -47,7 +45,7 @@ class Evaluator:
         self._events = events
         self._datasets = pipelines(shard, feed.evaluation)
         self._batches: Any = None
-        self._between_looks = 1
+        self._sum_over = PacedSums(strategy, self._local_sums)
         xla = step.weights.compiled
         self._score = tf.function(self._score_batch, jit_compile=xla, autograph=False)
         if isinstance(objective, UserObjective):
@@ -62,29 +60,19 @@ class Evaluator:
         if self._batches is None:
             with self._events.patience("compiling the validation step"):
                 self._batches = open_batches(self._strategy, self._datasets)
-                totals, left = self._sum_over(1)[1], left - 1
-        while left:
-            steps = min(left, self._between_looks)
-            seconds, sums = self._sum_over(steps)
-            totals, left = totals + sums, left - steps
-            self._between_looks = math.ceil(LOOK_SECONDS * steps / seconds)
-            if left:
-                look()
+                totals, left = self._sum_over(1, look), left - 1
+        totals = totals + self._sum_over(left, look)
         if not self._strategy.computes:
             return dict.fromkeys(self.measures, 0.0), self._feed.summary.test_size
         *sums, examples = totals.tolist()
         return dict(zip(self.measures, sums, strict=True)), round(examples)
 
-    def _sum_over(self, steps: int) -> tuple[float, Any]:
-        """Return the slowest worker's time for these steps, and all the workers' sums."""
-        start = time.perf_counter()
+    def _local_sums(self, steps: int) -> Any:
         scored = []
         for _ in range(steps):
             scored.append(self._step())
             self._events.tick()
-        local: Any = sum(map(_total, zip(*scored, strict=True), self._strategy.setup.devices))
-        table = self._strategy.gather([time.perf_counter() - start, *local])
-        return table[:, 0].max(), table[:, 1:].sum(axis=0)
+        return sum(map(_total, zip(*scored, strict=True), self._strategy.setup.devices))
 
     def _score_replicas(self) -> tuple[tf.Tensor, ...]:
         def score(batch: tuple[Payload, tf.Tensor]) -> tf.Tensor:

@@ -11,6 +11,7 @@ from tfdist.spec.job import Job
 from tfdist.spec.user_facts import Scoring
 from tfdist.training.user_loss import UserLoss, find_loss
 from tfdist.usercode.importer import UserCode
+from tfdist.worker.validation import score_names
 
 
 class Objective(Protocol):
@@ -36,7 +37,7 @@ class Classification:
 
     @property
     def score_names(self) -> tuple[str, ...]:
-        return ("top1", "top5") if self.classes > 5 else ("top1",)
+        return score_names(self.classes)
 
     def losses(self, labels: tf.Tensor, outputs: tf.Tensor, *, training: bool) -> tf.Tensor:
         smoothing = self.smoothing if training else 0.0

@@ -2,9 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 from tfdist.results.record import Epoch
 from tfdist.spec.job import Job
@@ -14,23 +13,10 @@ from tfdist.worker.run_context import RunContext
 from tfdist.worker.schedule import Schedule
 from tfdist.worker.self_checks import LOWER_THE_RATE
 from tfdist.worker.timing import Report, TimedSteps
+from tfdist.worker.validation import Validator
 
 BLOWN_UP = 100
 """A run that ends at this many times its first step's loss has diverged."""
-
-
-class Validator(Protocol):
-    """A Validator scores the model on the test set."""
-
-    @property
-    def measures(self) -> Sequence[str]:
-        """Name the measures: "loss", and then "top1" and "top5" where they apply."""
-
-    def __call__(self, look: Callable[[], None]) -> tuple[dict[str, float], int]:
-        """Return the sum of each measure and the number of examples, over all workers.
-
-        Every worker calls `look` at the same steps, a few seconds apart.
-        """
 
 
 @dataclass(frozen=True, kw_only=True)

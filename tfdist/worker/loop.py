@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from tfdist.results.checkpoint import Progress
 from tfdist.results.record import Closing, Effective, Epoch, Window
 from tfdist.spec.job import Job
-from tfdist.worker.epochs import Epochs, Validator
+from tfdist.worker.epochs import Epochs
 from tfdist.worker.events import EventWriter, Measured, Phase, Resumed
 from tfdist.worker.pausing import Checkpoints, State
 from tfdist.worker.peers import Peers
@@ -23,6 +23,7 @@ from tfdist.worker.self_checks import WeightCopies, check_agreement, check_repli
 from tfdist.worker.tensorboard_writer import listeners_for
 from tfdist.worker.time_budget import TimeBudget
 from tfdist.worker.timing import Report, TimedSteps
+from tfdist.worker.validation import Validator
 
 P = TypeVar("P", bound=Peers)
 

@@ -24,7 +24,7 @@ class ParameterServerTopology(Topology):
             StrategyInfo(
                 name=self.name,
                 topology=self,
-                colour="#999933",
+                colour="#6B4C1E",
                 options=("parameter_servers", "separate_servers"),
                 aliases=("ParameterServerStrategy",),
             )

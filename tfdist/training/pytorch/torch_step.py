@@ -14,6 +14,7 @@ from tfdist.data.pytorch.torch_feed import Parcel, TorchFeed
 from tfdist.distribute.torch_group import Averaging, TorchGroup
 from tfdist.spec.options.recipe import ADAM_BETA_2, ADAM_EPSILON, GROWTH_STEPS, INITIAL_LOSS_SCALE
 from tfdist.spec.run_spec import RunSpec
+from tfdist.worker.validation import score_names
 
 _HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 Batches = Iterator[Parcel]
@@ -25,16 +26,12 @@ def in_precision(spec: RunSpec, device: torch.device) -> AbstractContextManager[
     return context
 
 
-def measure_names(classes: int) -> tuple[str, ...]:
-    return ("loss", "top1", "top5") if classes > 5 else ("loss", "top1")
-
-
 def count_right(logits: Tensor, labels: Tensor, classes: int) -> list[Tensor]:
     """Count the examples within the top 1 and 5. Ties go to the lower class, and NaN is wrong."""
     of_label = logits.gather(1, labels[:, None])
     earlier = torch.arange(logits.shape[1], device=labels.device) < labels[:, None]
     ahead = (~((logits < of_label) | ((logits == of_label) & ~earlier))).sum(1)
-    return [(ahead < k).sum() for k in (1, 5)[: len(measure_names(classes)) - 1]]
+    return [(ahead < k).sum() for k in (1, 5)[: len(score_names(classes))]]
 
 
 def _make_optimizer(module: nn.Module, spec: RunSpec) -> Optimizer:
@@ -66,7 +63,7 @@ class TorchStep:
             growth_interval=GROWTH_STEPS,
             enabled=spec.precision == "fp16",
         )
-        measures = len(measure_names(feed.summary.classes)) if spec.epochs else 1
+        measures = 1 + len(score_names(feed.summary.classes)) if spec.epochs else 1
         # The loss and the scores stay on their device until a window closes.
         self.totals = torch.zeros(measures, dtype=torch.float64, device=group.device)
         self._group = group
