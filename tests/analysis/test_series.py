@@ -77,6 +77,17 @@ def test_a_faster_step_is_neither_divided_by_nor_ranked_with_the_earlier_one():
     assert len({point.strategy_key for point in summarise(rivals).points}) == 2
 
 
+def test_the_frameworks_are_ranked_together_at_each_ones_present_revision():
+    def key(strategy, **effective):
+        effective |= {"precision": "mixed_bfloat16"}
+        record = make_record(strategy=strategy, layout={"device_type": "cpu"}, effective=effective)
+        return summarise([record]).points[0].strategy_key
+
+    tuned = {"xla": False, "kernels": "tuned"}
+    ddp = key("ddp", loop="torch", torch_compile=False, initial_weights="Keras's")
+    assert key("mirrored", step_revision=3, **tuned) == ddp != key("mirrored", **tuned)
+
+
 def test_a_small_and_a_large_vm_form_one_series():
     small = {"environment": {"gpu_count": 1, "cpu_count": 8}, "layout": {"threads": 8}}
     assert sizes([make_record(**small), make_record(devices=8)]) == {"mirrored, weak": [1, 8]}

@@ -161,6 +161,15 @@ def test_the_tuned_graph_holds_the_fast_ops():
     assert (types.count("Conv2D"), types.count("FusedBatchNormV3")) == (1, 2)
 
 
+@pytest.mark.parametrize("policy", ["mixed_bfloat16"], indirect=True)
+@pytest.mark.usefixtures("policy")
+def test_no_bf16_map_is_widened():
+    _, tuned = pair((4, 3, 2), residual)
+    traced = tf.function(lambda x: tuned(x, training=True), autograph=False)
+    ops = traced.get_concrete_function(random(3, 4, 3, 2)).graph.get_operations()
+    assert [op.get_attr("T") for op in ops if op.type == "FusedBatchNormV3"] == [tf.bfloat16] * 2
+
+
 def test_tuned_weights_load_into_the_stock_model(tmp_path):
     stock, tuned = (build_model("resnet20", (9, 9, 3), 10, kernels=k) for k in ("stock", "tuned"))
     x = random(4, 9, 9, 3)

@@ -151,7 +151,8 @@ def _execution(point: Point) -> Hashable:
     if not (loop := point.loop):
         return None
     ran = {**point.loop_settings, "step_revision": point.step_revision}
-    usual = loop.usual_execution(point.device_type)
+    today = loop.step_revision(point.device_type, point.precision or "", point.loop_settings)
+    usual = {**loop.usual_settings(point.device_type), "step_revision": today}
     unusual = {k: v for k, v in ran.items() if v != usual.get(k) and k not in loop.unranked}
     return frozenset(unusual.items()), point.precision
 

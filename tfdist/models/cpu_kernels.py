@@ -95,7 +95,8 @@ def normalize(norm: layers.BatchNormalization, x: tf.Tensor, bias: tf.Tensor | N
     if bias is not None:
         beta = beta + 0 * bias  # This makes the bias's gradient zero, and not None.
     y, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
-        x=tf.cast(x, tf.float32),
+        # oneDNN reads bf16 as it is and sums in fp32, but has no gradient for fp16.
+        x=x if x.dtype == tf.bfloat16 else tf.cast(x, tf.float32),
         scale=norm.gamma.value if norm.scale else tf.ones(x.shape[-1:]),
         offset=beta,
         mean=[],

@@ -142,6 +142,9 @@ def describe_run(job: Job, peers: Peers, **found: Any) -> Effective:
     """Add what is the same in every loop to the fields that a loop has `found`."""
     worker_cpus, common_core = _gather_cpus(peers)
     on_cpus = job.layout.device_type == "cpu"
+    revision = LOOPS[job.loop].step_revision(
+        job.layout.device_type, found["precision"], job.tuning.settings
+    )
     return Effective.model_validate(
         {
             "loop": job.loop,
@@ -149,7 +152,7 @@ def describe_run(job: Job, peers: Peers, **found: Any) -> Effective:
             "replicas": peers.replicas,
             "shared_cores": on_cpus and (peers.local_replicas > 1 or common_core),
             "worker_cpus": worker_cpus,
-            "step_revision": LOOPS[job.loop].step_revision(job),
+            "step_revision": revision,
             "reproducible": not job.topology.asynchronous or peers.workers == 1,
             "arithmetic_checked": peers.computes,
             **job.tuning.settings,

@@ -24,7 +24,7 @@ class ParameterServerTopology(Topology):
             StrategyInfo(
                 name=self.name,
                 topology=self,
-                colour="#6B4C1E",
+                colour="#6699CC",
                 options=("parameter_servers", "separate_servers"),
                 aliases=("ParameterServerStrategy",),
             )

@@ -103,14 +103,16 @@ class _BuiltinLoopInfo(TensorFlowLoopInfo):
         # XLA hands the gradients over all at once, and so does a worker to its servers.
         return not (settings["xla"] or spec.asynchronous) and super().can_overlap(spec, settings)
 
-    def step_revision(self, job: Job) -> int:
+    def step_revision(self, device_type: str | None, policy: str, settings: LoopSettings) -> int:
+        # The third gives batch norm its bf16 maps without casting them.
+        if (policy, settings["kernels"]) == ("mixed_bfloat16", "tuned"):
+            return 3
         # The second updates one flat vector under XLA, and copies nothing from a GPU to the host.
-        return 2 if job.layout.device_type == "gpu" or settings_of(job).xla else 1
+        return 2 if device_type == "gpu" or settings["xla"] else 1
 
-    def usual_execution(self, device_type: str | None) -> Mapping[str, object]:
-        if device_type == "gpu":
-            return {"xla": True, "kernels": "stock", "step_revision": 2}
-        return {"xla": False, "kernels": "tuned", "step_revision": 1}
+    def usual_settings(self, device_type: str | None) -> Mapping[str, object]:
+        on_gpu = device_type == "gpu"
+        return {"xla": on_gpu, "kernels": "stock" if on_gpu else "tuned"}
 
     def fallbacks(self, spec: RunSpec, settings: LoopSettings) -> list[str]:
         lost = spec.xla == "on" and not settings["xla"]

@@ -70,8 +70,11 @@ class LoopInfo:
         """Say whether gradients appear one by one, so that the early ones can be sent meanwhile."""
         return spec.accumulate == 1
 
-    def step_revision(self, job: Job) -> int:
-        """Raise this where a release changes a step's speed, and its checkpoints still serve."""
+    def step_revision(self, device_type: str | None, policy: str, settings: LoopSettings) -> int:
+        """Raise this where a release changes a step's speed, and its checkpoints still serve.
+
+        `policy` is the precision that ran, as Keras names it.
+        """
         return 1
 
     def fallbacks(self, spec: RunSpec, settings: LoopSettings) -> list[str]:
@@ -82,12 +85,12 @@ class LoopInfo:
         """Name a flag that should speed up a run that is bound by compute, if there is one."""
         return None
 
-    def usual_execution(self, device_type: str | None) -> Mapping[str, object]:
-        """Return the settings and `step_revision` of a run today that asks for nothing special.
+    def usual_settings(self, device_type: str | None) -> Mapping[str, object]:
+        """Return the settings of a run that asks for nothing special.
 
         Such runs are ranked together, whichever loop made them.
         """
-        return {"step_revision": 1}
+        return {}
 
     def compared(self, settings: LoopSettings) -> dict[str, bool | str]:
         """Return the settings that ranked points must share, by the names that reports give."""

@@ -68,8 +68,8 @@ class _TorchLoopInfo(LoopInfo):
                 "Use --save-weights.",
             )
 
-    def usual_execution(self, device_type: str | None) -> Mapping[str, object]:
-        return {"torch_compile": False, "step_revision": 1}
+    def usual_settings(self, device_type: str | None) -> Mapping[str, object]:
+        return {"torch_compile": False}
 
     def speed_up(self, spec: RunSpec, settings: LoopSettings, device_type: str) -> str | None:
         return "--torch-compile" if device_type == "gpu" and not spec.torch_compile else None
