@@ -140,11 +140,15 @@ def test_the_other_optimizers_agree(torch, optimizer):
         np.testing.assert_allclose(found.detach().numpy(), expected.numpy(), atol=5e-6)
 
 
-def test_a_users_module_trains_as_in_a_plain_loop(torch, tmp_path):
+def test_a_users_compiled_module_trains_as_in_a_plain_loop(torch, tmp_path):
     from tests.pytorch.modules import small
 
     flags = f"--model {MODULES}:small {OWN} --global-batch-size 8 --warmup-steps 1 --steps 4"
-    weights, record = train(tmp_path, f"{flags} --strategy ddp --devices 2 --learning-rate 0.5")
+    flags += " --strategy ddp --devices 2 --learning-rate 0.5 --torch-compile"
+    compiled = tmp_path / "compiled"
+    weights, record = train(tmp_path, flags, env={"TORCHINDUCTOR_CACHE_DIR": str(compiled)})
+    assert record.effective.torch_compile
+    assert any(compiled.rglob("*.so"))
     torch.manual_seed(0)
     module = small((1, 8, 8), 3)
     optimizer = torch.optim.SGD(module.parameters(), 0.5, momentum=0.9)

@@ -80,7 +80,8 @@ def test_tf_config_places_workers_and_servers(kind, index, rank, local_rank, thr
 
 def test_a_servers_machine_needs_no_gpu_data_or_module():
     needs = {"device_type": "gpu", "dataset": "folder", "data_dir": "/absent", "model": "absent:f"}
-    assert joined("ps", **needs)[1].device_type == "cpu"
+    layout = joined("ps", global_batch_size=16, **needs)[1]
+    assert (layout.device_type, layout.batch_size) == ("cpu", 8)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from tfdist.util.errors import InfeasibleError
 
 # A single run has no mode of scaling. Its spec says so, since a queued job may have to settle it.
 _ALONE = "mode"
+_NAME_A_RUN = ("strategy", "parameter_servers", "mode", "batch_size", "global_batch_size")
 
 
 def settle(
@@ -37,10 +38,9 @@ def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
     """Settle a single run, which by default trains just what the program would train alone."""
     if target.member and target.member.serves:
         # A server runs only what it is sent, so its machine needs no data, packages or GPU.
-        kept = spec.model_dump(
-            include={"strategy", "parameter_servers", *FaultOptions.model_fields}
-        )
-        return make_spec(kept | {"model": "convnet", "device_type": "cpu"})
+        kept = spec.model_dump(include={*_NAME_A_RUN, *FaultOptions.model_fields})
+        model = "convnet" if spec.has_user_model else spec.model
+        return make_spec(kept | {"model": model, "device_type": "cpu"})
     alone = spec.model_copy(update={"defaulted": (*spec.defaulted, _ALONE)})
     return settle([alone], target, say)[0]
 
