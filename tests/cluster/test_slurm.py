@@ -80,6 +80,12 @@ def test_a_job_has_a_node_for_its_server_and_is_billed_for_it(bed, out):
     assert records(out)[0].attempts[0].hosts == ["n1", "n2"]
 
 
+def test_a_shared_node_gives_a_server_cores_of_its_own(bed, out):
+    train = f"train {QUICK} {SLURM} --strategy parameter-server --no-exclusive --cpus-per-task 1"
+    run(bed, train, "--setup", "echo cores $SLURM_CPUS_ON_NODE; exit", out=out, status=1)
+    assert "cores 2" in next(out.glob("slurm/*/job.log")).read_text()
+
+
 def test_a_job_near_its_limit_is_queued_again_and_ctrl_c_cancels_it(bed, out):
     write_idx(bed.folder / "mnist", 64)
     with tarfile.open(archive := bed.folder / "mnist.tar.gz", "w:gz") as tar:

@@ -1,6 +1,7 @@
 """The hub's processes are threads here, with real sockets between them."""
 
 import gc
+import os
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +47,11 @@ def test_a_server_says_that_it_must_stop_and_stays_until_it_is_dismissed(pool, h
     assert (answered.result(), hubs[0].server_stopping) == (True, True)
     hubs[0].dismiss_servers()
     assert not hubs[3].answer_chief(lambda: True)
+
+
+def test_the_chief_knows_the_servers_cores(hubs):
+    assert len(hubs[0].server_cores) == len(os.sched_getaffinity(0))
+    assert {host for host, _ in hubs[0].server_cores} == {socket.gethostname()}
 
 
 def test_no_process_waits_for_one_that_has_left(hubs):

@@ -3,20 +3,24 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from tests.machines import machine, plan
-from tests.records import make_record, make_repeats
+from tests.records import make_record, make_repeats, save_records
 from tfdist.analysis.equal_work import learning_key
 from tfdist.analysis.prediction.forecast import predict
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
+from tfdist.cli.main import cli
 from tfdist.launch.cluster_environment import detect_member
 from tfdist.launch.external import ExternalLauncher
+from tfdist.launch.local import LocalLauncher
 from tfdist.launch.placement import spread_servers
 from tfdist.launch.rendezvous import Seat, rendezvous_variables
 from tfdist.spec.run_spec import make_spec
-from tfdist.study.plan import plan_run
+from tfdist.study.plan import plan_run, point_id
 from tfdist.study.settle import settle_one
+from tfdist.study.tune_layouts import layouts
 from tfdist.util.errors import InfeasibleError
 from tfdist.util.network import Place
 
@@ -78,6 +82,18 @@ def test_tf_config_places_workers_and_servers(kind, index, rank, local_rank, thr
     assert (layout.devices, layout.nodes, layout.servers, layout.server_nodes) == (2, 2, 2, 1)
 
 
+def test_runs_on_other_servers_have_other_ids():
+    spec = make_spec(SERVED)
+    clusters = [CLUSTER | {"ps": ps} for ps in (["b:2"], ["s:1"], ["b:2", "b:3"])]
+    assert len({point_id(spec, joined("chief", cluster=one)[1]) for one in clusters}) == 3
+
+
+def test_the_tuner_leaves_cores_for_the_servers():
+    asked = make_spec(SERVED | {"parameter_servers": 2, "device_type": "cpu"})
+    found = {(one.devices, one.threads) for one in layouts(asked, {}, LocalLauncher(machine()))}
+    assert found == {(1, 2), (2, 2), (6, 1)}
+
+
 def test_a_servers_machine_needs_no_gpu_data_or_module():
     needs = {"device_type": "gpu", "dataset": "folder", "data_dir": "/absent", "model": "absent:f"}
     layout = joined("ps", global_batch_size=16, **needs)[1]
@@ -119,6 +135,16 @@ def test_the_servers_machines_are_billed(price, usd, note):
     (row,) = summarise([served(servers=2, server_nodes=2)], pricing=Pricing.of(**price)).rows()
     assert row["usd_per_hour"] == pytest.approx(usd)
     assert note in " ".join(row["notes"])
+
+
+def test_a_recommendation_pays_for_the_servers_and_asks_for_them(tmp_path):
+    save_records([served(servers=2, server_nodes=2)], tmp_path)
+    flags = ["--epochs", "10", "--price-per-node-hour", "3600", "--format", "json"]
+    done = CliRunner().invoke(cli, ["recommend", str(tmp_path), *flags])
+    (setup,) = json.loads(done.stdout)["setups"]
+    assert setup["cost_usd"] == pytest.approx(3 * setup["seconds"])
+    assert "--parameter-servers 2 --separate-servers" in setup["command"]
+    assert "It needs 3 nodes" in " ".join(setup["warnings"])
 
 
 def test_a_report_gives_the_staleness_and_says_that_weights_are_not_reproducible():

@@ -144,6 +144,7 @@ def test_a_lone_worker_of_parameter_servers_matches_one_device(tmp_path, referen
     weights, record = train(tmp_path, flags, under=one_core)
     assert distance(weights, reference) < 1e-5
     assert (record.closing.staleness, record.effective.reproducible) == ([7], True)
+    assert record.effective.shared_cores
     assert all(one.cached != one.slowest_compute for one in record.controls)
     assert record.controls
 

@@ -45,7 +45,7 @@ class ParameterServer(OneReplicaStrategy):
         )
         self._hub = cluster.hub
         self.rank, self.workers = self._hub.rank, self._hub.workers
-        self.servers = len(self._hub.servers)
+        self.servers, self.server_cores = len(self._hub.servers), self._hub.server_cores
         self.stage: Stage = lambda weights: (tf.zeros(()), tf.zeros_like(weights))
         """This is what `on_worker` runs when a step comes to this worker."""
         self._pending: deque[Any] = deque()
@@ -117,6 +117,9 @@ class ParameterServer(OneReplicaStrategy):
 
     def close(self) -> None:
         super().close()
+        self.dismiss_servers()
+
+    def dismiss_servers(self) -> None:
         self._hub.dismiss_servers()
 
     def _partition(self, shape: tf.TensorShape, dtype: tf.DType) -> list[int]:

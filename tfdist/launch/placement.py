@@ -52,3 +52,9 @@ def spread_servers(servers: int, nodes: int, server_nodes: int = 0) -> list[int]
     if server_nodes:
         return [0] * nodes + spread_servers(servers, server_nodes)
     return [(servers + node) // nodes for node in range(nodes)]
+
+
+def most_processes(workers: Sequence[int], servers: int, server_nodes: int) -> int:
+    """Count the processes on the busiest node, given the workers on each."""
+    beside = spread_servers(servers, len(workers), server_nodes)
+    return max(map(sum, zip(workers, beside, strict=False)))

@@ -43,6 +43,8 @@ class JobOrder:
     fullest: int
     """This is the most devices on any one of its nodes."""
     cpus_per_task: int | None
+    cpus_per_node: int | None = None
+    """This is set where a node needs cores for servers, besides those of its tasks."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,15 @@ FailureKind = Literal[
 
 # Running these again would only cost money and end the same way.
 FAILURES_THAT_ARE_RESULTS: tuple[FailureKind, ...] = ("diverged", "out_of_memory")
+# These faults may not happen again on another try.
+RETRIED: tuple[FailureKind, ...] = (
+    "crashed",
+    "hung",
+    "host_lost",
+    "preempted",
+    "startup_timeout",
+    "collective_timeout",
+)
 
 # These configure Libfabric and NCCL's plugin for it, through which AWS's EFA is used.
 FABRIC_PREFIXES = ("FI_", "OFI_NCCL_")

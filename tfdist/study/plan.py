@@ -180,6 +180,8 @@ def check_outputs(specs: Sequence[RunSpec]) -> None:
 def point_id(spec: RunSpec, layout: Layout) -> str:
     """Return the id of what was asked for. A skipped point is stored under it."""
     asked = [spec.settings(), layout.devices, layout.nodes]
+    if layout.servers:
+        asked += [layout.servers, layout.server_nodes]
     strategy = spec.strategy.replace(":", "-")
     return f"{slug(spec.subject)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
 

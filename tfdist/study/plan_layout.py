@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfdist.launch.launcher import Target
 from tfdist.launch.machine import Machine
-from tfdist.launch.placement import fill_nodes, spread, spread_servers
+from tfdist.launch.placement import fill_nodes, most_processes, spread
 from tfdist.spec.cluster import Member
 from tfdist.spec.families.topology import StrategyInfo
 from tfdist.spec.layout import Layout
@@ -36,7 +36,7 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         server_nodes = servers * spec.separate_servers
         shares = spread(spec, strategy.topology, device_type, devices, nodes, slots)
         counts = [math.ceil(share * workers / devices) for share in shares]
-        busiest = _most_processes(counts, servers, server_nodes)
+        busiest = most_processes(counts, servers, server_nodes)
     global_batch = spec.global_batch_size or (spec.batch_size or 0) * devices
     fits = not global_batch % devices or (
         choose_loop(spec, strategy).uneven_batches and global_batch > devices
@@ -52,12 +52,6 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         servers=servers,
         server_nodes=server_nodes,
     )
-
-
-def _most_processes(workers: Sequence[int], servers: int, server_nodes: int) -> int:
-    """Count the processes on the busiest node, given the workers on each."""
-    beside = spread_servers(servers, len(workers), server_nodes)
-    return max(map(sum, zip(workers, beside, strict=False)))
 
 
 def _gpus_of_each(member: Member, visible: int) -> int:
@@ -78,7 +72,7 @@ def busiest_cpu_node(specs: Sequence[RunSpec], target: Target) -> int:
         strategy, layout = lay_out(spec, target)
         if layout.device_type == "cpu" and strategy.topology.one_device_per_worker("cpu"):
             workers = spread(spec, strategy.topology, "cpu", layout.devices, layout.nodes, slots)
-            counts.append(_most_processes(workers, layout.servers, layout.server_nodes))
+            counts.append(most_processes(workers, layout.servers, layout.server_nodes))
     return max(counts)
 
 

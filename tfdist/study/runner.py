@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tfdist.launch.launcher import Launch, Launcher, ShouldStop, Stop
-from tfdist.results.record import FailureKind, RunRecord
+from tfdist.results.record import RETRIED, RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.job import Job
 from tfdist.study.caps import Caps, Meter
@@ -19,15 +19,6 @@ from tfdist.worker.events import Event, Notice, Saved
 
 # The record of a run in progress is at most this stale when its command is killed outright.
 SAVE_EVERY_SECONDS = 30.0
-# These faults may not happen again on another try.
-RETRIED: tuple[FailureKind, ...] = (
-    "crashed",
-    "hung",
-    "host_lost",
-    "preempted",
-    "startup_timeout",
-    "collective_timeout",
-)
 LONGEST_PAUSE_SECONDS = 60.0
 
 

@@ -38,6 +38,8 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
     topology = STRATEGIES[strategy].topology
     divides_gpus = on_gpu and "workers_per_node" in STRATEGIES[strategy].options
 
+    servers = topology.count_servers(asked) * (not asked.separate_servers)
+
     placements: list[tuple[int, int]]  # Each is a number of devices and one of processes.
     if on_gpu:
         gpus = asked.devices or max(1, machine.gpu_count)
@@ -47,7 +49,8 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
     elif not topology.one_device_per_worker("cpu"):
         placements = [(asked.devices or 1, 1)]
     else:
-        counts = [asked.devices] if asked.devices else process_counts(machine.cores)
+        filling = [max(1, count - servers) for count in process_counts(machine.cores)]
+        counts = [asked.devices] if asked.devices else filling
         placements = [(count, count) for count in counts]
 
     machine_batch = asked.global_batch_size or max(
@@ -56,7 +59,7 @@ def layouts(asked: RunSpec, given: Mapping[str, Any], launcher: Launcher) -> lis
     held_batch = asked.batch_size if "batch_size" in given or on_gpu else None
     specs = []
     for devices, processes in placements:
-        threads = asked.threads or launcher.default_threads(processes)
+        threads = asked.threads or launcher.default_threads(processes + servers)
         replicas = devices // processes
         at_once = {replicas, replicas + 1, max(replicas, min(threads, 4 * replicas))}
         for inter_op in [asked.inter_op_threads] if asked.inter_op_threads else sorted(at_once):

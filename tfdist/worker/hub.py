@@ -1,5 +1,6 @@
 """Join a run's processes through its chief, over TCP, where no library offers them collectives."""
 
+import json
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -7,6 +8,7 @@ from multiprocessing.connection import Connection
 
 from tfdist.util import network
 from tfdist.util.addresses import split_address
+from tfdist.util.cores import allowed_cpus, physical_core
 from tfdist.worker.events import RunFailedError
 
 _GREETING = b"tfdist rank "
@@ -32,12 +34,16 @@ class Hub:
         self.servers = range(workers, len(addresses))
         self.server_stopping = False
         """On the chief, this says whether a server was told to stop."""
+        self.server_cores: list[tuple[str, int]] = []
         self._lines: dict[int, Connection] = {}
         host, port = split_address(addresses[0])
         if rank:
             network.wait_until_served(host, port)
             self._lines[0] = _line(socket.create_connection((host, port)))
             self._lines[0].send_bytes(_GREETING + str(rank).encode())
+            if rank in self.servers:
+                cores = [(socket.gethostname(), physical_core(cpu)) for cpu in allowed_cpus()]
+                self._send(0, json.dumps(cores).encode())
             return
         # It stays open, since a supervisor tries this port to tell if the node is cut off.
         self._listener = network.listen(port)
@@ -48,6 +54,8 @@ class Hub:
                 if line.poll(_GREETING_SECONDS):
                     other = awaited.pop(line.recv_bytes(100))
                     self._lines[other] = line
+        for server in self.servers:
+            self.server_cores += map(tuple, json.loads(self._receive(server)))
 
     def collect(self, message: bytes) -> list[bytes]:
         """Return every worker's `message` on the chief, and nothing on the others."""

@@ -19,6 +19,8 @@ class Peers(ABC):
     workers: int
     local_replicas = 1
     servers = 0
+    server_cores: Sequence[tuple[str, int]] = ()
+    """The chief knows the host and number of each core that a server may use."""
     computes = True
     """This is False only on stand-in GPUs, whose results are whatever their memory held."""
     connection_errors: tuple[type[Exception], ...] = ()
@@ -32,6 +34,9 @@ class Peers(ABC):
     def server_stopping(self) -> bool:
         """Say whether a server was told to stop. Only the chief need know."""
         return False
+
+    def dismiss_servers(self) -> None:  # noqa: B027
+        """Tell the servers, if there are any, that they will not be needed again."""
 
     @property
     def replica_ids(self) -> range:

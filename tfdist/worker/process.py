@@ -16,7 +16,7 @@ from pkgutil import resolve_name
 
 import psutil
 
-from tfdist.results.record import Closing
+from tfdist.results.record import RETRIED, Closing
 from tfdist.spec.cluster import mpi_rank
 from tfdist.spec.job import Job
 from tfdist.spec.loops.loop_registry import LOOPS
@@ -98,11 +98,14 @@ def _work(
             check_gpus(peers, order.gpus_of(local_rank))
             peers.computes = can_compute(order.gpus_of(local_rank))
         task(job, peers, events).run(context, sampler)
-    except RunFailedError as error:
-        # The first to leave would break the exchange from which a slower peer learns the same.
-        if error.kind in _FOUND_BY_ALL:
-            with suppress(*peers.connection_errors):
+    except Exception as error:
+        with suppress(*peers.connection_errors):
+            # The first to leave would break the exchange from which a slower peer learns the same.
+            if isinstance(error, RunFailedError) and error.kind in _FOUND_BY_ALL:
                 peers.barrier()
+            # A server that was started apart would otherwise wait for another try.
+            if peers.servers and explain(error, job).kind not in RETRIED:
+                peers.dismiss_servers()
         raise
     # The results are out, so a peer that leaves a moment early spoils nothing.
     with suppress(*peers.connection_errors):

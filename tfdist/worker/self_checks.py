@@ -162,7 +162,7 @@ def describe_run(job: Job, peers: Peers, **found: Any) -> Effective:
 
 
 def _gather_cpus(peers: Peers) -> tuple[list[list[int]], bool]:
-    """Return the CPUs that each worker may use, and whether two workers have a core in common."""
+    """Return the CPUs that each worker may use, and whether one shares a core with a peer."""
     cpus = allowed_cpus()
     longest = int(peers.gather([len(cpus)]).max())
     padding = [-1] * (longest - len(cpus))
@@ -171,4 +171,5 @@ def _gather_cpus(peers: Peers) -> tuple[list[list[int]], bool]:
     rows = peers.gather(local).astype(np.int64).tolist()
     worker_cpus = [[cpu for cpu in row[1 : longest + 1] if cpu >= 0] for row in rows]
     claims = [(row[0], core) for row in rows for core in set(row[longest + 1 :]) if core >= 0]
+    claims += {(_hash(host), core) for host, core in peers.server_cores}
     return worker_cpus, len(set(claims)) < len(claims)

@@ -20,8 +20,10 @@ class Totals:
     wall_seconds: Estimate
     """This includes start-up and validation, as far as they were measured."""
 
-    def cost_usd(self, pricing: Pricing, devices: int, nodes: int) -> Estimate | None:
-        hourly = pricing.usd_per_hour(devices, nodes)
+    def cost_usd(
+        self, pricing: Pricing, devices: int, nodes: int, server_nodes: int = 0
+    ) -> Estimate | None:
+        hourly = pricing.usd_per_hour(devices, nodes, server_nodes)
         billed = self.wall_seconds if pricing.bills_wall_time else self.train_seconds
         return None if hourly is None else billed.times(hourly / 3600)
 

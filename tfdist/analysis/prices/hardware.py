@@ -18,7 +18,8 @@ def hardware_mismatch(point: Point, vm: Vm) -> str | None:
     if point.device_type == "cpu":
         if vm.gpus:
             return f"it has {has}, and this ran on CPUs"
-        used = (point.threads or 0) * math.ceil((point.workers or 1) / point.nodes)
+        processes = (point.workers or 1) + point.servers * (not point.server_nodes)
+        used = (point.threads or 0) * math.ceil(processes / point.nodes)
         if vm.host.vcpus and used > vm.host.vcpus:
             return f"it has {counted(vm.host.vcpus, 'vCPU')}, and a node runs {used} threads"
         return None

@@ -160,7 +160,7 @@ class SetUpCollector:
         if point.dataset == "synthetic":
             notes = [*(note for note in notes if note != SYNTHETIC_STAND_IN), _SYNTHETIC]
         for offer, mismatch in zip(self._offers, mismatches, strict=True):
-            cost = times.cost_usd(offer.pricing, point.devices, point.nodes)
+            cost = times.cost_usd(offer.pricing, point.devices, point.nodes, point.server_nodes)
             if mismatch or not cost:
                 continue
             cautions = offer.pricing.cautions(point.devices, point.nodes)
@@ -223,6 +223,9 @@ def _command(
         if point.devices == point.nodes * (point.devices_per_node or 0):
             values["devices_per_node"] = point.devices_per_node
     values |= point.settings
+    if point.servers:  # TF_CONFIG may have placed them, and no option.
+        apart = bool(point.server_nodes) or None
+        values |= {"parameter_servers": point.servers, "separate_servers": apart}
     values |= {"data_dir": spec.data_dir}
     values |= dict.fromkeys(("seconds", "steps", "warmup_seconds", "warmup_steps"))
     if spec.script:

@@ -27,6 +27,7 @@ def job_options(site: Site, order: JobOrder) -> list[str]:
         "nodes": layout.machines,
         "ntasks-per-node": max(1, fullest * layout.workers // layout.devices),
         "cpus-per-task": order.cpus_per_task,
+        "mincpus": order.cpus_per_node,
         "gres": gpus if layout.device_type == "gpu" else None,
         "exclusive": site.exclusive or None,
         "mem": 0 if site.exclusive else None,  # 0 is all of it, which --exclusive does not give.

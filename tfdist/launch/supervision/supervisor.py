@@ -89,7 +89,8 @@ class Supervisor:
 
     def _stop(self, stop: Stop) -> Failure | None:
         watch = self._watch
-        if self._step_seconds:  # Before the first step there is nothing to save.
+        # Before the first step there is nothing to save. A lone server is not told of steps.
+        if self._step_seconds or all(worker.serves and worker.joined for worker in watch.workers):
             for node in watch.nodes:
                 with suppress(NodeLostError):
                     node.call(Service.ask_to_stop)

@@ -134,8 +134,8 @@ def _warnings(setup: SetUp, goal: Goal) -> Iterator[str]:
     yield from setup.warnings
     if goal.excess(setup) <= 1 < goal.excess(setup, at_worst=True):
         yield f"The far end of its interval is not{goal_words(goal)}."
-    if setup.command and setup.point.nodes > 1:
-        yield f"It needs {setup.point.nodes} nodes: add --hosts, or run it through Slurm."
+    if setup.command and (nodes := setup.point.nodes + setup.point.server_nodes) > 1:
+        yield f"It needs {nodes} nodes: add --hosts, or run it through Slurm."
 
 
 def _notes(advice: Recommendation, shown: Sequence[SetUp]) -> Iterator[str]:

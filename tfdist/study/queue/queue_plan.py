@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfdist.launch.launcher import Say
-from tfdist.launch.placement import spread
+from tfdist.launch.placement import most_processes, spread
 from tfdist.launch.scheduler import BatchScript, JobOrder, Scheduler
 from tfdist.launch.selection import scheduler_name
 from tfdist.results.record import RunRecord
@@ -118,6 +118,7 @@ def _script(scheduler: Scheduler, job: Job, ticket: Ticket, cpus: int | None) ->
     shares = spread(
         job.spec, job.topology, kind, layout.devices, layout.nodes, scheduler.slots(kind)
     )
+    crowded = kind == "cpu" and layout.servers and not layout.server_nodes
     python = scheduler.site.remote_python or sys.executable
     order = JobOrder(
         name=ticket.job_name,
@@ -126,5 +127,8 @@ def _script(scheduler: Scheduler, job: Job, ticket: Ticket, cpus: int | None) ->
         layout=layout,
         fullest=max(shares),
         cpus_per_task=cpus,
+        cpus_per_node=cpus * most_processes(shares, layout.servers, 0)
+        if cpus and crowded
+        else None,
     )
     return scheduler.render(order)
