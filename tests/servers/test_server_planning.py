@@ -141,7 +141,7 @@ def test_a_recommendation_pays_for_the_servers_and_asks_for_them(tmp_path):
     save_records([served(servers=2, server_nodes=2)], tmp_path)
     flags = ["--epochs", "10", "--price-per-node-hour", "3600", "--format", "json"]
     done = CliRunner().invoke(cli, ["recommend", str(tmp_path), *flags])
-    (setup,) = json.loads(done.stdout)["setups"]
+    (setup,) = json.loads(done.stdout)["options"]
     assert setup["cost_usd"] == pytest.approx(3 * setup["seconds"])
     assert "--parameter-servers 2 --separate-servers" in setup["command"]
     assert "It needs 3 nodes" in " ".join(setup["warnings"])
