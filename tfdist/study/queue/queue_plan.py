@@ -118,7 +118,9 @@ def _script(scheduler: Scheduler, job: Job, ticket: Ticket, cpus: int | None) ->
     shares = spread(
         job.spec, job.topology, kind, layout.devices, layout.nodes, scheduler.slots(kind)
     )
-    crowded = kind == "cpu" and layout.servers and not layout.server_nodes
+    cpus_per_node = None
+    if cpus and kind == "cpu" and layout.servers and not layout.server_nodes:
+        cpus_per_node = cpus * most_processes(shares, layout.servers, server_nodes=0)
     python = scheduler.site.remote_python or sys.executable
     order = JobOrder(
         name=ticket.job_name,
@@ -127,8 +129,6 @@ def _script(scheduler: Scheduler, job: Job, ticket: Ticket, cpus: int | None) ->
         layout=layout,
         fullest=max(shares),
         cpus_per_task=cpus,
-        cpus_per_node=cpus * most_processes(shares, layout.servers, 0)
-        if cpus and crowded
-        else None,
+        cpus_per_node=cpus_per_node,
     )
     return scheduler.render(order)
