@@ -140,15 +140,16 @@ def test_the_other_optimizers_agree(torch, optimizer):
         np.testing.assert_allclose(found.detach().numpy(), expected.numpy(), atol=5e-6)
 
 
-def test_a_users_compiled_module_trains_as_in_a_plain_loop(torch, tmp_path):
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_users_module_trains_as_in_a_plain_loop(torch, tmp_path, compiles):
     from tests.pytorch.modules import small
 
     flags = f"--model {MODULES}:small {OWN} --global-batch-size 8 --warmup-steps 1 --steps 4"
-    flags += " --strategy ddp --devices 2 --learning-rate 0.5 --torch-compile"
+    flags += " --strategy ddp --devices 2 --learning-rate 0.5" + " --torch-compile" * compiles
     compiled = tmp_path / "compiled"
     weights, record = train(tmp_path, flags, env={"TORCHINDUCTOR_CACHE_DIR": str(compiled)})
-    assert record.effective.torch_compile
-    assert any(compiled.rglob("*.so"))
+    assert record.effective.torch_compile == compiles
+    assert any(compiled.rglob("*.so")) == compiles
     torch.manual_seed(0)
     module = small((1, 8, 8), 3)
     optimizer = torch.optim.SGD(module.parameters(), 0.5, momentum=0.9)
