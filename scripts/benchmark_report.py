@@ -1,9 +1,9 @@
-"""Time `tfdist report` over folders of many stored runs.
+"""Time `tfdist report`, `predict` or `recommend` over folders of many stored runs.
 
-    python scripts/benchmark_report.py [--epochs N] [--repeats N] [RUNS...]
+    python scripts/benchmark_report.py [--command NAME] [--sizes N] [--epochs N] [RUNS...]
 
 The runs are copies of a real record, with other settings, sizes and times: 3 repeats to a point
-and 8 points to a series. Each time is a median over whole commands, start-up included.
+and --sizes points to a series. Each time is a median over whole commands, start-up included.
 """
 
 import argparse
@@ -23,15 +23,20 @@ from tfdist.report.tables import Column
 
 SAMPLES = Path(__file__).parents[1] / "tests/fixtures/format-1/results/runs"
 STRATEGIES = ("multiworker:ring", "multiworker", "horovod", "mirrored")
+COMMANDS = {
+    "report": ["--instance", "aws:p4d.24xlarge"],
+    "predict": ["--devices", "16,32", "--price-per-gpu-hour", "3"],
+    "recommend": ["--epochs", "10", "--price-per-gpu-hour", "3"],
+}
 
 
-def write_runs(folder: Path, count: int, epochs: int) -> None:
+def write_runs(folder: Path, count: int, epochs: int, sizes: int = 8) -> None:
     (sample,) = SAMPLES.glob("*-ring-weak-2dev-*/record.json")
     text = sample.read_text()
     noise = random.Random(0)
     for index in range(count):
         point, repeat = divmod(index, 3)
-        series, size = divmod(point, 8)
+        series, size = divmod(point, sizes)
         batch, strategy = divmod(series, len(STRATEGIES))
         batch, devices = 8 * (batch + 1), size + 1
         record = json.loads(text) | {"id": f"run-{index}", "repeat": repeat}
@@ -39,6 +44,7 @@ def write_runs(folder: Path, count: int, epochs: int) -> None:
         record["spec"]["devices"] = devices
         record["layout"] |= {"devices": devices, "workers": devices, "batch_size": batch}
         record["layout"]["global_batch_size"] = batch * devices
+        record["effective"]["shared_cores"] = False
         if epochs:
             _lengthen(record, epochs)
         for window in record["windows"]:
@@ -59,11 +65,11 @@ def _lengthen(record: dict, epochs: int) -> None:
     ]
 
 
-def time_report(folder: Path) -> tuple[float, float]:
+def time_command(name: str, folder: Path) -> tuple[float, float]:
     """Seconds on the clock, and of CPU, which a busy machine changes far less."""
-    command = [sys.executable, "-m", "tfdist", "report", str(folder)]
+    command = [sys.executable, "-m", "tfdist", name, str(folder), *COMMANDS[name]]
     start, used = time.perf_counter(), _cpu_seconds()
-    subprocess.run([*command, "--instance", "aws:p4d.24xlarge"], check=True, capture_output=True)
+    subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - start, _cpu_seconds() - used
 
 
@@ -76,13 +82,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("runs", nargs="*", type=int, default=[2_000, 20_000])
     parser.add_argument("--epochs", type=int, default=0, help="store full runs, not benchmarks")
+    parser.add_argument("--command", choices=COMMANDS, default="report")
+    parser.add_argument("--sizes", type=int, default=8)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     rows = []
     for count in arguments.runs:
         with tempfile.TemporaryDirectory() as folder:
-            write_runs(Path(folder), count, arguments.epochs)
-            times = [time_report(Path(folder)) for _ in range(arguments.repeats)]
+            write_runs(Path(folder), count, arguments.epochs, arguments.sizes)
+            times = [
+                time_command(arguments.command, Path(folder)) for _ in range(arguments.repeats)
+            ]
         wall, cpu = map(statistics.median, zip(*times, strict=True))
         rows.append({"runs": count, "wall": wall, "cpu": cpu})
         print(f"{count:,} runs: {wall:.1f} s, {cpu:.1f} s of CPU", file=sys.stderr)

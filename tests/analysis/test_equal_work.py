@@ -10,7 +10,7 @@ from tfdist.analysis.prediction.evidence import gather_evidence
 from tfdist.analysis.recommend.accuracy_evidence import batch_warning
 from tfdist.analysis.recommend.choice import Goal, recommend
 from tfdist.analysis.recommend.price_matching import offers_of
-from tfdist.analysis.recommend.setups import TrainingLength
+from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.analysis.summary import summarise
 from tfdist.report.figures.scaling_figures import training_time_chart
 from tfdist.report.findings import findings

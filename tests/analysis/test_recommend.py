@@ -7,7 +7,7 @@ from tests.analysis.simulated import table_points
 from tests.records import make_record, make_repeats
 from tfdist.analysis.recommend.choice import Goal, recommend
 from tfdist.analysis.recommend.price_matching import offers_of
-from tfdist.analysis.recommend.setups import TrainingLength
+from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.analysis.summary import summarise
 from tfdist.cli.spec_flags import single_values
 from tfdist.cli.train_command import train

@@ -42,7 +42,7 @@ def test_a_slip(typed, cause, fix, tmp_path, monkeypatch, capsys):
     (tmp_path / "file").touch()
     monkeypatch.setattr(sys, "argv", ["tfdist", *shlex.split(typed)])
     # These two would change pytest's own streams and signals.
-    monkeypatch.setattr(main, "ignore_broken_pipes", lambda: None)
+    monkeypatch.setattr(main, "guard_streams", lambda: None)
     monkeypatch.setattr("tfdist.util.processes.interrupt_on_termination", lambda: None)
     with pytest.raises(SystemExit) as ending:
         main.main()

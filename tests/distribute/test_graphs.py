@@ -102,8 +102,10 @@ def test_horovod_reduces_each_gradient_with_the_options_given(controller):
     found = traced(
         f"horovod:{controller}", 2, compression="fp16", fusion_threshold_mb=2, cycle_time_ms=3.5
     )
-    assert reductions(found) == {"HorovodAllreduce": found["ops"]["ResourceApplyMomentum"]}
+    # Each gradient's scale is agreed first.
+    assert reductions(found) == {"HorovodAllreduce": 2 * found["ops"]["ResourceApplyMomentum"]}
     settings = {"wire_dtype": "float16", "fusion_threshold_bytes": 2**21, "cycle_time_ms": 3.5}
+    settings["wire_scale"] = "per tensor"
     assert found["collective"] == {
         "name": controller,
         "controller": controller,
@@ -114,7 +116,8 @@ def test_horovod_reduces_each_gradient_with_the_options_given(controller):
 def test_a_compiled_step_fills_horovods_fusion_buffer_and_no_further():
     found = traced("horovod:gloo", 2, xla="on", compression="fp16", fusion_threshold_mb=0.01)
     # The buffer holds 5,243 halves: both convolutions, but not the first dense kernel.
-    assert found["messages"] == [256 + 16 + 4608 + 32, 1152 * 128, 128 + 1280 + 10]
+    gradients = [size for size in found["messages"] if size > 1]
+    assert gradients == [256 + 16 + 4608 + 32, 1152 * 128, 128 + 1280 + 10]
 
 
 def test_horovod_on_gpus_reaches_nccl_only_when_asked_and_built():

@@ -87,7 +87,7 @@ def test_an_unknown_name_suggests_a_ready_made_study():
 
 def test_a_format_1_study_still_opens():
     study = load_study(Path(__file__).parents[1] / "fixtures/format-1/study.toml")
-    assert (len(study.expand()), study.repeats) == (8, 2)
+    assert (len(study.expand()), study.repeats.count) == (8, 2)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_ready_made_studies_plan(name, points, runs_on_8_gpus, tmp_path, monkeyp
     launcher = LocalLauncher(machine(gpu_count=8))
     images = write(tmp_path / "images", class_files())
     study = load_study(name).overridden({"data_dir": [images]} if "folder" in name else {})
-    runs = plan_study(study.expand(pytest.fail), study.repeats, launcher, print, dry_run=True)
+    runs = plan_study(study.expand(pytest.fail), study.repeats.most, launcher, print, dry_run=True)
     assert len({run.point_id for run in runs}) == points
     assert sum(run.job is not None for run in runs) == runs_on_8_gpus
 

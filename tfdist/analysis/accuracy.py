@@ -1,7 +1,6 @@
 """Find what a point's repeats learned, and how long they took to reach a target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tfdist.analysis.curves import Curve, metric_names
 from tfdist.analysis.point import Note, Point
@@ -35,22 +34,28 @@ def with_accuracy(point: Point, target: MetricTarget | None) -> Point:
     curves = ended or point.curves
     if not curves:
         untrained = target and point.status == "ok" and not point.outside
-        return replace(point, notes=(*point.notes, _NO_EPOCHS)) if untrained else point
+        return point.but(notes=(*point.notes, _NO_EPOCHS)) if untrained else point
     target = target or point.target
-    last = [curve.epochs[-1] for curve in ended]
+    last = [curve.epochs[-1] for curve in _one_of_each_seed(ended)]
     top5 = [1 - epoch.val_top5_error for epoch in last if epoch.val_top5_error is not None]
     finals = {name: [epoch.logs.get(name) for epoch in last] for e in last for name in e.logs}
-    point = replace(
-        point,
+    point = point.but(
         epochs_run=Sample.of([curve.epochs[-1].epoch for curve in curves]).mean,
-        best_val_accuracy=mean_fraction([curve.best_accuracy for curve in curves]),
+        best_val_accuracy=mean_fraction(
+            [curve.best_accuracy for curve in _one_of_each_seed(curves)]
+        ),
         val_top5_accuracy=mean_fraction(top5),
         metrics={name: _mean_of_all(values) for name, values in finals.items()} or None,
         target=target,
         target_accuracy=target.accuracy if target else None,
     )
-    point = replace(point, notes=(*point.notes, *_length_notes(point, ended), *_loss_notes(point)))
+    point = point.but(notes=(*point.notes, *_length_notes(point, ended), *_loss_notes(point)))
     return _with_target(point, target, curves) if target else point
+
+
+def _one_of_each_seed(curves: Sequence[Curve]) -> list[Curve]:
+    """Leave out twin runs, whose equal accuracy would pass for a narrow interval."""
+    return list({curve.repeat: curve for curve in curves}.values())
 
 
 def _mean_of_all(values: Sequence[float | None]) -> float | None:
@@ -60,13 +65,12 @@ def _mean_of_all(values: Sequence[float | None]) -> float | None:
 
 def _with_target(point: Point, target: MetricTarget, curves: Sequence[Curve]) -> Point:
     if text := lacks_metric(point, target):
-        return replace(point, notes=(*point.notes, Note("target", text)))
+        return point.but(notes=(*point.notes, Note("target", text)))
     best = sample_of(curve.best_for(target) for curve in curves)
     # Divergence is a result of the recipe, so such a repeat counts among those that tried.
     tried = point.repeats + point.diverged_repeats
     hits = [epoch for curve in point.curves if (epoch := curve.first_at(target))]
-    point = replace(
-        point,
+    point = point.but(
         target_best=best.mean if best else None,
         target_reached=len(hits) == tried,
         target_repeats=len(hits),
@@ -74,8 +78,7 @@ def _with_target(point: Point, target: MetricTarget, curves: Sequence[Curve]) ->
     )
     if not hits:
         return point
-    return replace(
-        point,
+    return point.but(
         epochs_to_target=Sample.of([epoch.epoch for epoch in hits]).mean,
         wall_seconds_to_target=Sample.of([epoch.wall_seconds for epoch in hits]).as_time(),
         train_seconds_to_target=Sample.of([epoch.train_seconds for epoch in hits]).as_time(),

@@ -16,6 +16,8 @@ MAX_SPREAD = 0.1
 SHORTEST_TIMING_SECONDS = 1.0
 """In less time, a GPU's clocks have not risen and input that was read ahead has not run out."""
 _ROUNDING_SECONDS = 1e-6
+# Each skip halves the loss scale, which is down to 1 after this many.
+_USUAL_SKIPS = 15
 
 STAND_IN = Note(
     "stand_in",
@@ -31,7 +33,7 @@ _DISTURBED = Note(
 _NOISY = Note(
     "noisy",
     f"Noisy: the repeats' speeds vary by more than {MAX_SPREAD:.0%}. "
-    "Use more --seconds, --steps or --repeats, on a quiet machine.",
+    "Use --repeats auto or more --seconds, on a quiet machine.",
 )
 _ONE_REPEAT = Note("one_repeat", "One repeat gives no interval. Use tfdist scale --repeats 3.")
 _UNEQUAL_STEPS = Note(
@@ -78,6 +80,8 @@ def caveats(repeats: Sequence[RunRecord], step: Sample | None) -> Iterator[Note]
         yield _ASYNCHRONOUS
         if (staleness := mean_staleness(ok)) is not None:
             yield Note("asynchronous", f"A gradient was {staleness:.1f} updates old on average.")
+    yield from _skipped_updates(ok)
+    yield from _kept_outputs(ok)
     if any(len(record.attempts) > 1 for record in ok):
         yield _RESUMED
     if ok and not step and not ok[0].environment.stand_in:
@@ -94,6 +98,24 @@ def mean_staleness(records: Sequence[RunRecord]) -> float | None:
     counts = [pair for r in records if r.closing for pair in enumerate(r.closing.staleness)]
     updates = sum(count for _, count in counts)
     return sum(age * count for age, count in counts) / updates if updates else None
+
+
+def _skipped_updates(ok: Sequence[RunRecord]) -> Iterator[Note]:
+    skipped = sum(record.closing.skipped_updates for record in ok if record.closing)
+    if not skipped:
+        return
+    steps = sum(window.steps for record in ok for window in record.windows)
+    text = f"fp16 skipped {skipped:,} of {counted(steps, 'update')}, since gradients overflowed."
+    if skipped > _USUAL_SKIPS * len(ok) + steps // 100:
+        text += " That is more than finding the loss scale takes. Try --precision bf16."
+    yield Note("overflow", text)
+
+
+def _kept_outputs(ok: Sequence[RunRecord]) -> Iterator[Note]:
+    for record in ok:
+        for option, place in record.kept_outputs.items():
+            asked = record.spec.outputs.get(option)
+            yield Note("warning", f"{asked} could not be written, so it is kept as {place}.")
 
 
 def _length_notes(ok: Sequence[RunRecord]) -> Iterator[Note]:

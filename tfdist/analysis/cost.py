@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.prices.hardware import hardware_mismatch
@@ -44,7 +43,7 @@ def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
     if point.epochs or point.outside or not (point.step_seconds and batch):
         return point
     if not point.train_examples:
-        return replace(point, notes=(*point.notes, _NO_EPOCH_SIZE))
+        return point.but(notes=(*point.notes, _NO_EPOCH_SIZE))
     steps = epochs * point.train_examples // batch
     batches: float = steps
     if point.uneven_batches:
@@ -54,15 +53,14 @@ def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
     length = counted(epochs, "epoch")
     if not steps:
         text = f"Nothing is projected: the global batch exceeds {length}. Raise --project-epochs."
-        return replace(point, notes=(*point.notes, Note("projected", text)))
+        return point.but(notes=(*point.notes, Note("projected", text)))
     text = (
         f"Projected values are not measured: they are the step time times the steps in {length} "
         f"of {point.train_examples:,} examples, without start-up or evaluation."
     )
     if pricing.bills_wall_time:
         text += " The projected cost of the run adds the measured start-up."
-    return replace(
-        point,
+    return point.but(
         projected_epochs=epochs,
         projected_steps=steps,
         projected_train_seconds=point.step_seconds.times(batches),
@@ -73,8 +71,7 @@ def with_projection(point: Point, epochs: int, pricing: Pricing) -> Point:
 def with_cost(point: Point, pricing: Pricing) -> Point:
     """Return `point` with its GPU-hours and costs. Scaling, projection and accuracy must be set."""
     hours = _times(point.train_seconds, point.devices / 3600)
-    point = replace(
-        point,
+    point = point.but(
         gpu_hours=hours,
         projected_gpu_hours=_times(point.projected_train_seconds, point.devices / 3600),
         notes=(*point.notes, _CPU_HOURS) if hours and point.device_type == "cpu" else point.notes,
@@ -82,10 +79,10 @@ def with_cost(point: Point, pricing: Pricing) -> Point:
     bill = pricing.bill(point.devices, point.nodes, point.server_nodes)
     if bill and point.server_nodes and point.status == "ok":
         note = _SERVERS_BILLED if bill.machines else _SERVERS_UNBILLED
-        point = replace(point, notes=(*point.notes, note))
+        point = point.but(notes=(*point.notes, note))
     by_node = bill and bill.machines and not bill.gpus
     if by_node and point.outside and point.devices > 1 and not point.devices_per_node:
-        return replace(point, notes=(*point.notes, _NO_NODES))
+        return point.but(notes=(*point.notes, _NO_NODES))
     return _billed(point, bill, pricing) if bill else point
 
 
@@ -105,8 +102,7 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
     speed = point.images_per_second
     vm = pricing.vm(point.devices, point.nodes)
     prices = pricing.list_prices(point.devices, point.nodes)
-    return replace(
-        point,
+    return point.but(
         usd_per_hour=bill.usd_per_hour,
         billed_machines=bill.machines,
         billed_gpus=gpus,

@@ -1,7 +1,6 @@
 """Find the size of an epoch for runs whose input does not say, such as a generator."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tfdist.analysis.equal_work import work
 from tfdist.analysis.point import Point
@@ -20,6 +19,5 @@ def with_epoch_sizes(points: Sequence[Point], given: int | None) -> list[Point]:
 
     counts = {work(p): p.counted_examples for p in points if p.counted_examples and is_unknown(p)}
     return [
-        replace(p, train_examples=counts.get(work(p), given)) if is_unknown(p) else p
-        for p in points
+        p.but(train_examples=counts.get(work(p), given)) if is_unknown(p) else p for p in points
     ]

@@ -118,6 +118,30 @@ def strategy_key(
     return work(point), settings, machine.hardware, threads, software, _execution(point)
 
 
+def training_key(point: Point) -> Hashable:
+    """Return a value that is equal for points that are one set-up under several names.
+
+    On one device, the mode of scaling changes nothing, and nor does a strategy that sends nothing.
+    """
+    if not (point.reduces_nothing and point.spec):
+        return point.series, point.devices, point.nodes
+    ignored = {"strategy", *STRATEGY_OPTIONS, "batch_size", "global_batch_size"}
+    machine, ran = point.environment, (point.threads, _execution(point))
+    assert machine
+    software = point.spec.framework, frozenset(machine.switches.items())
+    versions = tuple(machine.versions.get(name) for name in ("tensorflow", "keras", "torch"))
+    asked = _settings(point, ignored), point.global_batch_size
+    return work(point), asked, machine.hardware, software, versions, ran
+
+
+def memory_key(point: Point) -> Hashable:
+    """Return what decides a device's use of memory, besides its batch and its strategy."""
+    by_batch = {"accumulate", "augment_copies", "threads", "inter_op_threads"}
+    ignored = {"strategy", *STRATEGY_OPTIONS, *_LENGTH_OPTIONS, *LEARNING_OPTIONS, *by_batch}
+    framework = point.spec and point.spec.framework
+    return _settings(point, ignored), point.device_model, framework
+
+
 def requested_settings(point: Point) -> Hashable:
     """Return all settings, by which `tfdist compare` pairs points.
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
+from tfdist.analysis.caveats import MAX_SPREAD
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.statistics import Sample
 from tfdist.results.outside_tables import OutsideRow
@@ -25,6 +26,7 @@ _BATCH_GROWS = Note(
 _BATCH_VARIES = Note(
     "outside", "The batch changes with the size, so this is not pure strong or weak scaling."
 )
+_NOISY = Note("noisy", f"Noisy: rows of one size vary in speed by more than {MAX_SPREAD:.0%}.")
 
 # Rows that differ in their file, their series or these are never one series.
 _NAMING_COLUMNS = [attrgetter(name) for name in ("framework", "strategy", "model", "mode")]
@@ -159,7 +161,7 @@ def _point(label: str, mode: str, rows: Rows, images: float, notes: list[Note]) 
         dataset=first.dataset,
         device_model=first.hardware,
         precision=first.precision,
-        notes=(*notes, *_pooling_notes(rows)),
+        notes=(*notes, *_pooling_notes(rows), *[_NOISY] * (step.spread > MAX_SPREAD)),
     )
 
 

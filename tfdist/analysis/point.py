@@ -44,6 +44,7 @@ NoteKind = Literal[
     "input",
     "stand_in",
     "asynchronous",
+    "overflow",
 ]
 """These are the kinds of note.
 
@@ -201,6 +202,17 @@ class Point:
     reproducible: bool | None = None
     staleness: float | None = None
     """In an asynchronous run, a gradient was this many updates old on average when it was used."""
+    skipped_updates: float | None = None
+    """Loss scaling in fp16 left out this many steps of a run, on average."""
+    flops_per_example: float | None = None
+    flops_per_second: Estimate | None = None
+    """This is over all devices, and counts augmented copies."""
+    share_of_peak_flops: float | None = None
+    gpu_watts: float | None = None
+    """This is one GPU's mean power while it trained."""
+    energy_wh: float | None = None
+    """All GPUs of one run drew this from launch to exit."""
+    energy_wh_per_million_images: float | None = None
 
     curves: tuple[Curve, ...] = ()
     """There is a curve for each repeat that finished an epoch, and succeeded or diverged."""
@@ -231,6 +243,12 @@ class Point:
     startup_and_step: tuple[tuple[float, float], ...] = ()
     """This holds the start-up and step seconds of each repeat that succeeded."""
     spent_seconds: float | None = None
+    out_of_memory: bool = False
+    """This says whether any repeat ran out of memory."""
+    warmup_excess_seconds: float = 0.0
+    """The warm-up took this much longer than as many steady steps."""
+    tf32: bool = False
+    peak_gpu_memory_bytes: int | None = None
     method: str = ""
     """This names the strategy, with those of its options that tell series apart."""
     context: str = ""
@@ -248,6 +266,11 @@ class Point:
         return self.diverged_repeats > 0
 
     @property
+    def reduces_nothing(self) -> bool:
+        """Return whether it ran on one device with no all-reduce, so its strategy did nothing."""
+        return self.devices == 1 and self.effective_collective == "none" and not self.servers
+
+    @property
     def uneven_batches(self) -> bool:
         """Return whether a batch need not divide, and an epoch ends with a smaller one."""
         return bool(self.loop and self.loop.uneven_batches)
@@ -255,6 +278,13 @@ class Point:
     @property
     def compared_settings(self) -> dict[str, bool | str]:
         return self.loop.compared(self.loop_settings) if self.loop else {}
+
+    def but(self, **changes: Any) -> "Point":
+        """Return a changed copy. With so many fields, `dataclasses.replace` is ten times slower."""
+        assert changes.keys() <= vars(self).keys(), changes
+        copy = object.__new__(Point)
+        vars(copy).update(vars(self), **changes)
+        return copy
 
     def row(self) -> dict[str, Any]:
         """Return plain values for JSON, CSV or a DataFrame. An estimate gives three keys."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 
 from tfdist.analysis.breakdown import break_down
 from tfdist.analysis.caveats import STAND_IN, caveats, mean_staleness, shared_cores
@@ -13,6 +12,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
 from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
 from tfdist.analysis.trained_work import shown_value, trainer_of, unit_of
+from tfdist.analysis.utilisation import with_utilisation
 from tfdist.results.record import RunRecord
 from tfdist.spec.loops.loop_registry import LOOPS
 
@@ -51,7 +51,9 @@ def pool(
         diverged_repeats=len(learned) - len(ok),
         epochs=spec.epochs,
         wall_seconds=_mean(record.wall_seconds for record in shown),
-        spent_seconds=sum(record.wall_seconds or 0 for record in repeats) or None,
+        spent_seconds=sum(r.wall_seconds or 0 for r in repeats if r.id not in series.borrowed)
+        or None,
+        out_of_memory=any(record.failure_kind == "out_of_memory" for record in repeats),
         attempts=max(len(record.attempts) for record in shown) or None,
         augment_copies=spec.augment_copies,
         target=spec.target,
@@ -80,8 +82,7 @@ def pool(
     )
     if effective := record.effective:
         overlaps = {record.closing.overlap for record in shown if record.closing}
-        point = replace(
-            point,
+        point = point.but(
             effective_strategy=effective.strategy,
             effective_collective=effective.collective.name,
             controller=effective.collective.controller,
@@ -90,6 +91,8 @@ def pool(
             xla=getattr(effective, "xla", None),
             kernels=getattr(effective, "kernels", None),
             precision=effective.precision,
+            tf32=effective.tf32,
+            flops_per_example=effective.flops_per_example,
             threads=effective.threads,
             inter_op_threads=effective.inter_op_threads,
             trainable_parameters=effective.trainable_parameters,
@@ -99,18 +102,17 @@ def pool(
             reproducible=effective.reproducible,
         )
     if fit := record.fit:
-        point = replace(point, optimizer=fit.optimizer, input=fit.input, input_split=fit.split)
-    point = replace(point, strategy_key=strategy_key(point, layout, series.split, libraries))
+        point = point.but(optimizer=fit.optimizer, input=fit.input, input_split=fit.split)
+    point = point.but(strategy_key=strategy_key(point, layout, series.split, libraries))
     if record.environment.stand_in:
         return _without_measurements(point)
-    return _with_measurements(point, ok, step) if ok else point
+    return with_utilisation(_with_measurements(point, ok, step), ok) if ok else point
 
 
 def _without_measurements(point: Point) -> Point:
     """Take away all that a speed, a cost or an accuracy could be derived from."""
     about_the_run = (note for note in point.notes if note.kind not in ("one_repeat", "noisy"))
-    return replace(
-        point,
+    return point.but(
         stand_in=True,
         wall_seconds=None,
         spent_seconds=None,
@@ -128,8 +130,8 @@ def _with_measurements(point: Point, ok: Sequence[RunRecord], step: Sample | Non
     step_seconds = step.as_time() if step else None
     speed = step_seconds and step_seconds.into(ok[0].layout.global_batch_size)
     steps = sum(w.steps for r in ok for w in r.windows if point.epochs or not w.warmup)
-    return replace(
-        point,
+    peaks = (record.closing.peak_gpu_memory_bytes for record in ok if record.closing)
+    return point.but(
         step_sample=step,
         step_seconds=step_seconds,
         images_per_second=speed,
@@ -143,15 +145,26 @@ def _with_measurements(point: Point, ok: Sequence[RunRecord], step: Sample | Non
         lost_seconds=_mean(record.lost_seconds for record in ok),
         startup_seconds=_mean(sum(r.startup_seconds.values()) for r in ok if r.startup_seconds),
         warmup_seconds=_mean(sum(w.seconds for w in r.windows if w.warmup) for r in ok),
+        warmup_excess_seconds=_mean(map(_warmup_excess, ok)) or 0.0,
+        peak_gpu_memory_bytes=max(filter(None, peaks), default=None),
         staleness=mean_staleness(ok),
-        val_accuracy=mean_fraction(record.val_accuracy for record in ok),
+        # Runs of one seed learn the same, so they are one sample of accuracy.
+        val_accuracy=mean_fraction({record.repeat: record.val_accuracy for record in ok}.values()),
+        skipped_updates=_mean(r.closing.skipped_updates for r in ok if r.closing),
     )
+
+
+def _warmup_excess(record: RunRecord) -> float:
+    steady = record.step_seconds or math.inf
+    return sum(max(0.0, w.seconds - w.steps * steady) for w in record.windows if w.warmup)
 
 
 def _devices_per_node(record: RunRecord) -> int | None:
     layout = record.layout
     if record.spec.devices_per_node:
         return record.spec.devices_per_node
+    if layout.is_uneven:
+        return layout.fullest_node
     gpus = record.environment.gpu_count if layout.device_type == "gpu" else 0
     # The last node may be partly filled. But a run on more nodes than it needs had less of each.
     if gpus and (layout.nodes == 1 or math.ceil(layout.devices / gpus) == layout.nodes):

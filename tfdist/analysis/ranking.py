@@ -1,7 +1,6 @@
 """Rank the strategies at each size, as far as their intervals allow."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Sequence
 
 from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
@@ -13,10 +12,7 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
     """Set `fastest` and `comparison` wherever points differ only in their method."""
     ranked = list(points)
     speeds = {i: p.images_per_second for i, p in enumerate(points) if p.images_per_second}
-    groups = grouped(speeds, lambda i: (points[i].strategy_key, points[i].devices, points[i].nodes))
-    for rivals in groups.values():
-        if len(rivals) < 2:
-            continue
+    for rivals in rival_groups(points):
         rivals.sort(key=lambda index: -speeds[index].value)
         leader = speeds[rivals[0]]
         beaten = {index for index in rivals if leader.surely_above(speeds[index])}
@@ -37,8 +33,22 @@ def with_ranking(points: Sequence[Point]) -> list[Point]:
         verdict += variables_caveat([points[index] for index in rivals])
         for index in rivals:
             fastest = False if index in beaten else (won or None)
-            ranked[index] = replace(points[index], fastest=fastest, comparison=verdict)
+            ranked[index] = points[index].but(fastest=fastest, comparison=verdict)
     return ranked
+
+
+def rival_groups(points: Sequence[Point]) -> list[list[int]]:
+    """Return the places in `points` of each group of two or more strategies that are ranked."""
+
+    def what_differs(index: int) -> Hashable:
+        spec = points[index].spec
+        # Without an all-reduce, a framework's strategies run one step, and only noise differs.
+        return spec.framework if spec and points[index].reduces_nothing else index
+
+    timed = [index for index, point in enumerate(points) if point.images_per_second]
+    groups = grouped(timed, lambda i: (points[i].strategy_key, points[i].devices, points[i].nodes))
+    distinct = ([same[0] for same in grouped(g, what_differs).values()] for g in groups.values())
+    return [rivals for rivals in distinct if len(rivals) > 1]
 
 
 def variables_caveat(rivals: Sequence[Point]) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tfdist.analysis.equal_work import work
 from tfdist.analysis.point import Note, Point
@@ -25,7 +24,7 @@ def with_scaling(series: Sequence[Point]) -> list[Point]:
     if not measured:
         return list(series)
     baseline = min(measured, key=lambda point: (point.devices, point.nodes))
-    points = [replace(point, baseline_devices=baseline.devices) for point in series]
+    points = [point.but(baseline_devices=baseline.devices) for point in series]
     return [_compared(point, baseline) for point in points] if len(measured) > 1 else points
 
 
@@ -41,8 +40,7 @@ def _compared(point: Point, baseline: Point) -> Point:
         step_ratio = point.step_sample.over(baseline.step_sample)
     speedup = step_ratio.around(point.images_per_second.value / baseline.images_per_second.value)
     efficiency = speedup.times(baseline.devices / point.devices)
-    return replace(
-        point,
+    return point.but(
         speedup=speedup,
         efficiency=efficiency,
         step_time_increase=step_ratio.minus(1),

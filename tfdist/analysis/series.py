@@ -19,6 +19,8 @@ class Series:
     records: list[RunRecord]
     split: dict[str, str] = field(default_factory=dict)
     """These traits set it apart from other series with the same settings."""
+    borrowed: set[str] = field(default_factory=set)
+    """These runs of one device were made, and paid for, in the other mode of scaling."""
 
     @property
     def first(self) -> RunRecord:
@@ -90,6 +92,10 @@ def _servers(record: RunRecord) -> str | None:
     return counted(layout.servers, "server") + apart if layout.servers else None
 
 
+def _placement(record: RunRecord) -> str | None:
+    return f"up to {record.fullest_node} devices/node" if record.layout.nodes > 1 else None
+
+
 def _network(record: RunRecord) -> str | None:
     used = record.layout.nodes > 1 and record.nccl_network
     return f"NCCL over {used}" if used else None
@@ -107,6 +113,7 @@ TRAITS: dict[str, Trait] = {
     "fabric_variables": _fabric_variables,
     "network": _network,
     "strategy": _effective_trait(lambda effective: f"ran as {effective.strategy}"),
+    "placement": _placement,
     "workers": lambda record: f"ran {record.layout.workers / record.layout.nodes:g} workers/node",
     "servers": _servers,
     "threads": lambda record: f"ran {record.layout.threads} threads/worker",
@@ -121,11 +128,12 @@ TRAITS: dict[str, Trait] = {
     "collective_settings": _effective_trait(_collective_settings),
 }
 # These change from size to size within a healthy series.
-_FOLLOW_SIZE = ("workers", "threads")
+_FOLLOW_SIZE = ("placement", "workers", "threads")
 # These split a series even where no two runs of one size differ.
 _FOR_ALL_SIZES = ("servers", "step", "cuda_libraries", "network")
 METHOD_TRAITS = (
     "strategy",
+    "placement",
     "workers",
     "servers",
     "collective",
@@ -136,9 +144,47 @@ METHOD_TRAITS = (
 
 def find_series(records: Iterable[RunRecord]) -> list[Series]:
     """Sort `records` into series. The result does not depend on their order."""
-    ordered = sorted(records, key=lambda r: (_size(r), r.repeat, r.id, _started(r)))
+    ordered = sorted(records, key=_order)
     by_settings = grouped(ordered, lambda record: tuple(record.spec.settings().items()))
-    return [series for group in by_settings.values() for series in _series_of_settings(group)]
+    found = [series for group in by_settings.values() for series in _series_of_settings(group)]
+    modes = grouped(found, lambda one: tuple(one.first.spec.in_mode("weak").settings().items()))
+    for twins in modes.values():
+        _share_baselines(twins)
+    return found
+
+
+def _share_baselines(twins: list[Series]) -> None:
+    """Give strong and weak scaling each other's runs on one device, where they are one thing."""
+    ran = [record for series in twins for record in series.records if record.status != "skipped"]
+    alone = [record for record in ran if record.layout.devices == 1]
+    for series in twins:
+        mode, own = series.first.spec.mode, series.records
+        like = next((record for record in own if record.effective), own[0])
+        lent = [
+            record.model_copy(update={"spec": record.spec.in_mode(mode)})
+            for record in alone
+            if record.spec.mode != mode and _ran_alike(record, like)
+        ]
+        if lent:
+            kept = [r for r in own if r.status != "skipped" or r.layout.devices > 1]
+            series.records = sorted([*kept, *lent], key=_order)
+            series.borrowed = {record.id for record in lent}
+
+
+def _ran_alike(alone: RunRecord, other: RunRecord) -> bool:
+    """Say whether a run on one device belongs in the series of `other`."""
+    if _provenance(alone) != _provenance(other):
+        if alone.data and other.data:
+            return False
+        if not (_is_compatible(other, alone) if alone.data else _is_compatible(alone, other)):
+            return False
+    varying = () if other.layout.devices == 1 else (*METHOD_TRAITS, "threads")
+    traits = (trait for name, trait in TRAITS.items() if name not in varying)
+    return all(len({trait(alone), trait(other)} - {None}) < 2 for trait in traits)
+
+
+def _order(record: RunRecord) -> tuple[tuple[int, int], int, str, float]:
+    return _size(record), record.repeat, record.id, _started(record)
 
 
 def _series_of_settings(records: list[RunRecord]) -> list[Series]:

@@ -71,17 +71,17 @@ class Sample:
         """Return the coefficient of variation: the standard deviation over the mean."""
         return self.standard_error * math.sqrt(self.count) / self.mean
 
-    def as_time(self) -> Estimate:
+    def as_time(self, confidence: float = CONFIDENCE) -> Estimate:
         """Return the mean with its interval on a log scale."""
         if self.count < 2 or not self.mean:
             return Estimate(self.mean)
-        return _log_interval(self.mean, self.standard_error / self.mean, self.count - 1)
+        return _log_interval(self.mean, self.standard_error / self.mean, self.count - 1, confidence)
 
     def as_fraction(self) -> Estimate:
         """Return the mean with its symmetric interval, clipped to the range 0 to 1."""
         if self.count < 2:
             return Estimate(self.mean)
-        margin = _student_t(self.count - 1) * self.standard_error
+        margin = student_t(self.count - 1) * self.standard_error
         return Estimate(self.mean, max(self.mean - margin, 0.0), min(self.mean + margin, 1.0))
 
     def over(self, other: "Sample", confidence: float = CONFIDENCE) -> Estimate:
@@ -123,12 +123,12 @@ def _log_interval(
     value: float, relative_error: float, freedom: float, confidence: float = CONFIDENCE
 ) -> Estimate:
     # The cap keeps a hopeless interval finite.
-    factor = math.exp(min(_student_t(freedom, confidence) * relative_error, 100))
+    factor = math.exp(min(student_t(freedom, confidence) * relative_error, 100))
     return Estimate(value, value / factor, value * factor)
 
 
 @lru_cache
-def _student_t(freedom: float, confidence: float = CONFIDENCE) -> float:
+def student_t(freedom: float, confidence: float = CONFIDENCE) -> float:
     # The import is late, and avoids scipy.stats, which loads more slowly than a report runs.
     from scipy.special import stdtrit
 

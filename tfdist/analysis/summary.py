@@ -25,9 +25,10 @@ from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
 from tfdist.analysis.trained_work import common_unit
+from tfdist.analysis.verdicts import Standing
 from tfdist.results.outside_tables import OutsideRow
-from tfdist.results.reading import paused_gc
 from tfdist.results.record import Environment, RunRecord
+from tfdist.util.garbage import paused_gc
 from tfdist.util.grouping import grouped
 
 _RUN_KEYS = ("series", "devices", "nodes", "global_batch_size", "run_id", "repeat", "diverged")
@@ -51,6 +52,8 @@ class Summary:
     """These are the distinct commands that made the runs, oldest first, quoted for a shell."""
     benchmarks: list[Benchmark]
     """These are the runs of `tfdist allreduce`, which train nothing and so are not points."""
+    standing: Standing | None = None
+    """A study with --repeats auto ended so."""
 
     @property
     def unit(self) -> str:

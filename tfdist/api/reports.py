@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,7 @@ import pandas as pd
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import Summary, summarise
+from tfdist.analysis.verdicts import Standing
 from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
 from tfdist.report.findings import findings
@@ -67,9 +69,16 @@ class Report:
         )
 
     @classmethod
-    def _of(cls, results: Iterable[Result], pricing: Pricing, project_epochs: int) -> Self:
+    def _of(
+        cls,
+        results: Iterable[Result],
+        pricing: Pricing,
+        project_epochs: int,
+        standing: Standing | None,
+    ) -> Self:
         report = cls.__new__(cls)
-        report._summary = summarise(results, pricing=pricing, project_epochs=project_epochs)
+        summary = summarise(results, pricing=pricing, project_epochs=project_epochs)
+        report._summary = replace(summary, standing=standing)
         return report
 
     @cached_property

@@ -19,6 +19,7 @@ from tfdist.spec.run_spec import OPTIONS
 from tfdist.study.caps import Caps
 from tfdist.study.dispatch import StudyResult, silence
 from tfdist.study.executor import Executor
+from tfdist.study.repeats import REPEAT_OPTIONS, Repeats
 from tfdist.study.reuse import Rerun
 from tfdist.study.study import Study, as_axis
 from tfdist.study.study_files import load_study
@@ -29,7 +30,7 @@ def run_study(
     study: PathLike | None = None,
     *,
     out: PathLike = "results",
-    repeats: int | None = None,
+    repeats: int | str | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> Report:
@@ -38,14 +39,12 @@ def run_study(
     `options` are the flags of `tfdist run`, with underscores. A list is an axis. What is already in
     `out` is not run again. A run that fails is a row with that status, not an exception.
     """
-    repeats = _plain(repeats)
-    if repeats is not None and (type(repeats) is not int or repeats < 1):
-        raise InputError(f"repeats cannot be {repeats!r}.", "Give a whole number, 1 or more.")
     given = _given(options)
+    asked = Repeats.of(_plain(repeats), *(given.pop(name, None) for name in REPEAT_OPTIONS[1:]))
     executor, project_epochs = _take_executor(out, quiet, given)
     _check_names(given, (*OPTIONS, "mode"))
     axes = {name: as_axis(name, value) for name, value in given.items()}
-    matrix = (Study() if study is None else load_study(os.fspath(study))).overridden(axes, repeats)
+    matrix = (Study() if study is None else load_study(os.fspath(study))).overridden(axes, asked)
     return _report(executor, executor.matrix(matrix), project_epochs)
 
 
@@ -84,7 +83,7 @@ def _take_executor(out: PathLike, quiet: bool, options: dict[str, Any]) -> tuple
 def _report(executor: Executor, result: StudyResult, project_epochs: int) -> Report:
     if result.stopped or result.queued:
         warn(result.stopped or f"{result.queued} points are still in the queue.")
-    return Report._of(result.records, executor.caps.pricing, project_epochs)
+    return Report._of(result.records, executor.caps.pricing, project_epochs, result.standing)
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

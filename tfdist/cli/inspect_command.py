@@ -14,6 +14,8 @@ from tfdist.spec.models import BLOCKS, MODELS
 from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
 from tfdist.spec.run_spec import make_spec
 
+_OF_THE_STEP = ("batch_size", "precision", "device_type", "xla")
+
 
 @command(
     "tfdist inspect resnet50 --input-shape 224,224,3 --classes 1000",
@@ -28,6 +30,8 @@ from tfdist.spec.run_spec import make_spec
     "batch_size", f"Batch per device, for the estimate of memory. Default: {DEFAULT_BATCH_SIZE}."
 )
 @spec_option("precision", "For the estimate of memory. Default: fp32.")
+@spec_option("device_type", "For the estimate of memory. Default: gpu if this machine has one.")
+@spec_option("xla", "For the estimate of memory. Default: on for GPUs.")
 @spec_option(
     "dataset", "Your own model takes its inputs and classes from this. Default: synthetic."
 )
@@ -46,15 +50,19 @@ def inspect(
     """
     from tfdist.report.documents.inspect_document import anatomy_document
     from tfdist.study.inspection import anatomy_of, choose_subject, with_data
+    from tfdist.util.gpus import find_gpus
 
-    spec = make_spec(single_values({name: flags.pop(name) for name in ("batch_size", "precision")}))
-    subject = choose_subject(model, **flags)
+    spec = make_spec(single_values({name: flags.pop(name) for name in _OF_THE_STEP}))
+    on_gpu = bool(find_gpus().present) if spec.device_type == "auto" else spec.device_type == "gpu"
+    xla = on_gpu if spec.xla == "auto" else spec.xla == "on"
+    step = {"precision": spec.precision, "kernels": "stock" if on_gpu else spec.kernels}
+    subject = choose_subject(model, **flags).model_copy(update=step)
     with activity() as say:
         anatomy = anatomy_of(with_data(subject, dataset, data_dir, say))
     batch_size = spec.batch_size or DEFAULT_BATCH_SIZE
-    show(anatomy_document(anatomy, batch_size, spec.precision), output_format)
+    show(anatomy_document(anatomy, batch_size, "gpu" if on_gpu else "cpu", xla), output_format)
     if subject.is_users:
         note(
             "Multiply-accumulates are those of Keras's dense, convolutional and recurrent layers. "
-            "Attention scores and operations of your own are not counted."
+            "Only the operations to train, and the memory, count attention and your own products."
         )

@@ -11,7 +11,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from tfdist.cli.command_classes import Command, Group
-from tfdist.cli.streams import ignore_broken_pipes
+from tfdist.cli.streams import check_printed, guard_streams
 from tfdist.report.console import printable_lines
 from tfdist.spec.version import __version__
 from tfdist.util.errors import TfdistError
@@ -34,8 +34,10 @@ COMMANDS = {
         "report": ("report", "Show throughput, scaling, accuracy, time and cost."),
         "diagnose": ("diagnose", "Say where each step's time goes, and what to try next."),
         "compare": ("compare", "Compare the speed of two results folders."),
+        "merge": ("merge", "Copy the runs of results folders into one, losing none."),
     },
     "Decide what to rent": {
+        "shortlist": ("shortlist", "Estimate which GPU machines are worth measuring."),
         "predict": ("predict", "Predict throughput, time and cost on more devices."),
         "recommend": ("recommend", "Name the cheapest or fastest set-up, and its command."),
         "prices": ("prices", "List the cloud prices that --instance takes."),
@@ -93,7 +95,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    ignore_broken_pipes()
+    guard_streams()
     if COMPLETION_VARIABLE in os.environ:
         import tfdist.cli.completion  # noqa: F401 (This registers our shells with click.)
     if {"-h", "--help"} & set(sys.argv):
@@ -105,7 +107,9 @@ def main() -> NoReturn:
 
         interrupt_on_termination()
     try:
-        sys.exit(cli.main(prog_name="tfdist", standalone_mode=False) or 0)
+        status = cli.main(prog_name="tfdist", standalone_mode=False)
+        check_printed()
+        sys.exit(status or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)

@@ -11,7 +11,9 @@ from tfdist.cli.command_classes import command, option
 from tfdist.cli.price_flags import price_options, pricing_from
 from tfdist.cli.shared_flags import devices_option, number_list, prediction_options
 from tfdist.cli.streams import note_beside, show, warn, write_chart
+from tfdist.report.console import tracked_series
 from tfdist.util.errors import InputError
+from tfdist.util.garbage import paused_gc
 from tfdist.util.wording import printable
 
 
@@ -45,6 +47,7 @@ from tfdist.util.wording import printable
     "--backtest", is_flag=True, help="Hide the largest point of each series and score the model."
 )
 @prediction_options
+@paused_gc()
 def predict(
     paths: tuple[Path, ...],
     devices: list[int],
@@ -85,7 +88,15 @@ def predict(
         show(backtest_document(result), output_format)
         note_beside(refusal_lines(result.refusals), output_format)
     else:
-        outlook = forecast.predict(points, devices, links=links, link_gbps=link_gbps, **known)
+        outlook = forecast.predict(
+            points,
+            devices,
+            links=links,
+            link_gbps=link_gbps,
+            pricing=pricing,
+            track=tracked_series,
+            **known,
+        )
         if not outlook.predictions:
             raise _nothing_can_be("predicted", refusal_lines(outlook.refusals))
         if link_gbps and all(one.nodes == 1 for one in outlook.predictions):

@@ -8,7 +8,9 @@ from tfdist.cli.command_classes import command, option
 from tfdist.cli.price_flags import price_options
 from tfdist.cli.shared_flags import devices_option, prediction_options, target_option
 from tfdist.cli.streams import show, warn, write_chart
+from tfdist.report.console import tracked_series
 from tfdist.util.errors import InputError
+from tfdist.util.garbage import paused_gc
 
 
 @command(
@@ -25,6 +27,7 @@ from tfdist.util.errors import InputError
 @devices_option("powers of two, up to 4 times the largest measured")
 @option("--measured-only", is_flag=True, help="Consider only the sizes that were run.")
 @prediction_options
+@paused_gc()
 def recommend(
     paths: tuple[Path, ...],
     deadline: str | None,
@@ -41,9 +44,10 @@ def recommend(
     --target-accuracy.
     """
     from tfdist.analysis.chosen import CHOICES, read_chosen
+    from tfdist.analysis.goal import Goal
     from tfdist.analysis.recommend import choice as analysis
     from tfdist.analysis.recommend.price_matching import offers_of
-    from tfdist.analysis.recommend.setups import TrainingLength
+    from tfdist.analysis.recommend.training_length import TrainingLength
     from tfdist.report.documents.recommend_document import recommendation_document
     from tfdist.study.caps import parse_duration
 
@@ -54,7 +58,7 @@ def recommend(
     if target or epochs is not None:
         length = TrainingLength(epochs=epochs, target_accuracy=target, examples=examples)
     seconds = None if deadline is None else parse_duration(deadline, "--deadline")
-    goal = analysis.Goal(deadline_seconds=seconds, budget_usd=budget)
+    goal = Goal(deadline_seconds=seconds, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
     points, links = read_chosen(
         paths, warn, target=target, **{name: options[name] for name in CHOICES}
@@ -67,6 +71,7 @@ def recommend(
         links=links,
         devices=[] if measured_only else devices or None,
         devices_per_node=options["devices_per_node"],
+        track=tracked_series,
     )
     show(recommendation_document(advice), options["output_format"])
     if figure:

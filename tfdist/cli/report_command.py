@@ -42,7 +42,8 @@ def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -
     Each DIR is a folder that train, scale or run wrote with --out. Each TABLE is a CSV or TSV file
     of results from elsewhere, with the columns devices and images_per_second. All are merged.
     """
-    from tfdist.results.reading import paused_gc, read_inputs
+    from tfdist.results.reading import read_inputs
+    from tfdist.util.garbage import paused_gc
 
     formats = _figure_formats(figure_format, options["figures"])
     if options["figures"]:

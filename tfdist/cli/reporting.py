@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from tfdist.cli.streams import note_beside, show, warn
 from tfdist.util.files import check_writable
 
 if TYPE_CHECKING:
+    from tfdist.analysis.verdicts import Standing
     from tfdist.results.reading import Result
 
 REPORT_OPTIONS = ("output_format", *PRICE_OPTIONS, "project_epochs", "html")
@@ -67,11 +69,13 @@ def show_report(
     dataset_size: int | None = None,
     figure_formats: Sequence[str] = ("png",),
     per_epoch: bool = False,
+    standing: "Standing | None" = None,
     **prices: Any,
 ) -> None:
     """Print the results to standard output, and write the figures and the page if asked."""
     from tfdist.analysis.summary import summarise
     from tfdist.report.documents.report_document import epochs_document, report_document
+    from tfdist.report.findings import standing_findings
     from tfdist.report.notes import note_lines
 
     summary = summarise(
@@ -81,8 +85,9 @@ def show_report(
         target_accuracy=target_accuracy,
         dataset_size=dataset_size,
     )
+    summary = replace(summary, standing=standing)
     show(epochs_document(summary) if per_epoch else report_document(summary), output_format)
-    note_beside(note_lines(summary.points), output_format)
+    note_beside([*note_lines(summary.points), *standing_findings.standing(summary)], output_format)
     if figures is not None:
         from tfdist.report.figures.figure_registry import write_figures
 

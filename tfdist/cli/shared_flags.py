@@ -59,16 +59,14 @@ def out_option(text: str = "The results folder.", default: str | None = "results
     )
 
 
-def repeats_option(default: int | str) -> Decorator:
-    """Add --repeats. A `default` in words is only shown, and the study works it out."""
-    in_words = isinstance(default, str)
+def repeats_option(default: int) -> Decorator:
     return option(
         "--repeats",
         type=click.IntRange(min=1),
-        default=None if in_words else default,
+        default=default,
         metavar="N",
         section=RESULTS,
-        help="Runs per point, each in fresh processes." + f" Default: {default}." * in_words,
+        help="Runs per point, each in fresh processes.",
     )
 
 
@@ -135,7 +133,8 @@ prediction_options = together(
         "--devices-per-node",
         type=click.IntRange(1, 4096),
         metavar="N",
-        help="Replicas on each machine at the predicted sizes. Default: as measured, or else 8.",
+        help="Replicas on each machine at the predicted sizes. Default: as --instance holds "
+        "them, as measured, or else 8.",
     ),
     option(
         "--dataset-size",

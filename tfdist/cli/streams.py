@@ -12,6 +12,7 @@ import click
 from tfdist.report.console import printable_lines
 from tfdist.report.document import Document
 from tfdist.report.export import export
+from tfdist.util.errors import TfdistError
 from tfdist.util.wording import printable
 
 if TYPE_CHECKING:
@@ -48,21 +49,41 @@ def note_beside(lines: Iterable[str], output_format: str) -> None:
             note(line)
 
 
-class _Pipe(io.FileIO):
+class _Outlet(io.FileIO):
+    """An _Outlet drops what it cannot write, so that a command can finish its work."""
+
+    failure: OSError | None = None
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
-            return len(data)
+        except BrokenPipeError:  # A reader such as `head` has had all that it wanted.
+            pass
+        except OSError as error:
+            self.failure = error
+        return len(data)
 
 
-def ignore_broken_pipes() -> None:
-    """Let a command write its files and exit as usual after a reader such as `head` has quit."""
+def guard_streams() -> None:
+    """Let a command go on when its reader has quit, its terminal is closed or its disk is full."""
     sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
+
+
+def check_printed() -> None:
+    """Raise TfdistError if any of the results did not reach standard output."""
+    if sys.stdout is None:
+        return
+    sys.stdout.flush()
+    outlet = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
+    if isinstance(outlet, _Outlet) and outlet.failure:
+        raise TfdistError(
+            f"standard output could not be written: {outlet.failure.strerror}.",
+            "Any runs are stored, so the same command prints them without running them again.",
+        )
 
 
 def _reopened(stream: TextIO | None) -> TextIO | None:
     if stream is None:  # It was closed before the command began.
         return stream
-    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
-    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+    outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(outlet, stream.encoding, stream.errors, line_buffering=True)

@@ -8,7 +8,7 @@ from tfdist.cli.command_classes import command, option, together
 from tfdist.cli.completion import offer
 from tfdist.cli.price_flags import COST, pricing_from
 from tfdist.cli.reporting import REPORT_OPTIONS, report_options, show_report
-from tfdist.cli.shared_flags import out_option, repeats_option, rerun_option
+from tfdist.cli.shared_flags import RESULTS, out_option, rerun_option
 from tfdist.cli.spec_flags import (
     as_axes,
     command_line,
@@ -17,13 +17,20 @@ from tfdist.cli.spec_flags import (
     spec_options,
     take_site,
 )
-from tfdist.cli.streams import show, warn
+from tfdist.cli.streams import note_beside, show, warn
 from tfdist.report.console import activity
+from tfdist.study.repeats import (
+    AUTO,
+    DEFAULT_MAX_REPEATS,
+    DEFAULT_TOLERANCE,
+    REPEAT_OPTIONS,
+    Repeats,
+)
 from tfdist.study.study import MODES, Study
 from tfdist.study.study_files import load_study, ready_made
 
 if TYPE_CHECKING:
-    from tfdist.study.dispatch import StudyResult
+    from tfdist.study.dispatch import PointPreview, StudyResult
     from tfdist.study.executor import Executor
 
 _COMMON = (
@@ -37,6 +44,11 @@ _run_options = together(
     site_options(),
     out_option(),
     rerun_option,
+    option(
+        "--dry-run",
+        is_flag=True,
+        help="List the points, what they should take and any Slurm scripts; run nothing.",
+    ),
     report_options,
     option(
         "--max-time",
@@ -61,11 +73,26 @@ _matrix_options = together(
         help="strong fixes the global batch, and weak the batch per device. "
         "Default: as the batch flags imply.",
     ),
-    repeats_option("3 for a benchmark, 1 with --epochs"),
     option(
-        "--dry-run",
-        is_flag=True,
-        help="List the points and what would be skipped, with any Slurm scripts; run nothing.",
+        "--repeats",
+        metavar=f"N|{AUTO}",
+        shell_complete=offer([AUTO]),
+        section=RESULTS,
+        help=f"Runs per point, each in fresh processes. {AUTO} repeats each until it is within "
+        "--tolerance and its comparisons are settled. Default: 3 for a benchmark, 1 with --epochs.",
+    ),
+    option(
+        "--tolerance",
+        metavar="PERCENT",
+        section=RESULTS,
+        help=f"With --repeats {AUTO}: a difference in speed that does not matter. "
+        f"Default: {DEFAULT_TOLERANCE:.0%}.",
+    ),
+    option(
+        "--max-repeats",
+        metavar="N",
+        section=RESULTS,
+        help=f"With --repeats {AUTO}: the most runs per point. Default: {DEFAULT_MAX_REPEATS}.",
     ),
     option("--no-figures", is_flag=True, help="Do not draw into figures/ of the results folder."),
 )
@@ -78,7 +105,7 @@ _matrix_options = together(
     common=_COMMON,
 )
 @_run_options
-def train(**options: Any) -> None:
+def train(dry_run: bool, **options: Any) -> None:
     """Train once, and store and show the result.
 
     Under TF_CONFIG, srun, horovodrun or mpirun it joins that cluster. Otherwise it starts its own
@@ -86,7 +113,10 @@ def train(**options: Any) -> None:
     """
     executor, report = _take_executor(options)
     spec = Study.single(single_values(options), executor.warn)
-    _conclude(executor.train(spec), figures=None, **report)
+    if dry_run:
+        _show_plan(executor.dry_train(spec), executor, Repeats(), report["output_format"])
+    else:
+        _conclude(executor.train(spec), figures=None, **report)
 
 
 @command(
@@ -125,18 +155,25 @@ def run(study: str, **options: Any) -> None:
     _run_matrix(load_study(study), **options)
 
 
-def _run_matrix(
-    study: Study, *, repeats: int | None, dry_run: bool, no_figures: bool, **options: Any
-) -> None:
-    from tfdist.report.documents.plan_document import plan_document
-
+def _run_matrix(study: Study, *, dry_run: bool, no_figures: bool, **options: Any) -> None:
+    repeats = Repeats.of(*(options.pop(name) for name in REPEAT_OPTIONS))
     executor, report = _take_executor(options)
     study = study.overridden(as_axes(options), repeats)
     if dry_run:
-        show(plan_document(executor.dry_run(study)), report["output_format"])
+        _show_plan(executor.dry_run(study), executor, study.repeats, report["output_format"])
     else:
         figures = None if no_figures else executor.store.figures
         _conclude(executor.matrix(study), figures=figures, **report)
+
+
+def _show_plan(
+    points: list["PointPreview"], executor: "Executor", repeats: Repeats, output_format: str
+) -> None:
+    from tfdist.report.documents.plan_document import plan_document, plan_warnings
+
+    most = repeats.most if repeats.auto else None
+    show(plan_document(points, executor.caps.pricing, most), output_format)
+    note_beside(plan_warnings(points), output_format)
 
 
 def _take_executor(options: dict[str, Any]) -> tuple["Executor", dict[str, Any]]:
@@ -165,7 +202,7 @@ def _conclude(result: "StudyResult", **report: Any) -> None:
         text = f"Points still to come: {result.queued}. Run the same command to see how far "
         click.echo(f"{text}they are, or without --detach to wait for them.", err=True)
     elif result.is_chief and result.records:
-        show_report(result.records, **report)
+        show_report(result.records, standing=result.standing, **report)
         if any(record.controls and record.step_seconds for record in result.records):
             click.echo("To see where the time goes, give this --out to tfdist diagnose.", err=True)
     if result.stopped:

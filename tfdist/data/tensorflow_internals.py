@@ -37,6 +37,15 @@ def heartbeat_timeout(leader: str, seconds: float) -> Iterator[None]:
         expect(context.coordination_service.heartbeat_timeout_in_ms == milliseconds)
 
 
+def called_graph(operation: tf.Operation, attribute: str) -> tf.Graph:
+    """Return the graph of the function that an op names in this attribute."""
+    with _relying_on("Graph._get_function"):
+        name, graph = operation.get_attr(attribute).name, operation.graph
+        while (function := graph._get_function(name)) is None:
+            graph = graph.outer_graph
+        return function.graph
+
+
 def run_independently(operation: tf.Operation) -> None:
     """Keep tf.function from making `operation` wait for the stateful ops traced before it."""
     with _relying_on("Graph.experimental_acd_manager.run_independently"):

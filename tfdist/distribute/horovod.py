@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfdist.distribute.half_sums import largest_size, sum_in_fp16
 from tfdist.distribute.horovod_session import FUSION_THRESHOLD, HorovodSession
 from tfdist.distribute.strategy import (
     EXACT_SUMS,
@@ -77,7 +79,10 @@ class Horovod(OneReplicaStrategy):
         if not (reductions := reductions_in(graph, "HorovodAllreduce")):
             return self._session.collective(None, from_gpu=False)
         wire_dtype, device = reductions[0].inputs[0].dtype.name, reductions[0].device
-        return self._session.collective(wire_dtype, from_gpu="GPU" in device.upper())
+        found = self._session.collective(wire_dtype, from_gpu="GPU" in device.upper())
+        # Agreeing on the scale takes time, so these runs never pool with any that did not.
+        scaled = {"wire_scale": "per tensor"} if wire_dtype == "float16" else {}
+        return found.model_copy(update={"settings": found.settings | scaled})
 
     def timeline(self, path: Path) -> AbstractContextManager[None]:
         return self._session.timeline(path)
@@ -95,18 +100,17 @@ class Horovod(OneReplicaStrategy):
                 values = hvd.allgather(gradient.values, name=f"gradient_{index}_rows")
                 rows = hvd.allgather(gradient.indices, name=f"gradient_{index}_indices")
             return tf.IndexedSlices(values, rows, gradient.dense_shape)
-        compression = getattr(hvd.Compression, self.setup.spec.compression)
-        # Horovod would cast where it sends from. On the GPU it is faster, and halves the copies.
+        # The timeline shows this name.
+        name = f"gradient_{index}_{'x'.join(map(str, gradient.shape))}"
         with self.scope():
-            sent, original_dtype = compression.compress(gradient)
-            total = hvd.allreduce(
-                sent,
-                op=hvd.Sum,
-                device_dense=self._sending_device,
-                # The timeline shows this name.
-                name=f"gradient_{index}_{'x'.join(map(str, gradient.shape))}",
-            )
-            return compression.decompress(total, original_dtype)
+            if self.setup.spec.compression == "none":
+                return self._sum_as_it_is(gradient, name)
+            bound = self._sum_as_it_is(largest_size(gradient), f"{EXACT_SUMS}_bound_{index}")
+            # The cast is made on the GPU, where it is faster and halves the copies.
+            return sum_in_fp16(gradient, bound, partial(self._sum_as_it_is, name=name))
+
+    def _sum_as_it_is(self, value: tf.Tensor, name: str) -> tf.Tensor:
+        return hvd.allreduce(value, op=hvd.Sum, device_dense=self._sending_device, name=name)
 
 
 def _unscoped() -> AbstractContextManager[Any]:

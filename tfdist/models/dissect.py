@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 
 import keras
+import tensorflow as tf
 from keras import layers
 
 from tfdist.models.build import build_model
+from tfdist.models.step_footprint import model_footprint
 from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.spec.models import BLOCKS
+from tfdist.spec.options.recipe import POLICIES
 
 _RECURRENT = (layers.SimpleRNN, layers.LSTM, layers.GRU)
 _TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
@@ -41,20 +44,35 @@ def dissect(subject: Subject) -> Anatomy:
     """
     assert subject.input_shape
     try:
+        keras.mixed_precision.set_global_policy(POLICIES[subject.precision])
         with keras.StatelessScope(initialize_variables=False):
             if subject.classes:
-                model = build_model(subject.name, subject.input_shape, subject.classes)
+                model = build_model(
+                    subject.name, subject.input_shape, subject.classes, kernels=subject.kernels
+                )
             else:
                 x = keras.Input(subject.input_shape)
                 model = keras.Model(
                     x, resolve_name(BLOCKS[subject.name].builder)(x, subject.numbers)
                 )
         return Anatomy(
-            subject=subject, input_shapes=[subject.input_shape], layers=layer_facts(model)
+            subject=subject,
+            input_shapes=[subject.input_shape],
+            layers=layer_facts(model),
+            footprint=model_footprint(model, tf.TensorSpec((1, *subject.input_shape))),
         )
     finally:
         # Otherwise the next model would fill those weights.
         keras.utils.clear_session(free_memory=False)
+
+
+def training_flops(model: keras.Model) -> int:
+    """Count a built-in model's operations for one example, without tracing it.
+
+    Each product has one gradient for its weights, and one for its input unless that is the image.
+    """
+    macs = [facts.macs for facts in layer_facts(model) if facts.macs]
+    return 6 * sum(macs) - 2 * macs[0]
 
 
 def layer_facts(model: keras.Model) -> list[LayerFacts]:

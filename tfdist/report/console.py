@@ -1,16 +1,20 @@
 """Write progress to standard error, for the command line and the Python API alike."""
 
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
+from tfdist.util.tracking import Item
 from tfdist.util.wording import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+PATIENCE_SECONDS = 4.0
 
 
 @contextmanager
@@ -25,6 +29,16 @@ def activity() -> Iterator[Callable[[str], None]]:
     ) as progress:
         progress.add_task("", total=None)
         yield lambda line: console.print(printable_lines(line))
+
+
+def tracked_series(series: Sequence[Item], /) -> Iterator[Item]:
+    """Yield each of `series`. If that takes long, say every few seconds how many are done."""
+    said = time.monotonic()
+    for done, one in enumerate(series):
+        if time.monotonic() - said > PATIENCE_SECONDS:
+            said = time.monotonic()
+            click.echo(f"Predicted {done:,} of {len(series):,} series", err=True)
+        yield one
 
 
 def printable_lines(text: str) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import get_args
 
 from tfdist.analysis.point import Note, NoteKind, Point
-from tfdist.analysis.prices.hardware import spare_room
-from tfdist.analysis.prices.pricing import Pricing
 from tfdist.report.series_names import places
 from tfdist.util.wording import listed, printable
 
@@ -73,11 +71,3 @@ def epoch_size(points: Sequence[Point], examples: int | None) -> Iterator[str]:
     if sizes and not examples:
         counts = listed(f"{size:,}" for size in sizes)
         yield f"An epoch has the {counts} examples of the runs. --dataset-size sets another."
-
-
-def billing(point: Point, pricing: Pricing, *, predicted: bool) -> Iterator[str]:
-    """Say where a point's price comes from, and whether its VMs could be fuller."""
-    yield from pricing.sources(point.devices, point.nodes)
-    vm = pricing.vm(point.devices, point.nodes)
-    if predicted and vm and (room := spare_room(point, vm)):
-        yield room

@@ -79,7 +79,7 @@ class OutsideRow:
 
 def read_outside(path: Path, warn: Callable[[str], None]) -> list[OutsideRow]:
     table = read_table(path, HEADINGS, ("devices", "images_per_second"), warn)
-    table = _measured(_filled_down(table, warn), warn)
+    table = measured_rows(_filled_down(table, warn), warn)
     rates = read_numbers(table, "images_per_second", "rate", warn)
     counts = {key: read_numbers(table, key, "count", warn) for key in _COUNTS}
     unread = [i for i, name in enumerate(table.header) if name and i not in table.columns.values()]
@@ -144,7 +144,7 @@ def _filled_down(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
     return replace(table, rows=rows)
 
 
-def _measured(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
+def measured_rows(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
     kept: list[TableRow] = []
     left: list[TableRow] = []
     for row in table.rows:

@@ -1,10 +1,9 @@
 """Read results back: stored runs, from one file or from whole folders, and outside tables."""
 
-import gc
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -14,6 +13,7 @@ from tfdist.results.record import FORMAT_VERSION, RunRecord
 from tfdist.results.record_checks import impossible_value
 from tfdist.util.errors import InputError
 from tfdist.util.files import expand_home
+from tfdist.util.garbage import paused_gc
 
 RECORD_NAME = "record.json"
 MAX_RECORD_BYTES = 256 * 2**20
@@ -23,25 +23,17 @@ Result = RunRecord | OutsideRow
 _DAMAGED = "Run its command again to measure that point anew."
 
 
-@contextmanager
-def paused_gc() -> Iterator[None]:
-    """Pause the cycle collector, which would walk every record again and again to free nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def read_inputs(paths: Iterable[Path | str], warn: Callable[[str], None]) -> list[Result]:
     """Read the results folders and tables at `paths`, in any mix, ready for `summarise`."""
     given = [expand_home(path) for path in paths]
-    tables = [p for p in given if p.exists() and not p.is_dir() and p.suffix.lower() != ".json"]
+    tables = list(filter(is_table, given))
     records = read_results([path for path in given if path not in tables], warn)
     once = {path.resolve(): path for path in tables}.values()
     return [*records, *(row for path in once for row in read_outside(path, warn))]
+
+
+def is_table(path: Path) -> bool:
+    return path.exists() and not path.is_dir() and path.suffix.lower() != ".json"
 
 
 def read_record(path: Path) -> RunRecord:
@@ -107,9 +99,8 @@ def read_results(paths: Iterable[Path], warn: Callable[[str], None]) -> list[Run
                 warn(f"{error.cause} It is left out. {error.fix}".strip())
                 continue
             found += 1
-            # Copies share their first attempt; the one that got further is the later state.
-            key = (record.id, record.attempts[0].started if record.attempts else None)
-            if key not in records or _progress(record) > _progress(records[key]):
+            key = run_key(record)
+            if key not in records or progress_of(record) > progress_of(records[key]):
                 records[key] = record
         if not found:
             raise InputError(
@@ -119,7 +110,13 @@ def read_results(paths: Iterable[Path], warn: Callable[[str], None]) -> list[Run
     return list(records.values())
 
 
-def _progress(record: RunRecord) -> tuple[int, bool, float]:
+def run_key(record: RunRecord) -> Hashable:
+    """Return a value that is equal for copies of a run, which share their first attempt."""
+    return record.id, record.attempts[0].started if record.attempts else None
+
+
+def progress_of(record: RunRecord) -> tuple[int, bool, float]:
+    """Order the copies of a run: the one that got further is its later state."""
     return len(record.attempts), record.finished, record.wall_seconds or 0
 
 

@@ -17,6 +17,7 @@ from tfdist.spec.options.target import MetricTarget, accuracy_in
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.stored import Stored
+from tfdist.spec.strategies import resolve_strategy
 from tfdist.util.stand_in import is_stand_in_name
 
 FORMAT_VERSION = 1
@@ -164,6 +165,8 @@ class Effective(Stored):
     learning_rate: float
     """This is the rate after scaling, and before warm-up and decay."""
     trainable_parameters: int
+    flops_per_example: float | None = None
+    """These are the operations of the model's matrix products and convolutions, both ways."""
     shared_cores: bool
     """Replicas competed for cores, so the run shows overhead and not speed-up."""
     worker_cpus: list[list[int]]
@@ -321,11 +324,26 @@ class RunRecord(Stored):
     """These are measured only with `spec.diagnose`."""
     reductions: list[Reduction] = []
     """With `spec.allreduce_bytes`, these are measured in place of windows."""
+    kept_outputs: dict[str, str] = {}
+    """For each file that could not be written where its option said, this is where it lies."""
 
     @property
     def finished(self) -> bool:
         """Say whether this is a result to keep, as against work still to do."""
         return self.status == "ok" or self.failure_kind in FAILURES_THAT_ARE_RESULTS
+
+    @property
+    def fullest_node(self) -> int:
+        """Count the devices of the fullest node, which the first release's records imply."""
+        layout, spec = self.layout, self.spec
+        if layout.fullest_node or layout.nodes == 1:
+            return layout.fullest_node or layout.devices
+        topology = resolve_strategy(spec.strategy, clustered=True).topology
+        gpus = self.environment.gpu_count if layout.device_type == "gpu" and not spec.nodes else 0
+        room = spec.devices_per_node or gpus
+        fills = room and -(-layout.devices // room) == layout.nodes
+        equal = topology.needs_equal_nodes(layout.device_type)
+        return room if fills and not equal else layout.even_share
 
     @property
     def fit(self) -> FitFacts | None:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from tfdist.results.reading import RECORD_NAME, read_record
 from tfdist.results.record import RunRecord
-from tfdist.util.cache import cache_dir
+from tfdist.util.cache import spare_folders
 from tfdist.util.errors import InputError, TfdistError
 from tfdist.util.files import atomic_write, expand_home
 
@@ -52,7 +51,7 @@ class RunFolder:
         return self.path / "profile" / f"worker-{rank}"
 
     def output(self, option: str, path: Path) -> Path:
-        """Return where a remote chief puts a file that the user asked to have at `path`."""
+        """Return where the chief puts a file that it cannot write to `path`, as the user asked."""
         return self.path / f"{option}{path.suffix}"
 
     def remove_partial_files(self) -> None:
@@ -144,7 +143,7 @@ class Store:
 
 def _rescue(record: RunRecord, content: bytes) -> Path | None:
     """Keep a result that was paid for on any other disk."""
-    for folder in (cache_dir() / "unsaved", Path(tempfile.gettempdir())):
+    for folder in spare_folders():
         with suppress(OSError):
             with atomic_write(path := folder / f"tfdist-{record.id}" / RECORD_NAME) as file:
                 file.write(content)

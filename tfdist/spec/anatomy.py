@@ -1,12 +1,12 @@
 """Declare what `tfdist inspect` asks about a model, and what it is told."""
 
-import math
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from tfdist.spec.code_names import is_users
+from tfdist.spec.footprint import Footprint
 from tfdist.spec.prepared_data import PreparedData
 
 Precision = Literal["fp32", "fp16", "bf16"]
@@ -24,6 +24,8 @@ class Subject(BaseModel):
     code_dir: Path | None = None
     data: PreparedData | None = None
     """The user's model takes its inputs and classes from this dataset."""
+    precision: Precision = "fp32"
+    kernels: Literal["tuned", "stock"] = "stock"
 
     @property
     def is_users(self) -> bool:
@@ -49,6 +51,7 @@ class Anatomy(BaseModel):
     subject: Subject
     input_shapes: list[tuple[int, ...]]
     layers: list[LayerFacts]
+    footprint: Footprint
 
     @property
     def title(self) -> str:
@@ -69,21 +72,4 @@ class Anatomy(BaseModel):
             "output_shape": last.output_shape,
             **{name: sum(getattr(layer, name) for layer in self.layers) for name in counts},
             "receptive_field": last.receptive_field,
-        }
-
-    def memory(self, batch_size: int, precision: Precision) -> dict[str, int]:
-        """Estimate the bytes on one device under SGD with momentum, without any work space.
-
-        Every layer's output is kept for the backward pass, during which the gradients of one
-        layer's input and output exist at a time.
-        """
-        totals = self.totals()
-        per_value = batch_size * (FLOAT_BYTES if precision == "fp32" else 2)
-        largest = max(layer.activations for layer in self.layers)
-        return {
-            "weights": FLOAT_BYTES * totals["parameters"],
-            "gradients": FLOAT_BYTES * totals["trainable_parameters"],
-            "momentum": FLOAT_BYTES * totals["trainable_parameters"],
-            "images": FLOAT_BYTES * batch_size * sum(map(math.prod, self.input_shapes)),
-            "activations": per_value * (totals["activations"] + 2 * largest),
         }

@@ -23,6 +23,17 @@ class Layout(Stored):
     """These processes hold weights and no replica."""
     server_nodes: int = 0
     """These machines hold only servers, and are no part of `nodes`."""
+    fullest_node: int | None = None
+    """The fullest node holds this many devices. None means that it is not known."""
+
+    @property
+    def even_share(self) -> int:
+        """Count the devices of the fullest node if they were spread evenly."""
+        return -(-self.devices // self.nodes)
+
+    @property
+    def is_uneven(self) -> bool:
+        return (self.fullest_node or 0) > self.even_share
 
     @property
     def processes(self) -> int:

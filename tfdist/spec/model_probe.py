@@ -20,6 +20,7 @@ class ModelProbe(BaseModel):
     """This is the dataset to try the model on, or None for synthetic data."""
     undecided: bool = False
     """If so, no trainer was asked for, and a compiled model raises NeedsFitError."""
+    wants_footprint: bool = False
 
 
 class TwinRequest(BaseModel):

@@ -174,6 +174,12 @@ class RunSpec(
         idle = {name for name, is_idle in does_nothing.items() if is_idle} | of_other_strategies
         return idle | _NOT_FOR_SCRIPTS if self.script else idle
 
+    def in_mode(self, mode: Mode) -> Self:
+        """Return the options that give one device the same batch in this mode of scaling."""
+        batch = self.global_batch_size or self.batch_size
+        strong, weak = (batch, None) if mode == "strong" else (None, batch)
+        return self.model_copy(update={"global_batch_size": strong, "batch_size": weak})
+
     def without(self, names: Iterable[str]) -> Self:
         """Return a copy with these options at their defaults."""
         return self.model_copy(update={name: RunSpec.model_fields[name].default for name in names})

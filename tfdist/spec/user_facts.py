@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from tfdist.spec.footprint import Footprint
 from tfdist.util import digests
 
 MODEL_FILE = "model.keras"
@@ -121,6 +122,8 @@ class UserModel(BaseModel, frozen=True):
     """This says whether some weight of a PyTorch module gets no gradient, as DDP must be told."""
     channels_last: bool = True
     """This is False for a PyTorch module that would fail or go wrong in that layout."""
+    flops: float | None = None
+    """Training on one example takes this many operations."""
 
     def allows_xla(self, device_type: str) -> bool:
         return self.compiles and (device_type == "cpu" or self.compiles_on_gpus)
@@ -142,3 +145,7 @@ class Program(BaseModel, frozen=True):
     notes: tuple[str, ...] = ()
     obstacle: tuple[str, str] | None = None
     """This is the cause and the fix, if the program can train on one device only."""
+    flops: float | None = None
+    """Training on one example takes this many operations."""
+    footprint: Footprint | None = None
+    """This is there only if the probe asked for it."""

@@ -7,6 +7,7 @@ from tfdist.spec.options.extra_measurements import LARGEST_MESSAGE_BYTES, SMALLE
 from tfdist.spec.strategies import resolve_strategy
 from tfdist.study.dispatch import StudyResult
 from tfdist.study.executor import Executor
+from tfdist.study.repeats import Repeats
 from tfdist.study.study import Axes, Study
 from tfdist.util.errors import InputError
 
@@ -32,11 +33,11 @@ def run_allreduce(
 ) -> StudyResult:
     largest = DEFAULT_BYTES if max_size is None else parse_size(max_size)
     axes, repeats = {**axes, "allreduce_bytes": [largest]}, repeats or 1
-    specs = Study(axes, repeats).expand()
+    specs = Study(axes, Repeats(repeats)).expand()
     if all(spec.devices == 1 for spec in specs):
         raise InputError("one device has nothing to sum.", "Use --devices 2 or more.")
     topology = resolve_strategy(specs[0].strategy, clustered=True).topology
     if len(specs) == repeats == 1 and find_launcher(executor.site, topology).one_run:
         return executor.train(specs[0])
     sized = axes if axes.keys() & _SIZE_OPTIONS else {**axes, "devices": [2]}
-    return executor.matrix(Study(sized, repeats))
+    return executor.matrix(Study(sized, Repeats(repeats)))

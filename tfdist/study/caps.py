@@ -67,7 +67,7 @@ class Meter:
     """A Meter bills what is running for all its wall time, start-up included."""
 
     def __init__(self, caps: Caps) -> None:
-        self._caps = caps
+        self.caps = caps
         self._billed_to = time.monotonic()
         self._usd = self._usd_per_hour = 0.0
 
@@ -82,12 +82,12 @@ class Meter:
     def bill(self, *layouts: Layout) -> None:
         """Bill these layouts from now on, in place of the earlier ones."""
         self._catch_up()
-        price = self._caps.pricing.usd_per_hour
+        price = self.caps.pricing.usd_per_hour
         rates = (price(one.devices, one.nodes, one.server_nodes) for one in layouts)
         self._usd_per_hour = sum(rate or 0.0 for rate in rates)
 
     def stop(self) -> Stop | None:
-        caps = self._caps
+        caps = self.caps
         self._catch_up()
         if caps.max_cost_usd and self._usd >= caps.max_cost_usd:
             cap = f"--max-cost of {exact_dollars(caps.max_cost_usd)}"

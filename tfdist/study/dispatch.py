@@ -1,18 +1,22 @@
 """A Dispatcher plans a study for one target, and hands its runs to that target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 
+from tfdist.analysis.verdicts import Standing
 from tfdist.launch.launcher import Launcher, Say, Target
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.run_spec import RunSpec
-from tfdist.study.caps import Caps
-from tfdist.study.plan import PlannedRun, plan_run, plan_study
+from tfdist.study.caps import Caps, Meter
+from tfdist.study.plan import PlannedRun, plan_run, plan_study, stored_in
+from tfdist.study.plan_layout import busiest_cpu_node
 from tfdist.study.reuse import Rerun, is_done
+from tfdist.study.run_times import RunTime
 from tfdist.study.runner import Observer, Runner
 from tfdist.util.errors import InputError
 
@@ -46,6 +50,8 @@ class StudyResult:
     """This says why the study ended before its last run, if a cap was reached."""
     queued: int = 0
     """Under --detach, this many points are still to come from the queue."""
+    standing: Standing | None = None
+    """Under --repeats auto, this says what is settled."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +63,20 @@ class PointPreview:
     runs_left: int
     script: str | None = None
     """A point for a queue has a batch script, which is empty if the point is skipped."""
+    shares_cores: bool = False
+    time: RunTime | None = None
+    """One of its runs should take this long."""
 
 
 @dataclass(frozen=True)
 class Dispatcher(ABC, Generic[T, Planned]):
     target: T
     execution: Execution
+
+    @cached_property
+    def meter(self) -> Meter:
+        """Return the one meter that bills every call of `run`."""
+        return Meter(self.execution.caps)
 
     @abstractmethod
     def plan(
@@ -82,10 +96,29 @@ class Dispatcher(ABC, Generic[T, Planned]):
     def train(self, spec: RunSpec) -> StudyResult:
         """Plan and make one run, or raise InfeasibleError."""
 
+    @abstractmethod
+    def points_by_run(self, planned: Sequence[Planned]) -> dict[str, str]:
+        """Map each point's id, and the id of each of its runs that is known, to the point's id."""
+
+    @abstractmethod
+    def only(self, planned: Sequence[Planned], repeats: Mapping[str, range]) -> list[Planned]:
+        """Return the part of a plan that makes these repeats of the points with these ids."""
+
+    def plan_one(self, spec: RunSpec, say: Say, *, dry_run: bool = False) -> list[Planned]:
+        """Plan the single run of `train`."""
+        return self.plan([spec], 1, say, dry_run=dry_run)
+
+    def shares_cores(self, run: PlannedRun) -> bool:
+        """Say whether its devices would compete for cores. A queue gives each worker its own."""
+        return run.layout.device_type == "cpu" and run.layout.devices > run.layout.workers
+
     def run_locked(self, planned: Sequence[Planned]) -> StudyResult:
-        self.execution.store.create()
-        with self.execution.store.lock():
+        with self.locked():
             return self.run(planned)
+
+    def locked(self) -> AbstractContextManager[None]:
+        self.execution.store.create()
+        return self.execution.store.lock()
 
 
 class DirectDispatcher(Dispatcher[Launcher, PlannedRun]):
@@ -94,13 +127,19 @@ class DirectDispatcher(Dispatcher[Launcher, PlannedRun]):
     def plan(
         self, specs: Sequence[RunSpec], repeats: int | None, say: Say, *, dry_run: bool = False
     ) -> list[PlannedRun]:
-        return plan_study(specs, repeats, self.target, say, dry_run=dry_run)
+        stored = stored_in(self.execution.store)
+        return plan_study(specs, repeats, self.target, say, dry_run=dry_run, stored=stored)
 
     def run(self, planned: Sequence[PlannedRun]) -> StudyResult:
         launcher, how = self.target, self.execution
         with how.progress(launcher.is_chief) as observer:
             runner = Runner(
-                launcher, how.store, observer, rerun=how.rerun, command=how.command, caps=how.caps
+                launcher,
+                how.store,
+                observer,
+                rerun=how.rerun,
+                command=how.command,
+                meter=self.meter,
             )
             records = runner.run(planned)
         stopped = runner.stopped.failure.reason if runner.stopped else None
@@ -117,12 +156,31 @@ class DirectDispatcher(Dispatcher[Launcher, PlannedRun]):
 
     def train(self, spec: RunSpec) -> StudyResult:
         with self.execution.activity() as say:
-            run = plan_run(spec, self.target, say)
+            planned = self.plan_one(spec, say)
         # The folder is not locked, since every worker of an external cluster comes here.
-        return self.run([run])
+        return self.run(planned)
+
+    def plan_one(self, spec: RunSpec, say: Say, *, dry_run: bool = False) -> list[PlannedRun]:
+        return [plan_run(spec, self.target, say, stored_in(self.execution.store), dry_run=dry_run)]
+
+    def shares_cores(self, run: PlannedRun) -> bool:
+        layout, cores = run.layout, self.target.machine.cores
+        workers = busiest_cpu_node([run.spec], self.target)
+        cpus = [cpu for own in cores.allot(workers, layout.threads) for cpu in own]
+        return super().shares_cores(run) or len(set(cpus)) < len(cpus)
+
+    def points_by_run(self, planned: Sequence[PlannedRun]) -> dict[str, str]:
+        return {name: run.point_id for run in planned for name in (run.point_id, run.id)}
+
+    def only(self, planned: Sequence[PlannedRun], repeats: Mapping[str, range]) -> list[PlannedRun]:
+        return [
+            run
+            for run in planned
+            if (run.job.repeat if run.job else 0) in repeats.get(run.point_id, ())
+        ]
 
     def _is_left(self, run: PlannedRun) -> bool:
-        if run.job is None:
+        if run.job is None or run.borrowed:
             return False
         with suppress(InputError):
             return not is_done(run, self.execution.store.load(run.id), self.execution.rerun)

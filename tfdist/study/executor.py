@@ -1,21 +1,25 @@
 """Run a study wherever its site says. The command line and the Python API both come here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any
 
 from tfdist.launch.launcher import Say, Target
 from tfdist.launch.selection import find_launcher, target_class
+from tfdist.results.reading import read_results
 from tfdist.spec.families.topology import Topology
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import resolve_strategy
 from tfdist.study.dispatch import Dispatcher, Execution, PointPreview, StudyResult
 from tfdist.study.earlier_length import keep_earlier_length
+from tfdist.study.rounds import first_round, run_until_settled
+from tfdist.study.run_times import RunTimes
 from tfdist.study.settle import settle, settle_one
 from tfdist.study.study import Study
+from tfdist.util.errors import InputError
 from tfdist.util.files import check_writable
 
 
@@ -35,20 +39,57 @@ class Executor(Execution):
     def matrix(self, study: Study) -> StudyResult:
         """Make every run that is not yet stored. A point that cannot run is skipped."""
         specs = study.timed().expand(self.warn)
+        if study.repeats.auto and self.site.detach:
+            raise InputError(
+                "--repeats auto needs a command that waits, and --detach leaves.",
+                "Leave --detach out, or give --repeats a number.",
+            )
         self._check_store()
         with self._connect() as dispatcher:
             with self.activity() as say:
                 specs = self._with_length(settle(specs, dispatcher.target, say), dispatcher.target)
-                planned = dispatcher.plan(specs, study.repeats, say)
-            return dispatcher.run_locked(planned)
+                planned = dispatcher.plan(specs, study.repeats.most, say)
+            if not study.repeats.auto:
+                return dispatcher.run_locked(planned)
+            with dispatcher.locked():
+                return run_until_settled(dispatcher, planned, study.repeats)
 
     def dry_run(self, study: Study) -> list[PointPreview]:
-        """Say what `matrix` would run."""
+        """Say what `matrix` would run. Under --repeats auto, that is its first round."""
         specs = study.timed().expand(self.warn)
         with self._connect() as dispatcher, self.activity() as say:
             specs = settle(specs, dispatcher.target, say, dry_run=True)
             specs = self._with_length(specs, dispatcher.target)
-            return dispatcher.preview(dispatcher.plan(specs, study.repeats, say, dry_run=True))
+            planned = dispatcher.plan(specs, study.repeats.most, say, dry_run=True)
+            chosen = first_round(dispatcher, planned) if study.repeats.auto else planned
+            return self._previews(dispatcher, chosen)
+
+    def dry_train(self, spec: RunSpec) -> list[PointPreview]:
+        """Say what `train` would run, or raise InfeasibleError if it cannot run."""
+        topology = resolve_strategy(spec.strategy, clustered=True).topology
+        with self._connect(topology) as dispatcher, self.activity() as say:
+            spec = settle_one(spec, dispatcher.target, say, dry_run=True)
+            (spec,) = self._with_length([spec], dispatcher.target)
+            (point,) = self._previews(dispatcher, dispatcher.plan_one(spec, say, dry_run=True))
+        if point.run.refusal:
+            raise point.run.refusal
+        return [point]
+
+    def _previews(
+        self, dispatcher: Dispatcher[Any, Any], planned: Sequence[Any]
+    ) -> list[PointPreview]:
+        stored = []
+        with suppress(InputError):  # The folder need not exist yet.
+            stored = read_results([self.store.root], lambda _: None)
+        times = RunTimes(stored)
+        return [
+            replace(
+                point,
+                time=times.of(point.run),
+                shares_cores=bool(point.run.job) and dispatcher.shares_cores(point.run),
+            )
+            for point in dispatcher.preview(planned)
+        ]
 
     def _with_length(self, specs: list[RunSpec], target: Target) -> list[RunSpec]:
         # The members of an external cluster may see different folders, and always run anyway.

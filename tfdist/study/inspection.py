@@ -1,5 +1,6 @@
 """Check what `tfdist inspect` is asked to count, and have it counted in another process."""
 
+import os
 import re
 from collections.abc import Callable
 
@@ -18,7 +19,9 @@ MAX_NUMBERS = 200
 
 def anatomy_of(subject: Subject) -> Anatomy:
     dissect = entry_points.DISSECT_USER_MODEL if subject.is_users else entry_points.DISSECT_MODEL
-    return Anatomy.model_validate_json(call_in_subprocess(dissect, subject.model_dump_json()))
+    environ = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    reply = call_in_subprocess(dissect, subject.model_dump_json(), environ=environ)
+    return Anatomy.model_validate_json(reply)
 
 
 def with_data(

@@ -1,11 +1,14 @@
 """Turn RunSpecs into runs, each with its id, its layout, and its job or why it is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from tfdist.launch.launcher import Say, Target
 from tfdist.results.record import Environment, RunRecord
+from tfdist.results.store import Store
 from tfdist.spec.code_names import slug
 from tfdist.spec.job import Job
 from tfdist.spec.layout import Layout
@@ -19,6 +22,7 @@ from tfdist.util.digests import digest
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.files import check_writable
 from tfdist.util.frameworks import not_installed
+from tfdist.util.grouping import grouped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,10 @@ class PlannedRun:
     refusal: InfeasibleError | None = None
     code: str = ""
     """This is a hash of the user's code and data, if the run has any."""
+    names_placement: bool = False
+    """If so, the id tells this from other ways to place as many devices on as many nodes."""
+    borrowed: bool = False
+    """If so, the same run is made in the other mode of scaling, and serves both."""
 
     @property
     def reason(self) -> str | None:
@@ -40,13 +48,19 @@ class PlannedRun:
     @property
     def point_id(self) -> str:
         """Return the point's id with the code's hash, so a job for other code is not reused."""
-        return "-".join(filter(None, [point_id(self.spec, self.layout), self.code[:6]]))
+        return "-".join(filter(None, [self._asked, self.code[:6]]))
 
     @property
     def id(self) -> str:
+        """Return the name of the run's folder, by which a command finds what it made before."""
         if self.job is None:
             return self.point_id
-        return run_id(self.spec, self.job.repeat, self.layout, self.environment, self.job.data)
+        conditions = conditions_id(self.layout, self.environment, self.job.data)
+        return f"{self._asked}-{conditions}-r{self.job.repeat}"
+
+    @property
+    def _asked(self) -> str:
+        return point_id(self.spec, self.layout, placed=self.names_placement)
 
     def record(self, **fields: Any) -> RunRecord:
         return RunRecord(
@@ -57,14 +71,38 @@ class PlannedRun:
         return self.record(repeat=0, status="skipped", reason=self.reason, command=command)
 
 
-def plan_run(spec: RunSpec, target: Target, say: Say) -> PlannedRun:
+Stored = Callable[[PlannedRun], int | None]
+"""This returns the devices on the fullest node of what is stored under a run's id, if anything."""
+
+
+def stored_in(store: Store) -> Stored:
+    return partial(_stored_placement, store)
+
+
+def _stored_placement(store: Store, run: PlannedRun) -> int | None:
+    with suppress(InputError):  # The runner sets a damaged record aside.
+        if record := store.load(run.id):
+            asked = {(spec.nodes, spec.devices_per_node) for spec in (record.spec, run.spec)}
+            # The first release kept no placement, but the same request gave the same one.
+            alike = len(asked) == 1 and not record.layout.fullest_node
+            return run.layout.fullest_node if alike else record.fullest_node
+    return None
+
+
+def _nothing(_: PlannedRun) -> None:
+    return None
+
+
+def plan_run(
+    spec: RunSpec, target: Target, say: Say, stored: Stored = _nothing, *, dry_run: bool = False
+) -> PlannedRun:
     """Plan one run and prepare its data, or raise InfeasibleError if it cannot run."""
     if target.is_chief:
         check_outputs([spec])
-    run = _plan_point(spec, target, Workloads(target, say))
+    run = _plan_point(spec, target, Workloads(target, say, dry_run=dry_run))
     if run.refusal:
         raise run.refusal
-    return run
+    return _named(run, stored)
 
 
 def plan_study(
@@ -74,10 +112,11 @@ def plan_study(
     say: Say,
     *,
     dry_run: bool = False,
+    stored: Stored = _nothing,
 ) -> list[PlannedRun]:
     """Plan every run of an expanded study, in order. A dry run prepares no data."""
     specs = equalise_threads(specs, target, busiest_cpu_node(specs, target))
-    return plan_points(specs, repeats, target, say, dry_run=dry_run)
+    return plan_points(specs, repeats, target, say, dry_run=dry_run, stored=stored)
 
 
 def plan_points(
@@ -88,6 +127,7 @@ def plan_points(
     *,
     dry_run: bool = False,
     id_in_outputs: bool | None = None,
+    stored: Stored = _nothing,
 ) -> list[PlannedRun]:
     """Plan all points once and then all again, so that drift in the machine hits them alike.
 
@@ -101,8 +141,8 @@ def plan_points(
         )
     check_outputs(specs)
     workloads = Workloads(target, say, dry_run=dry_run)
-    planned = [_plan_point(spec, target, workloads) for spec in specs]
-    points = list({point.id: point for point in planned}.values())
+    planned = (_named(_plan_point(spec, target, workloads), stored) for spec in specs)
+    points = _sharing_baselines(list({point.id: point for point in planned}.values()), stored)
     counts = [repeats or point.spec.default_repeats for point in points]
     runs = points + [
         replace(point, job=point.job.model_copy(update={"repeat": repeat}))
@@ -112,6 +152,34 @@ def plan_points(
     ]
     id_in_outputs = len(runs) > 1 if id_in_outputs is None else id_in_outputs
     return [_with_id_in_outputs(run) for run in runs] if id_in_outputs else runs
+
+
+def _named(run: PlannedRun, stored: Stored) -> PlannedRun:
+    """Name an uneven placement in the id, unless the plain id already holds that placement."""
+    if run.layout.nodes == 1 or not run.layout.fullest_node:
+        return run
+    found = stored(run)
+    apart = run.layout.is_uneven if found is None else found != run.layout.fullest_node
+    return replace(run, names_placement=apart)
+
+
+def _sharing_baselines(points: Sequence[PlannedRun], stored: Stored) -> list[PlannedRun]:
+    """Run one device in one mode only, since strong and weak scaling do the same there."""
+
+    def series(point: PlannedRun) -> object:
+        return tuple(point.spec.settings().items())
+
+    def twins(point: PlannedRun) -> object:
+        return tuple(point.spec.in_mode("weak").settings().items())
+
+    # Reports lend the runs to a series that has some other point.
+    longer = {series(point) for point in points if point.layout.devices > 1}
+    alone = [point for point in points if point.job and point.layout.devices == 1]
+    borrowed = set()
+    for pair in grouped(alone, twins).values():
+        pair.sort(key=lambda point: (not stored(point), series(point) in longer))
+        borrowed |= {one.id for one in pair[1:] if series(one) in longer and not stored(one)}
+    return [replace(point, borrowed=point.id in borrowed) for point in points]
 
 
 def equalise_threads(specs: Sequence[RunSpec], target: Target, busiest: int) -> list[RunSpec]:
@@ -177,22 +245,19 @@ def check_outputs(specs: Sequence[RunSpec]) -> None:
         check_writable(path, flag(name))
 
 
-def point_id(spec: RunSpec, layout: Layout) -> str:
+def point_id(spec: RunSpec, layout: Layout, *, placed: bool = False) -> str:
     """Return the id of what was asked for. A skipped point is stored under it."""
     asked = [spec.settings(), layout.devices, layout.nodes]
     if layout.servers:
         asked += [layout.servers, layout.server_nodes]
+    if placed:
+        asked += [{"fullest_node": layout.fullest_node}]
     strategy = spec.strategy.replace(":", "-")
     return f"{slug(spec.subject)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
 
 
-def run_id(
-    spec: RunSpec, repeat: int, layout: Layout, environment: Environment, data: DataSummary
-) -> str:
-    """Return the id of one repeat of a point, on this data, code, hardware and software.
-
-    It names the run's folder, so a command finds the runs that it made before.
-    """
+def conditions_id(layout: Layout, environment: Environment, data: DataSummary) -> str:
+    """Hash the data, code, hardware and software, so that a change of them measures afresh."""
     conditions = [
         data.fingerprint,
         layout.workers,
@@ -201,4 +266,4 @@ def run_id(
         environment.versions,
         environment.switches,
     ]
-    return f"{point_id(spec, layout)}-{digest(conditions, 6)}-r{repeat}"
+    return digest(conditions, 6)

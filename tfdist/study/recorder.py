@@ -9,7 +9,7 @@ from tfdist.results.diagnostics import ControlRound, Reduction, Usage
 from tfdist.results.record import Attempt, Closing, Effective, Epoch, RunRecord, Window
 from tfdist.spec.job import Job
 from tfdist.study.plan import PlannedRun
-from tfdist.worker.events import Event, Failure, Loaded, Networked, Phase, Resumed
+from tfdist.worker.events import Event, Failure, Kept, Loaded, Networked, Phase, Resumed
 
 _UNDER_WAY = Failure(
     kind="interrupted", reason="it is still running, or its command was killed before it ended."
@@ -50,6 +50,7 @@ class Recorder:
         self._usage: Usage | None = None
         self._controls: list[ControlRound] = []
         self._reductions: list[Reduction] = []
+        self._kept: dict[str, str] = {}
 
     def add(self, event: Event) -> None:
         match event:
@@ -76,6 +77,8 @@ class Recorder:
                 self._controls.append(event)
             case Reduction():
                 self._reductions.append(event)
+            case Kept():
+                self._kept[event.option] = event.place
             case Closing():
                 self._closing = event
 
@@ -118,6 +121,7 @@ class Recorder:
             usage=self._usage,
             controls=self._controls,
             reductions=self._reductions,
+            kept_outputs=self._kept,
         )
 
     def _is_blended(self, effective: Effective) -> bool:

@@ -12,10 +12,10 @@ from tfdist.study.caps import Caps, Meter
 from tfdist.study.interrupts import held_interrupts
 from tfdist.study.plan import PlannedRun
 from tfdist.study.recorder import Recorder
-from tfdist.study.reuse import Rerun, is_done, update_target
+from tfdist.study.reuse import Rerun, deliver_kept, is_done, update_target
 from tfdist.util.errors import InputError, TfdistError
 from tfdist.util.files import set_aside
-from tfdist.worker.events import Event, Notice, Saved
+from tfdist.worker.events import Event, Kept, Notice, Saved
 
 # The record of a run in progress is at most this stale when its command is killed outright.
 SAVE_EVERY_SECONDS = 30.0
@@ -47,7 +47,7 @@ class Runner:
         *,
         rerun: Rerun = "missing",
         command: Sequence[str] = (),
-        caps: Caps | None = None,
+        meter: Meter | None = None,
         should_stop: ShouldStop = lambda: None,
     ) -> None:
         self.stopped: Stop | None = None
@@ -58,7 +58,7 @@ class Runner:
         # Workers of an external cluster cannot agree to skip a run, so they always make it.
         self._rerun: Rerun = "all" if launcher.member else rerun
         self._command = list(command)
-        self._meter = Meter(caps or Caps())
+        self._meter = meter or Meter(Caps())
         self._should_stop = should_stop
 
     def run(self, runs: Sequence[PlannedRun]) -> list[RunRecord]:
@@ -66,12 +66,16 @@ class Runner:
         self._store.create()
         records, pending = {}, []
         for run in runs:
+            if run.borrowed:
+                self._store.discard(run.point_id)  # It may once have been stored as skipped.
+                continue
             if run.job is None:
                 records[run.id] = run.skipped(self._command)
                 self._store.save(records[run.id])
                 continue
             earlier = self._load(run) if self._launcher.is_chief else None
             if earlier and is_done(run, earlier, self._rerun):
+                earlier = deliver_kept(earlier, run.spec, self._store)
                 records[run.id] = update_target(earlier, run.spec, self._store)
             else:
                 pending.append((run, run.job))
@@ -143,6 +147,11 @@ class Runner:
             if isinstance(event, Notice):
                 self._observer.warn(event.text)
                 return
+            if isinstance(event, Kept):
+                self._observer.warn(
+                    f"{job.spec.outputs[event.option]} could not be written, so it is kept as "
+                    f"{event.place}. Free some space, and move it or run the same command again."
+                )
             recorder.add(event)
             save_draft(now=isinstance(event, Saved))
             self._observer.run_progressed(event)

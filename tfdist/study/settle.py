@@ -34,7 +34,7 @@ def settle(
     return list(dict.fromkeys(settled))
 
 
-def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
+def settle_one(spec: RunSpec, target: Target, say: Say, *, dry_run: bool = False) -> RunSpec:
     """Settle a single run, which by default trains just what the program would train alone."""
     if target.member and target.member.serves:
         # A server runs only what it is sent, so its machine needs no data, packages or GPU.
@@ -42,7 +42,7 @@ def settle_one(spec: RunSpec, target: Target, say: Say) -> RunSpec:
         model = "convnet" if spec.has_user_model else spec.model
         return make_spec(kept | {"model": model, "device_type": "cpu"})
     alone = spec.model_copy(update={"defaulted": (*spec.defaulted, _ALONE)})
-    return settle([alone], target, say)[0]
+    return settle([alone], target, say, dry_run=dry_run)[0]
 
 
 def _settled(spec: RunSpec, workloads: Workloads) -> RunSpec:

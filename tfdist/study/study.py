@@ -18,6 +18,7 @@ from tfdist.spec.run_spec import (
     make_spec,
 )
 from tfdist.spec.strategies import STRATEGY_OPTIONS
+from tfdist.study.repeats import Repeats
 from tfdist.util.errors import InputError, suggest
 
 MAX_RUNS = 20_000
@@ -50,8 +51,7 @@ class Study:
     """A Study is every combination of `axes`, whose keys are RunSpec's options and `mode`."""
 
     axes: Axes = field(default_factory=dict)
-    repeats: int | None = None
-    """If this is None, each point has its `default_repeats`."""
+    repeats: Repeats = field(default_factory=Repeats)
     description: str = ""
     cases: Sequence[Axes] = ()
     """Each case is a further matrix on top of `axes`, for options that go only in some pairs."""
@@ -71,7 +71,7 @@ class Study:
         ]
         return replace(self, axes={}, cases=cases)
 
-    def overridden(self, axes: Axes, repeats: int | None = None) -> Self:
+    def overridden(self, axes: Axes, repeats: Repeats | None = None) -> Self:
         """Return this study with `axes` in place of its own."""
         # Each case's keys count too, since a case may hold the other batch size.
         cases = [_without(case, _displaced({**self.axes, **case}, axes)) for case in self.cases]
@@ -84,7 +84,12 @@ class Study:
         kept = _without(self.axes, _displaced(self.axes, axes))
         if axes.keys() & {"lr_scaling", "lr_warmup"}:
             kept, *cases = (_split_recipes(table, axes) for table in (kept, *cases))
-        return replace(self, axes=kept | dict(axes), cases=cases, repeats=repeats or self.repeats)
+        return replace(
+            self,
+            axes=kept | dict(axes),
+            cases=cases,
+            repeats=self.repeats.overridden(repeats or Repeats()),
+        )
 
     def expand(self, warn: Callable[[str], None] = lambda _: None) -> list[RunSpec]:
         """Return the distinct points. An option keeps its default where it would do nothing."""
@@ -168,7 +173,7 @@ class Study:
             yield {name: value for part in parts for name, value in part.items()}
 
     def _count_runs(self) -> int:
-        repeats = self.repeats or (1 if "epochs" in self.axes else BENCHMARK_REPEATS)
+        repeats = self.repeats.most or (1 if "epochs" in self.axes else BENCHMARK_REPEATS)
         return math.prod(map(len, self._dimensions())) * repeats
 
 

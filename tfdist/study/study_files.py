@@ -11,13 +11,22 @@ from tfdist.spec.options.code_files import CODE_OPTIONS
 from tfdist.spec.options.declare import unknown_option
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import OPTIONS, PATH_OPTIONS, RunSpec, flag
+from tfdist.study.repeats import REPEAT_OPTIONS, Repeats
 from tfdist.study.study import Study, as_axis
 from tfdist.util.errors import InputError, suggest
 from tfdist.util.files import atomic_write, expand_home, set_aside
 from tfdist.util.text_files import read_text
 
 FORMAT_VERSION = 1
-_KEYS = (*OPTIONS, "mode", "repeats", "description", "format_version", "cases", "earlier_steps")
+_KEYS = (
+    *OPTIONS,
+    "mode",
+    *REPEAT_OPTIONS,
+    "description",
+    "format_version",
+    "cases",
+    "earlier_steps",
+)
 
 
 def ready_made() -> dict[str, Path]:
@@ -98,9 +107,7 @@ def _study(document: dict[str, Any], folder: Path) -> Study:
         raise InputError("it sets no options.", "Start from one that tfdist studies lists.")
     fields.pop("format_version", None)
     description = str(fields.pop("description", "")).strip()
-    repeats = fields.pop("repeats", None)
-    if repeats is not None and not re.fullmatch(r"[1-9][0-9]{0,8}", str(repeats).strip()):
-        raise InputError(f"repeats cannot be {repeats!r}.", "Give a whole number, 1 or more.")
+    repeats = Repeats.of(*(fields.pop(name, None) for name in REPEAT_OPTIONS))
     cases = fields.pop("cases", [])
     if not (isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise InputError("cases is not a list of tables.", "Begin each one with a line [[cases]].")
@@ -111,7 +118,7 @@ def _study(document: dict[str, Any], folder: Path) -> Study:
     named = (t.get(name, ()) for t in (axes, *by_case) for name in CODE_OPTIONS)
     if any(is_users(str(value).strip()) for values in named for value in values):
         axes.setdefault("code_dir", [folder])
-    return Study(axes, repeats and int(repeats), description, by_case)
+    return Study(axes, repeats, description, by_case)
 
 
 def _fields(table: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

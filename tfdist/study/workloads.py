@@ -92,7 +92,7 @@ class Workloads:
                 raise
         return False
 
-    def program(self, spec: RunSpec) -> Program:
+    def program(self, spec: RunSpec, *, wants_footprint: bool = False) -> Program:
         """Run the user's program as far as its first `fit`, once for each target."""
         check_fit_options(spec)
         if spec.script:
@@ -107,12 +107,13 @@ class Workloads:
 
         def probe() -> Program:
             self._say(doing)
-            program = self._target.try_program(ModelProbe(spec=spec, code=code, data=prepared))
+            asked = ModelProbe(spec=spec, code=code, data=prepared, wants_footprint=wants_footprint)
+            program = self._target.try_program(asked)
             for note in program.notes:
                 self._say(f"Note: {note}")
             return program
 
-        return self._once(("program", code.digest, facts), probe)
+        return self._once(("program", code.digest, facts, wants_footprint), probe)
 
     def data(self, spec: RunSpec) -> PreparedData | None:
         if spec.dataset == SYNTHETIC:

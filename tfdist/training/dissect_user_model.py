@@ -14,9 +14,11 @@ from keras import layers
 from tfdist.models import user_model
 from tfdist.models.dissect import Shape, count_call
 from tfdist.models.keras_internals import check_keras, child_layers
+from tfdist.models.step_footprint import model_footprint
 from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
 from tfdist.spec.code_names import is_function
 from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.run_spec import make_spec
 from tfdist.spec.user_facts import Structure
 from tfdist.usercode.importer import UserCode
@@ -33,7 +35,11 @@ def answer(request: str) -> str:
 def dissect_user_model(subject: Subject) -> Anatomy:
     check_keras()
     name, code = subject.name, locate([subject.name], subject.code_dir)
-    user, spec = UserCode(code), make_spec({"model": name, "classes": subject.classes})
+    user, spec = (
+        UserCode(code),
+        make_spec({"model": name, "classes": subject.classes, "precision": subject.precision}),
+    )
+    keras.mixed_precision.set_global_policy(POLICIES[spec.precision])
     if subject.classes and not (is_function(name) and user.takes(name, "classes")):
         raise InputError(f"{name} takes no number of classes.", "Leave out --classes.")
     given, classes = model_arguments(ModelProbe(spec=spec, code=code, data=subject.data), user)
@@ -44,9 +50,16 @@ def dissect_user_model(subject: Subject) -> Anatomy:
     shapes = [shape[1:] for shape in _shapes(example)]
     fix = "Give --input-shape, the shape of one example, or the --dataset that it trains on."
     with user.blamed(f"calling {name} on {', '.join(map(str, shapes))}", fix):
+        model(example, training=False)  # This builds it, which may call layers too.
+        footprint = model_footprint(model, example)
         facts = _watch(model, example)
     found = {"input_shape": shapes[0] if len(shapes) == 1 else None, "classes": classes}
-    return Anatomy(subject=subject.model_copy(update=found), input_shapes=shapes, layers=facts)
+    return Anatomy(
+        subject=subject.model_copy(update=found),
+        input_shapes=shapes,
+        layers=facts,
+        footprint=footprint,
+    )
 
 
 def _example(model: keras.Model, subject: Subject, given: Structure | None) -> Any:
@@ -73,7 +86,6 @@ def _example(model: keras.Model, subject: Subject, given: Structure | None) -> A
 
 def _watch(model: keras.Model, example: Any) -> list[LayerFacts]:
     """Return a row for each call of a layer. Each weight is counted where it is first used."""
-    model(example, training=False)  # This builds it, which may call layers too.
     uncounted = {id(weight): weight for weight in model.weights}
     facts: list[LayerFacts] = []
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfdist.models.build import build_model
 from tfdist.spec.model_probe import TwinRequest
-from tfdist.training.outputs import save_outputs
+from tfdist.training.outputs import output_writers
 
 
 def write_initial_weights(request: str) -> str:
@@ -18,12 +18,12 @@ def write_initial_weights(request: str) -> str:
 
 
 def save_as_keras(request: str) -> str:
-    """Write the job's --save-model file, with the weights of a PyTorch run."""
+    """Write a .keras file beside the weights of a PyTorch run."""
     model, path = _build(request)
     with np.load(path) as arrays:
         model.set_weights([arrays[weight.path] for weight in model.weights])
     job = TwinRequest.model_validate_json(request).job
-    save_outputs(job.model_copy(update={"spec": job.spec.without(["save_weights"])}), model)
+    output_writers(job, model)["save_model"](path.with_suffix(".keras"))
     return ""
 
 

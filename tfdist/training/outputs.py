@@ -12,19 +12,23 @@ from tfdist.models.build import with_normalisation
 from tfdist.models.plain_model import plain_model
 from tfdist.spec.job import Job
 from tfdist.util.files import atomic_write
+from tfdist.worker.output_files import Writer
 
 
-def save_outputs(job: Job, model: keras.Model) -> None:
-    if path := job.spec.save_weights:
+def output_writers(job: Job, model: keras.Model) -> dict[str, Writer]:
+    def save_weights(path: Path) -> None:
         with atomic_write(path) as file:
             np.savez(file, **_by_path(model))
-    if path := job.spec.save_model:
+
+    def save_model(path: Path) -> None:
         # Keras writes only to a name that ends in .keras, and not atomically.
         with atomic_write(path) as file, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             made = Path(scratch) / "model.keras"
             _to_save(job, model).save(made)
             with made.open("rb") as source:
                 shutil.copyfileobj(source, file)
+
+    return {"save_weights": save_weights, "save_model": save_model}
 
 
 def _by_path(model: keras.Model) -> dict[str, Any]:

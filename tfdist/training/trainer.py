@@ -21,7 +21,7 @@ from tfdist.training.evaluate import Evaluator
 from tfdist.training.gradients import Gradients, training_batches
 from tfdist.training.objective import make_objective
 from tfdist.training.optimizer import OPTIMIZERS
-from tfdist.training.outputs import save_outputs
+from tfdist.training.outputs import output_writers
 from tfdist.training.replica_batches import ReplicaBatches, open_batches, pipelines
 from tfdist.training.step import TrainStep
 from tfdist.training.step_state import StepState
@@ -97,8 +97,7 @@ class Trainer(Loop[Strategy]):
     def save_outputs(self) -> None:
         self.step.state.publish()
         replicas.average_statistics(self.peers, self.model)
-        if self.peers.rank == 0:
-            save_outputs(self.job, self.model)
+        self.write_outputs(output_writers(self.job, self.model))
 
     def closing(self) -> Closing:
         return what_ran.closing(self.job, self.peers, self.step, self.batches)

@@ -17,8 +17,9 @@ from tfdist.models.keras_internals import (
     supports_xla,
     was_saved_compiled,
 )
+from tfdist.models.traced_products import step_flops
 from tfdist.spec.code_names import is_keras_file
-from tfdist.spec.model_probe import ModelProbe
+from tfdist.spec.model_probe import PROBE_BATCH, ModelProbe
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.user_facts import Example, Scoring, Structure, UserModel, digest_of
 from tfdist.training.fit.lineage import assigned_handles
@@ -105,6 +106,7 @@ def try_out(probe: ModelProbe) -> UserModel:
         compiles_on_gpus=not any(map(calls_cudnn_on_gpus, layers))
         # This takes seconds, and only GPUs use XLA unasked.
         and (not find_gpus().present or _xla_accepts(gradients, *batch_and_labels)),
+        flops=step_flops(graph) / PROBE_BATCH or None,
         compiled=_is_compiled(probe, user, model),
         assigns_weights=not set(map(id, assigned_handles(graph))).isdisjoint(
             id(weight.value.handle) for weight in model.trainable_variables

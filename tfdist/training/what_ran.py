@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from tfdist.distribute.strategy import Strategy
+from tfdist.models.dissect import training_flops
 from tfdist.results.record import Closing, Effective
 from tfdist.spec.job import Job
 from tfdist.spec.loops.builtin_loop import can_overlap
@@ -37,6 +38,7 @@ def effective(
         inter_op_threads=tf.config.threading.get_inter_op_parallelism_threads(),
         learning_rate=rate,
         trainable_parameters=sum(math.prod(w.shape) for w in model.trainable_variables),
+        flops_per_example=_flops(job, model),
         warnings=strategy.warnings() + (_gpu_warnings(precision) if on_gpu else []),
         **found,
     )
@@ -66,6 +68,12 @@ def peaks(strategy: Strategy) -> Closing:
     gpus = strategy.setup.devices if strategy.setup.on_gpu else ()
     on_gpus = (tf.config.experimental.get_memory_info(gpu)["peak"] for gpu in gpus)
     return peak_memory(strategy, max(on_gpus, default=0))
+
+
+def _flops(job: Job, model: keras.Model) -> float | None:
+    if facts := job.program or job.user_model:
+        return facts.flops
+    return None if job.spec.allreduce_bytes else training_flops(model)
 
 
 def _overlap_seconds(strategy: Strategy, step: TrainStep, batches: Any) -> float:

@@ -1,6 +1,7 @@
 """Find the cache folder, and take turns at filling it."""
 
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,3 +37,8 @@ def locked_cache(path: Path, doing: str, say: Callable[[str], None]) -> Iterator
 def cache_dir() -> Path:
     """Return the folder for prepared datasets and Horovod builds. `TFDIST_CACHE` moves it."""
     return Path(os.environ.get("TFDIST_CACHE") or user_cache_path("tfdist")).absolute()
+
+
+def spare_folders() -> list[Path]:
+    """Return the places, on other disks if possible, for a result that its own has no room for."""
+    return [cache_dir() / "unsaved", Path(tempfile.gettempdir()), Path("/dev/shm")]

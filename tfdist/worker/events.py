@@ -62,6 +62,13 @@ class Saved(BaseModel):
     step: int
 
 
+class Kept(BaseModel):
+    """The file of this option could not be written where it was asked for, and lies at `place`."""
+
+    option: str
+    place: str
+
+
 class Measured(BaseModel):
     """The result is checked and saved. What follows, such as --diagnose's steps, cannot fail it."""
 
@@ -111,6 +118,7 @@ Event = (
     | Reduction
     | Usage
     | Saved
+    | Kept
     | Measured
     | Notice
     | Closing

@@ -6,14 +6,16 @@ step to take, a way to wait for that step, and its state.
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Generic, TypeVar
 
 from tfdist.results.checkpoint import Progress
 from tfdist.results.record import Closing, Effective, Epoch, Window
+from tfdist.results.store import RunFolder
 from tfdist.spec.job import Job
 from tfdist.worker.epochs import Epochs
-from tfdist.worker.events import EventWriter, Measured, Phase, Resumed
+from tfdist.worker.events import EventWriter, Kept, Measured, Phase, Resumed
+from tfdist.worker.output_files import Writer, write_outputs
 from tfdist.worker.pausing import Checkpoints, State
 from tfdist.worker.peers import Peers
 from tfdist.worker.resource_usage import OtherLoad, Sampler, peak_memory
@@ -49,6 +51,8 @@ class Task(ABC, Generic[P]):
 class Training(Task[P]):
     """A Training is a Task that is timed, checkpointed and recorded, whoever takes its steps."""
 
+    _run_folder: RunFolder | None = None
+
     @abstractmethod
     def train(self, context: RunContext, checkpoints: Checkpoints, report: Report) -> None:
         """Go on from the checkpoint to the end, and check that the replicas then agree."""
@@ -59,7 +63,15 @@ class Training(Task[P]):
 
     @abstractmethod
     def save_outputs(self) -> None:
-        """Have the chief write the files of `spec.outputs`."""
+        """Have the chief write the files of `spec.outputs`, through `write_outputs`."""
+
+    def write_outputs(self, writers: Mapping[str, Writer]) -> None:
+        """Call each option's writer on the chief, with a spare place if the first one fails."""
+        if self.peers.rank == 0:
+            for option, place in write_outputs(
+                self.job.spec.outputs, writers, self._run_folder
+            ).items():
+                self.events.send(Kept(option=option, place=str(place)))
 
     def closing(self) -> Closing:
         """Say what is known after the last step. The weights are saved, so steps may be taken."""
@@ -70,6 +82,7 @@ class Training(Task[P]):
 
     def run(self, context: RunContext, sampler: Sampler | None = None) -> None:
         job, peers, events = self.job, self.peers, self.events
+        self._run_folder = context.folder
         checkpoints = self._restore(context)
         progress = checkpoints.progress
         report = self._reporter(context, progress)

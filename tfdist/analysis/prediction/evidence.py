@@ -1,15 +1,18 @@
 """Collect the measurements that the scaling model is fitted to."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.equal_work import scaling_key
 from tfdist.analysis.point import Point
-from tfdist.analysis.prediction.inference import Observation, Posterior
+from tfdist.analysis.prediction.inference import Observation, Posterior, size_gap
 from tfdist.analysis.prediction.model import Overlap, SeriesFacts, Size
+from tfdist.analysis.prediction.run_noise import Spread, pooled_spread, run_noise
+from tfdist.analysis.prediction.setbacks import Setbacks, setbacks_by_series
 from tfdist.spec.families.topology import ring_traffic
 from tfdist.spec.strategies import options_obeyed, resolve_strategy
 from tfdist.util.grouping import grouped
@@ -17,6 +20,10 @@ from tfdist.util.grouping import grouped
 ASSUMED_DEVICES_PER_NODE = 8
 MAX_OBSERVATIONS = 12
 """More observations would slow the fit, and say nothing new of sizes far from them."""
+ENOUGH_OBSERVATIONS = 6
+"""Related series add observations up to this many, or else _LEAST_RELATED."""
+_LEAST_RELATED = 2
+_MOST_RELATED = 50
 
 _BYTES_PER_PARAMETER = 4
 _MIN_PACK_BYTES = 2**20
@@ -25,8 +32,6 @@ _BACKWARD_WINDOW = (0.35, 0.65)
 # A worker that runs one op at a time seldom starts a transfer before its last gradient.
 _SERIAL_WINDOW = (0.0, 0.1)
 _NO_OVERLAP = Overlap((0.0, 0.0))
-# This is the prior for a run's noise, which counts as two more repeats.
-_NOISE, _CPU_NOISE = 0.01, 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +48,18 @@ class Evidence:
     node_size_assumed: bool
     images: float
     """This counts the images in a step of the largest point, in the observations' unit of batch."""
+    posterior: Posterior
+    spread: Spread
+    """This is how much the repeats of all `points` vary."""
+    setbacks: Setbacks
 
     @property
     def last(self) -> Point:
         return self.points[-1]
 
-    @cached_property
-    def posterior(self) -> Posterior:
-        return Posterior(self.facts, self.observations)
+    def on_nodes_of(self, devices: int | None) -> "Evidence":
+        """Return this evidence for machines that hold this many devices, if that is known."""
+        return replace(self, devices_per_node=devices, node_size_assumed=False) if devices else self
 
     def size(self, devices: int) -> Size:
         """Return the nodes and the batch per device that the series would have on `devices`."""
@@ -76,21 +85,41 @@ def gather_evidence(
     `parameters` is the model's size, for outside tables, which do not state it.
     """
     measured = [point for point in points if point.images_per_second and point.step_sample]
-    related = grouped(measured, scaling_key)
+    setbacks = setbacks_by_series(points)
+    related = {key: _nearby(group) for key, group in grouped(measured, scaling_key).items()}
     return [
-        _evidence(series, related[scaling_key(series[-1])], links, devices_per_node, parameters)
-        for series in grouped(measured, lambda point: point.series).values()
+        _evidence(
+            series,
+            related[scaling_key(series[-1])],
+            setbacks[name],
+            links,
+            devices_per_node,
+            parameters,
+        )
+        for name, series in grouped(measured, lambda point: point.series).items()
     ]
+
+
+def _nearby(related: Sequence[Point]) -> list[Point]:
+    """Keep, of very many related points, one in each doubling of the batch at each size."""
+    if len(related) <= _MOST_RELATED:
+        return list(related)
+    places = grouped(
+        related,
+        lambda p: (p.devices, p.nodes, p.threads, (p.global_batch_size or 0).bit_length()),
+    )
+    return [alike[0] for alike in places.values()]
 
 
 def _evidence(
     series: Sequence[Point],
     related: Sequence[Point],
+    setbacks: Setbacks,
     links: Sequence[Link],
     per_node: int | None,
     parameters: int | None,
 ) -> Evidence:
-    last = series[-1]
+    last, spread = series[-1], pooled_spread(series)
     threads = {point.threads for point in series}
     shared = any(point.shared_cores for point in series)
     comparable = [p for p in related if p.threads in threads and (shared or not p.shared_cores)]
@@ -107,24 +136,30 @@ def _evidence(
     assumed = per_node is None and not shared
     per_node = ASSUMED_DEVICES_PER_NODE if assumed else per_node
     # The series' points come last, so that they replace related points of the same size.
-    observations = {(one := _observation(p, per_node)).size: one for p in (*comparable, *series)}
+    by_size = {_size(point, per_node): point for point in (*comparable, *series)}
+    own = [_size(point, per_node) for point in series]
+    observations = [_observation(by_size[size], size, spread) for size in _thin_out(by_size, own)]
     gradient_bytes = _gradient_bytes(last, parameters)
+    facts = SeriesFacts(
+        on_cpus=last.device_type == "cpu",
+        shared_cores=shared,
+        measured_jitter=_measured_jitter(comparable),
+        gradient_bytes=gradient_bytes,
+        traffic=_traffic(last),
+        overlap=_overlap(series, gradient_bytes),
+        intra_node=intra_node,
+        inter_node=inter_node,
+    )
     return Evidence(
         points=series,
-        observations=_thin_out(list(observations.values()), _images_per_step(last) / last.devices),
-        facts=SeriesFacts(
-            on_cpus=last.device_type == "cpu",
-            shared_cores=shared,
-            measured_jitter=_measured_jitter(comparable),
-            gradient_bytes=gradient_bytes,
-            traffic=_traffic(last),
-            overlap=_overlap(series, gradient_bytes),
-            intra_node=intra_node,
-            inter_node=inter_node,
-        ),
+        observations=observations,
+        facts=facts,
         devices_per_node=per_node,
         node_size_assumed=assumed,
         images=_images_per_step(last),
+        posterior=Posterior(facts, observations),
+        spread=spread,
+        setbacks=setbacks,
     )
 
 
@@ -159,18 +194,17 @@ def _largest_share(point: Point, images: float, devices: int) -> float:
     return math.ceil(images / devices) if point.uneven_batches else images / devices
 
 
-def _observation(point: Point, per_node: int | None) -> Observation:
-    step = point.step_sample
-    assert step
+def _size(point: Point, per_node: int | None) -> Size:
     nodes = point.nodes
     if point.outside and not point.devices_per_node and per_node:
         nodes = math.ceil(point.devices / per_node)
-    prior_noise = _CPU_NOISE if point.device_type == "cpu" else _NOISE
-    variance = (2 * prior_noise**2 + (step.count - 1) * step.spread**2) / (step.count + 1)
-    # Repeats that disagree by more than the prior overrule it.
-    variance = max(variance, step.spread**2)
-    size = Size(point.devices, nodes, _largest_share(point, _images_per_step(point), point.devices))
-    return Observation(size, step.mean, math.sqrt(variance / step.count))
+    return Size(point.devices, nodes, _largest_share(point, _images_per_step(point), point.devices))
+
+
+def _observation(point: Point, size: Size, spread: Spread) -> Observation:
+    step, noise = point.step_sample, run_noise(point, spread)
+    assert step
+    return Observation(size, step.mean, noise / math.sqrt(step.count), noise)
 
 
 def _measured_jitter(points: Sequence[Point]) -> float:
@@ -178,24 +212,28 @@ def _measured_jitter(points: Sequence[Point]) -> float:
 
     It is 0 with under two degrees of freedom, since one pair of repeats says too little.
     """
-    steps = [point.step_sample for point in points if point.devices == 1 and point.step_sample]
-    freedom = sum(step.count - 1 for step in steps)
-    squares = sum((step.count - 1) * step.spread**2 for step in steps)
-    return math.sqrt(squares / freedom) if freedom > 1 else 0.0
+    spread = pooled_spread({p.run_ids or id(p): p for p in points if p.devices == 1}.values())
+    return spread.value if spread.freedom > 1 else 0.0
 
 
-def _thin_out(observations: list[Observation], batch: float) -> list[Observation]:
-    """Keep at most MAX_OBSERVATIONS, by repeatedly dropping the smaller of the two closest."""
-    observations.sort(key=lambda one: (one.size.devices, one.size.nodes, one.size.batch == batch))
-    observations = observations[:: -math.ceil(len(observations) / 200)][::-1]
+def _thin_out(sizes: Collection[Size], own: Sequence[Size]) -> list[Size]:
+    """Keep the series' `own` sizes, and a few of related series that differ most from those.
 
-    def gap(index: int) -> float:
-        pairs = zip(observations[index].size, observations[index + 1].size, strict=True)
-        return sum(abs(math.log(a / b)) for a, b in pairs)
-
-    while len(observations) > MAX_OBSERVATIONS:
-        del observations[min(range(1, len(observations) - 1), key=gap)]
-    return observations
+    Of too many of its own, the smaller of the two closest is dropped again and again.
+    """
+    kept = sorted(set(own))
+    kept = kept[:: -math.ceil(len(kept) / 200)][::-1]
+    while len(kept) > MAX_OBSERVATIONS:
+        del kept[min(range(1, len(kept) - 1), key=lambda i: size_gap(kept[i], kept[i + 1]))]
+    others = sorted(set(sizes) - set(own))
+    if not others:
+        return kept
+    places = np.log(others)
+    gaps = np.abs(places[:, None] - np.log(kept)).sum(2).min(1)
+    for _ in range(min(len(others), max(ENOUGH_OBSERVATIONS - len(kept), _LEAST_RELATED))):
+        kept.append(others[farthest := int(gaps.argmax())])
+        gaps = np.minimum(gaps, np.abs(places - places[farthest]).sum(1))
+    return sorted(kept)
 
 
 def _gradient_bytes(point: Point, parameters: int | None) -> float | None:

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence, gather_evidence
 from tfdist.analysis.prediction.model import Size
+from tfdist.analysis.prediction.run_noise import one_more_run
+from tfdist.analysis.prices.hardware import room_for
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate
-from tfdist.results.record import FAILURES_THAT_ARE_RESULTS
 from tfdist.spec.strategies import families_across_nodes, resolve_strategy
 from tfdist.util.errors import InputError
+from tfdist.util.tracking import Track, untracked
 from tfdist.util.wording import counted
 
 MAX_DEVICES = 100_000
@@ -26,7 +29,7 @@ _NOTES_KEPT = ("noisy", "fallback", "threads", "substituted", "input")
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     basis: Point
-    """This is the largest measured point of the series."""
+    """This is the point that was measured at this size, or else the series' largest."""
     devices: int
     nodes: int
     devices_per_node: int | None
@@ -56,8 +59,7 @@ class Prediction:
     def as_point(self) -> Point:
         """Return `basis` with the predicted size, batch and speed, and nothing else changed."""
         basis = self.basis
-        return replace(
-            basis,
+        return basis.but(
             devices=self.devices,
             nodes=self.nodes,
             workers=basis.workers and basis.workers * self.devices // basis.devices,
@@ -96,11 +98,14 @@ def predict(
     link_gbps: Sequence[float] = (),
     devices_per_node: int | None = None,
     parameters: int | None = None,
+    pricing: Pricing | None = None,
+    track: Track = untracked,
 ) -> Outlook:
     """Predict every series of `points`, such as `summarise(...).points`, at each of `devices`.
 
     `links` are used by the series of their strategy, so pass only those of the same machines.
     Each of `link_gbps` adds a prediction with that speed between nodes.
+    Devices are packed as `devices_per_node` says, or else as the machine of `pricing` holds them.
     """
     check_request(devices, links, link_gbps)
     all_evidence = gather_evidence(
@@ -109,20 +114,13 @@ def predict(
     check_series_count(len(all_evidence))
     predictions: list[Prediction] = []
     refused: dict[tuple[str, str, str], set[int]] = {}
-    failed = {
-        (point.series, point.devices, point.nodes): (
-            f"that size was run, and ended as {point.failure_kind}.",
-            "See why with tfdist report.",
-        )
-        for point in points
-        if point.failure_kind in FAILURES_THAT_ARE_RESULTS
-    }
-    for evidence in all_evidence:
+    if pricing and not devices_per_node:
+        all_evidence = [one.on_nodes_of(room_for(one.last, pricing)) for one in all_evidence]
+    for evidence in track(all_evidence):
         for count in sorted(set(devices)):
             name, nodes = evidence.last.series, evidence.size(count).nodes
             for speed in (None, *sorted(set(link_gbps) if nodes > 1 else ())):
-                failure = failed.get((name, count, nodes))
-                if why := failure or refusal_reason(evidence, count, speed):
+                if why := refusal_reason(evidence, count, speed):
                     refused.setdefault((name, *why), set()).add(count)
                 else:
                     predictions.append(predict_size(evidence, count, speed))
@@ -166,6 +164,8 @@ def refusal_reason(
 ) -> tuple[str, str] | None:
     """Return the cause and the fix if the evidence cannot support a prediction of this size."""
     last, facts, size = evidence.last, evidence.facts, evidence.size(devices)
+    if setback := evidence.setbacks.reason(devices, size.nodes, evidence.images_at(devices)):
+        return setback
     if last.spec and last.spec.asynchronous:
         return (
             f"{last.strategy} is asynchronous, and the model of scaling is that of an all-reduce.",
@@ -176,7 +176,7 @@ def refusal_reason(
             "another link speed needs the size of the gradients and the time of a step.",
             "Give --parameters N, and a batch_size column in the table.",
         )
-    if not link_gbps and _measured_point(evidence, size):
+    if not link_gbps and measured_point(evidence, size):
         return None
     batch = last.global_batch_size
     any_share = last.outside or last.uneven_batches
@@ -220,15 +220,14 @@ def predict_size(evidence: Evidence, devices: int, link_gbps: float | None = Non
     forecast = evidence.posterior.forecast(size, link_gbps and link_gbps * BYTES_PER_GIGABIT)
     images = evidence.images_at(devices)
     speed = forecast.step_seconds.into(images)
-    same = None if link_gbps else _measured_point(evidence, size)
-    if same and same.images_per_second:
-        value = same.images_per_second.value
-        speed = speed.around(value)
+    same = None if link_gbps else measured_point(evidence, size)
+    if same:
+        speed = one_more_run(same, evidence.spread)
     crossed = evidence.facts.inter_node or any(one.size.nodes > 1 for one in evidence.observations)
     unmeasured_boundary = size.nodes > 1 and not crossed
     assert first.images_per_second
     return Prediction(
-        basis=evidence.last,
+        basis=same or evidence.last,
         devices=devices,
         nodes=size.nodes,
         devices_per_node=evidence.devices_per_node,
@@ -247,7 +246,7 @@ def predict_size(evidence: Evidence, devices: int, link_gbps: float | None = Non
     )
 
 
-def _measured_point(evidence: Evidence, size: Size) -> Point | None:
+def measured_point(evidence: Evidence, size: Size) -> Point | None:
     for point in evidence.points:
         unplaced = point.outside and not point.devices_per_node
         if point.devices == size.devices and (unplaced or point.nodes == size.nodes):

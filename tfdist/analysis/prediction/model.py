@@ -6,18 +6,20 @@ A few points cannot determine these terms, so each has a prior, written as a fun
 normal latent variable. The priors are orders of magnitude, and were not fitted to data.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, ndtr
 
 from tfdist.analysis.allreduce import Link
 from tfdist.spec.families.topology import ring_traffic
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
+FLOAT = np.float32
+"""Single precision is far finer than any measurement, and twice as fast."""
 
 
 class Size(NamedTuple):
@@ -55,7 +57,7 @@ class SeriesFacts:
 
 
 class Latents(NamedTuple):
-    """Each latent variable is a column of standard normal values, with a row for each sample."""
+    """Each latent variable holds a standard normal value for each sample."""
 
     fixed_share: Array
     jitter: Array
@@ -73,7 +75,7 @@ class Latents(NamedTuple):
 
 
 class StepTimes(NamedTuple):
-    """Each array holds seconds, with a row for each sample and a column for each size."""
+    """Each array holds seconds, with a row for each size and a column for each sample."""
 
     seconds: Array
     compute: Array
@@ -82,7 +84,7 @@ class StepTimes(NamedTuple):
 
 
 def latents_of(normals: Array) -> Latents:
-    return Latents(*normals.T[:, :, None])
+    return Latents(*normals)
 
 
 def step_times(
@@ -99,7 +101,7 @@ def step_times(
     size, seconds = anchor
     unit = np.full_like(z.jitter, seconds)
     for _ in range(3 if size.devices > 1 else 0):
-        unit = unit * seconds / _step_times_at(z, facts, unit, size.batch, [size], None).seconds
+        unit = unit * seconds / _step_times_at(z, facts, unit, size.batch, [size], None).seconds[0]
     return _step_times_at(z, facts, unit, size.batch, sizes, link_bytes_per_second)
 
 
@@ -112,10 +114,10 @@ def _step_times_at(
     assumed_link: float | None,
 ) -> StepTimes:
     """Return the step times, given that one device computes for `unit` seconds at `batch`."""
-    devices, nodes, batches = np.array(sizes, float).T
+    devices, nodes, batches = np.array(sizes, FLOAT).T[..., None]
     per_node, relative_batch = np.ceil(devices / nodes), batches / batch
     # Kernel launches and the update cost the same at any batch: about a tenth of a usual step.
-    fixed = expit(-2.2 + 1.2 * z.fixed_share)
+    fixed = 1 / (1 + np.exp(2.2 - 1.2 * z.fixed_share))
     compute = unit * (fixed + (1 - fixed) * relative_batch)
     # The slowest of n devices is about sqrt(2 ln n) standard deviations late.
     default_jitter = 0.03 if facts.on_cpus else 0.01
@@ -131,7 +133,9 @@ def _step_times_at(
     seconds = busy + exposed
     if facts.shared_cores:
         return StepTimes(seconds + host, compute, exposed)
-    return StepTimes(np.sqrt(np.hypot(seconds**2, host**2)), compute, exposed)
+    return StepTimes(
+        seconds * np.sqrt(np.sqrt(1 + np.square((host / seconds) ** 2))), compute, exposed
+    )
 
 
 def _all_reduce_seconds(
@@ -149,9 +153,9 @@ def _all_reduce_seconds(
     payload = facts.gradient_bytes
     hops = np.ceil(devices / nodes) - 1
     # Latency grows with the hops in a ring, and far more slowly in a tree.
-    growth = 0.4 + 0.6 * ndtr(z.latency_growth)
+    growth = 0.4 + 0.6 * _uniform(z.latency_growth)
     intra_wait = unit * _log_normal(0.002, 1.5, z.intra_latency) * hops
-    inter_wait = unit * _log_normal(0.01, 1.5, z.inter_latency) * (nodes - 1) ** growth
+    inter_wait = unit * _log_normal(0.01, 1.5, z.inter_latency) * _power(nodes - 1, growth)
     # These are the seconds to send the payload once within a node, and once between nodes.
     # The priors span PCIe to NVLink (or memory copies) within, and 10 to 100 Gbit/s between.
     if payload:
@@ -168,18 +172,18 @@ def _all_reduce_seconds(
         intra_wait = messages * link.latency_seconds * hops / (link.devices - 1)
     if payload and (link := facts.inter_node):
         inter = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.inter_bandwidth)
-        hop_factor = ((devices - 1) / (link.devices - 1)) ** growth
+        hop_factor = _power((devices - 1) / (link.devices - 1), growth)
         inter_wait = messages * link.latency_seconds * hop_factor
         base_nodes = link.nodes
     if payload and assumed_link:  # Protocols and copies take their share of a link's rated speed.
-        inter = payload / (assumed_link * (0.55 + 0.4 * ndtr(z.wire_efficiency)))
+        inter = payload / (assumed_link * (0.55 + 0.4 * _uniform(z.wire_efficiency)))
     # More nodes share more switches.
-    inter = inter * np.maximum(nodes / base_nodes, 1) ** _log_normal(0.05, 0.9, z.congestion)
+    inter = inter * _power(np.maximum(nodes / base_nodes, 1), _log_normal(0.05, 0.9, z.congestion))
     # A measurement across nodes already includes the links within them.
     if assumed_link or not facts.inter_node:
         inter = np.maximum(inter, intra * (hops > 0))
     slowest = np.where(nodes > 1, inter, intra)
-    traffic = np.array([facts.traffic(int(count)) for count in devices])
+    traffic = np.array([[facts.traffic(int(count))] for count in devices[:, 0]], FLOAT)
     seconds: Array = traffic * slowest + intra_wait + (nodes > 1) * inter_wait
     return seconds
 
@@ -190,10 +194,10 @@ def _overlapped_seconds(
     """Return the part of `transfer` that runs during the backward pass."""
     # An unknown trainer may overlap anything from none to all of the backward pass.
     if overlap is None:
-        window, packs = np.maximum(ndtr(z.window) - 1 / 3, 0), 4
+        window, packs = np.maximum(_uniform(z.window) - 1 / 3, 0), 4
     else:
         (least, most), packs = overlap.window, overlap.packs
-        window = least + (most - least) * ndtr(z.window)
+        window = least + (most - least) * _uniform(z.window)
     hidden: Array = np.minimum(transfer * (1 - 1 / packs), window * compute)
     return hidden
 
@@ -201,3 +205,18 @@ def _overlapped_seconds(
 def _log_normal(median: float, sigma: float, z: Array) -> Array:
     """Map `z` to a log-normal value: 68% lie within a factor of exp(`sigma`) of `median`."""
     return median * np.exp(sigma * z)
+
+
+def _power(bases: Array, exponents: Array) -> Array:
+    """Raise a column of bases to each sample's exponent. Bases of 0 and 1 need no work."""
+    powers = np.repeat(bases, len(exponents), axis=1)
+    for row, (base,) in enumerate(bases.tolist()):
+        if base not in (0, 1):
+            powers[row] = np.exp(math.log(base) * exponents)
+    return powers
+
+
+def _uniform(z: Array) -> Array:
+    """Map `z` evenly onto 0 to 1. This logistic curve is within 0.01 of the normal law's."""
+    share: Array = 1 / (1 + np.exp(-1.702 * z))
+    return share

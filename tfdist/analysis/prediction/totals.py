@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
-from statistics import NormalDist, median, stdev
+from statistics import stdev
 
 from tfdist.analysis.point import Point
-from tfdist.analysis.prediction.inference import COVERAGE
+from tfdist.analysis.prediction.overheads import Overheads
+from tfdist.analysis.prediction.run_noise import NORMAL_MARGIN
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate, Sample
 
@@ -18,7 +18,7 @@ _LEAST_STARTUP_SPREAD = 0.2
 class Totals:
     train_seconds: Estimate
     wall_seconds: Estimate
-    """This includes start-up and validation, as far as they were measured."""
+    """This includes start-up and validation, as far as any run measured them."""
 
     def cost_usd(
         self, pricing: Pricing, devices: int, nodes: int, server_nodes: int = 0
@@ -34,25 +34,25 @@ def totals(
     global_batch: int | None,
     epochs: float,
     examples: int,
+    overheads: Overheads,
     *,
     predicted: bool = True,
 ) -> Totals | None:
     """Return the training and wall time at `speed`, or None if the batch exceeds the training.
 
-    Start-up and validation times are taken from `basis`. If `speed` is not predicted but that of
-    `basis`, the interval is over the totals of its repeats.
+    If `speed` is not predicted but that of `basis`, the interval is over its repeats' totals.
     """
     images = epochs * examples
     if global_batch and not basis.uneven_batches:
         images = images // global_batch * global_batch
     if not images:
         return None
-    train = speed.into(images)
-    startup = basis.startup_seconds or 0.0
-    wall = train.minus(-startup - _epoch_overhead(basis, startup) * epochs)
+    steady, startup = speed.into(images), overheads.startup
+    train = steady.minus(-overheads.warmup)
+    wall = train.minus(-startup - overheads.per_epoch * epochs - overheads.once - overheads.ending)
     if predicted or not (global_batch and basis.startup_and_step):
         return Totals(train, _widened(wall, _startup_margin(basis)))
-    steps, rest = images / global_batch, wall.value - train.value - startup
+    steps, rest = images / global_batch, wall.value - steady.value - startup
     repeat_totals = [
         (repeat_startup or startup) + steps * step + rest
         for repeat_startup, step in basis.startup_and_step
@@ -65,7 +65,7 @@ def _startup_margin(basis: Point) -> float:
     seconds = [startup for startup, _ in basis.startup_and_step if startup]
     spread = stdev(seconds) if len(seconds) > 1 else 0.0
     least = _LEAST_STARTUP_SPREAD * (basis.startup_seconds or 0.0)
-    return NormalDist().inv_cdf((1 + COVERAGE) / 2) * max(spread, least)
+    return NORMAL_MARGIN * max(spread, least)
 
 
 def _widened(time: Estimate, margin: float) -> Estimate:
@@ -74,14 +74,3 @@ def _widened(time: Estimate, margin: float) -> Estimate:
         return time
     below, above = (math.hypot(end - time.value, margin) for end in (time.low, time.high))
     return Estimate(time.value, max(time.value - below, 0.0), time.value + above)
-
-
-def _epoch_overhead(basis: Point, startup: float) -> float:
-    """Return the time that an epoch takes besides its steps.
-
-    Only the first epoch includes start-up and compilation, so later ones are preferred.
-    """
-    overheads = [[e.wall_seconds - e.train_seconds for e in curve.epochs] for curve in basis.curves]
-    gaps = [later - earlier for one in overheads for earlier, later in pairwise(one)]
-    gaps = gaps or [one[0] - startup for one in overheads if basis.attempts == 1]
-    return max(0.0, median(gaps)) if gaps else 0.0

@@ -6,8 +6,10 @@ import re
 from tfdist.analysis.point import Point
 from tfdist.analysis.prices.catalog import Price
 from tfdist.analysis.prices.instances import Vm
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.util.wording import counted
 
+_MORE_THAN_ANY_NODE = 4096
 _MEMORY = re.compile(r"(?<![a-z\d.])(\d+) ?gb(?![a-z])", re.IGNORECASE)
 _BOARD = re.compile(r"(?<![a-z])(sxm|pcie|nvl)\d?(?![a-z])", re.IGNORECASE)
 
@@ -36,17 +38,14 @@ def hardware_mismatch(point: Point, vm: Vm) -> str | None:
     return None
 
 
-def spare_room(point: Point, vm: Vm) -> str | None:
-    """Return advice if a predicted size takes more VMs than it would fill, and otherwise None."""
-    room = vm.gpus
-    if point.device_type == "cpu":
-        room = (vm.host.vcpus or 0) // point.threads if point.threads else 0
-    if hardware_mismatch(point, vm) or not room or math.ceil(point.devices / room) >= point.nodes:
+def room_for(point: Point, pricing: Pricing) -> int | None:
+    """Count the devices like those of `point` that the priced machine holds, if that is known."""
+    if not pricing.instance:
         return None
-    return (
-        f"{vm.name} has room for {room} such devices, but a node is taken to hold "
-        f"{point.devices_per_node}. Fuller ones may cost less: add --devices-per-node {room}."
-    )
+    vm = pricing.instance.vm(_MORE_THAN_ANY_NODE)
+    if vm.gpus or point.device_type != "cpu" or point.shared_cores or not point.threads:
+        return vm.gpus or None
+    return (vm.host.vcpus or 0) // point.threads or None
 
 
 def has_gpu(price: Price, measured: str) -> bool:

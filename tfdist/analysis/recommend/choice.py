@@ -1,13 +1,13 @@
 """Recommend the cheapest set-up within a deadline, or the fastest within a budget."""
 
-import math
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from tfdist.analysis.accuracy import lacks_metric
 from tfdist.analysis.allreduce import Link
-from tfdist.analysis.equal_work import epoch_key, model_name
+from tfdist.analysis.equal_work import epoch_key, model_name, training_key
+from tfdist.analysis.goal import Goal
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
 from tfdist.analysis.prediction.forecast import check_request, check_series_count
@@ -17,34 +17,11 @@ from tfdist.analysis.recommend.price_matching import (
     unavailable_lines,
     what_to_price,
 )
-from tfdist.analysis.recommend.setups import BASES, SetUp, SetUpCollector, TrainingLength
-from tfdist.analysis.statistics import Estimate
+from tfdist.analysis.recommend.setups import BASES, SetUp, SetUpCollector
+from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.util.errors import InputError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Goal:
-    """A Goal holds the limits. With a budget alone the fastest wins, and otherwise the cheapest."""
-
-    deadline_seconds: float | None = None
-    budget_usd: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.budget_usd is not None and not 0 < self.budget_usd < math.inf:
-            raise InputError(f"--budget cannot be {self.budget_usd:g}.", "Give US dollars.")
-
-    @property
-    def aim(self) -> str:
-        return "fastest" if self.budget_usd and not self.deadline_seconds else "cheapest"
-
-    def score(self, setup: SetUp) -> Estimate:
-        return setup.seconds if self.aim == "fastest" else setup.cost_usd
-
-    def excess(self, setup: SetUp, at_worst: bool = False) -> float:
-        """Return the larger of time over the deadline and cost over the budget. Up to 1 fits."""
-        pairs = ((setup.seconds, self.deadline_seconds), (setup.cost_usd, self.budget_usd))
-        shares = [((at_worst and use.high) or use.value) / limit for use, limit in pairs if limit]
-        return max(shares, default=0.0)
+from tfdist.util.grouping import grouped
+from tfdist.util.tracking import Track, untracked
 
 
 @dataclass(frozen=True)
@@ -93,6 +70,7 @@ def recommend(
     devices: Sequence[int] | None = None,
     links: Sequence[Link] = (),
     devices_per_node: int | None = None,
+    track: Track = untracked,
 ) -> Recommendation:
     """Rank every measured or predicted set-up by `goal`.
 
@@ -113,11 +91,11 @@ def recommend(
             f"no machine named can be recommended. {' '.join(unavailable)}",
             f"{what_to_price(ran, spot)}\ntfdist report prices past runs on any machine.",
         )
-    collector = SetUpCollector(points, length, offers)
+    collector = SetUpCollector(points, length, offers, packs=not devices_per_node)
     failed = [point for point in points if point.status == "failed"]
     for point in failed:
         collector.leave_out(point, point.devices, f"it failed ({point.failure_kind})")
-    for evidence in all_evidence:
+    for evidence in track(all_evidence):
         collector.add(evidence, devices)
     # A size that failed would be predicted as if it ran.
     broken = {(point.series, point.devices, point.nodes) for point in failed}
@@ -135,11 +113,10 @@ def recommend(
             lines.append(what_to_price(ran, spot))
         raise InputError("no set-up can be recommended from these results.", "\n".join(lines))
 
-    def rank(setup: SetUp) -> tuple[float, ...]:
-        score = goal.score(setup).value
-        return max(goal.excess(setup), 1), score, setup.seconds.value, setup.cost_usd.value
-
-    return Recommendation(length, goal, sorted(distinct.values(), key=rank), left_out)
+    ranked = sorted(distinct.values(), key=goal.rank)
+    # On one device, the best of several strategies stands for them all.
+    alike = grouped(ranked, lambda setup: (training_key(setup.point), setup.pricing))
+    return Recommendation(length, goal, [same[0] for same in alike.values()], left_out)
 
 
 def _duplicate_key(setup: SetUp) -> Hashable:

@@ -1,30 +1,28 @@
 """List every set-up that the results support, with its time, its cost and its command."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal
 
-from tfdist.analysis.accuracy import parse_target
-from tfdist.analysis.cost import MAX_PROJECT_EPOCHS
-from tfdist.analysis.equal_work import LEARNING_OPTIONS, full_epochs
+from tfdist.analysis.equal_work import learning_key
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import Evidence
-from tfdist.analysis.prediction.forecast import predict_size, refusal_reason
+from tfdist.analysis.prediction.forecast import measured_point, predict_size, refusal_reason
+from tfdist.analysis.prediction.overheads import OverheadBook, Overheads
 from tfdist.analysis.prediction.totals import Totals, totals
+from tfdist.analysis.prices.hardware import room_for
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.recommend.accuracy_evidence import (
     AccuracySupport,
-    batch_warning,
-    target_support,
+    FullRuns,
+    full_runs_by_key,
 )
+from tfdist.analysis.recommend.command_text import command_for
 from tfdist.analysis.recommend.price_matching import Offer, mismatch_reason
+from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.analysis.statistics import Estimate
-from tfdist.analysis.trained_work import SYNTHETIC_STAND_IN, is_users_training
-from tfdist.spec.options.target import MetricTarget
-from tfdist.spec.run_spec import flag
-from tfdist.util.errors import InputError
+from tfdist.analysis.trained_work import SYNTHETIC_STAND_IN
+from tfdist.util.grouping import grouped
 
 Basis = Literal["measured", "projected", "predicted"]
 """A set-up is measured if this very training was run.
@@ -46,51 +44,6 @@ _SYNTHETIC = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingLength:
-    """A TrainingLength is a number of epochs, or a target.
-
-    The points must have been summarised with that target.
-    """
-
-    epochs: int | None = None
-    target_accuracy: float | str | None = None
-    examples: int | None = None
-    """This is the size of an epoch, if it replaces the one that the runs recorded."""
-    of_script: bool = False
-    """This says that the epochs are the script's own, so that its command needs no --epochs."""
-
-    @classmethod
-    def of_points(cls, points: Sequence[Point], examples: int | None) -> Self:
-        """Take the epochs that the script of `points` trains for when it is left alone."""
-        # Only a run to the end shows the epochs of later calls of fit.
-        asked = [
-            full_epochs(point) if point.epochs == point.script_epochs else point.script_epochs
-            for point in points
-            if point.script_epochs
-        ]
-        return cls(epochs=max(asked, default=None), examples=examples, of_script=True)
-
-    @property
-    def target(self) -> MetricTarget | None:
-        return parse_target(self.target_accuracy)
-
-    def __post_init__(self) -> None:
-        if (self.epochs is None) == (self.target_accuracy is None):
-            raise InputError(
-                "the training needs one length.", "Give either --epochs N or --target-accuracy X."
-            )
-        if self.epochs is not None and not 1 <= self.epochs <= MAX_PROJECT_EPOCHS:
-            raise InputError(
-                f"--epochs cannot be {self.epochs}.", f"Give 1 to {MAX_PROJECT_EPOCHS:,}."
-            )
-        if self.target_accuracy and self.examples:
-            raise InputError(
-                "epochs to a target accuracy hold only for the dataset that was trained on.",
-                "Leave out --dataset-size, or give --epochs.",
-            )
-
-
-@dataclass(frozen=True, kw_only=True)
 class SetUp:
     """A SetUp is one way to run the training: a series at one size, under one price."""
 
@@ -105,6 +58,8 @@ class SetUp:
     command: str | None
     """This `tfdist train` command runs the set-up. A row of an outside table has none."""
     warnings: tuple[str, ...]
+    borrowed: tuple[str, ...] = ()
+    """These parts of its time were measured by another series."""
 
     @property
     def name(self) -> str:
@@ -115,11 +70,19 @@ class SetUpCollector:
     """A SetUpCollector gathers set-ups, and the sizes left out by series and reason."""
 
     def __init__(
-        self, results: Sequence[Point], length: TrainingLength, offers: Sequence[Offer]
+        self,
+        results: Sequence[Point],
+        length: TrainingLength,
+        offers: Sequence[Offer],
+        *,
+        packs: bool = True,
     ) -> None:
+        """With `packs`, a predicted size has as many devices to a node as each offer holds."""
         self.setups: list[SetUp] = []
-        self.left_out: dict[tuple[str, str], list[int]] = {}
-        self._results, self._length, self._offers = results, length, offers
+        self.left_out: dict[tuple[str, str], dict[int, None]] = {}
+        self._length, self._offers, self._packs = length, offers, packs
+        self._overheads = OverheadBook(results, one_work=True)
+        self._full_runs = full_runs_by_key(results)
 
     def add(self, evidence: Evidence, devices: Sequence[int] | None) -> None:
         """Add a series' measured sizes, and predict `devices` or the powers of two in REACH."""
@@ -129,37 +92,58 @@ class SetUpCollector:
             nodes = evidence.size(point.devices).nodes
             if point.outside and not point.devices_per_node and nodes > 1:
                 notes.append(f"A node is taken to hold {evidence.devices_per_node} devices.")
-                point = replace(point, nodes=nodes)
+                point = point.but(nodes=nodes)
             # Without a node size, VMs that are too small would seem to fit.
             if point.outside and not point.devices_per_node:
-                point = replace(point, devices_per_node=evidence.devices_per_node)
-            self._add(point, notes, predicted=False)
+                point = point.but(devices_per_node=evidence.devices_per_node)
+            if point.out_of_memory:
+                self.leave_out(point, point.devices, "some of its repeats ran out of memory")
+            else:
+                self._add(point, notes, self._offers, predicted=False)
         if devices is None:
             powers = range((REACH * last.devices).bit_length())
             devices = [2**power for power in powers if 2**power > evidence.points[0].devices]
-        for count in sorted(set(devices) - {point.devices for point in evidence.points}):
-            if evidence.facts.shared_cores:
-                self.leave_out(last, count, "its devices shared cores, which predicts no speed-up")
-            elif why := refusal_reason(evidence, count, None):
-                self.leave_out(last, count, f"{why[0]} {why[1]}".removesuffix("."))
-            else:
-                prediction = predict_size(evidence, count)
-                self._add(prediction.as_point(), prediction.notes, predicted=True)
+        # A machine with other GPUs is left out at every size, so its packing is of no use.
+        alone = last.but(devices=1, nodes=1, workers=1)
+        offers = [offer for offer in self._offers if not offer.mismatch(alone)] or self._offers
+        by_room = grouped(
+            offers, lambda offer: room_for(last, offer.pricing) if self._packs else None
+        )
+        for room, alike in by_room.items():
+            for count in sorted(set(devices)):
+                self._predict(evidence.on_nodes_of(room), count, alike)
 
     def leave_out(self, point: Point, devices: int, why: str) -> None:
-        self.left_out.setdefault((point.series, why), []).append(devices)
+        self.left_out.setdefault((point.series, why), {})[devices] = None
 
-    def _add(self, point: Point, notes: Sequence[str], predicted: bool) -> None:
-        mismatches = [offer.mismatch(point) for offer in self._offers]
+    def _predict(self, evidence: Evidence, count: int, offers: Sequence[Offer]) -> None:
+        last = evidence.last
+        if measured_point(evidence, evidence.size(count)):
+            return
+        if evidence.facts.shared_cores:
+            self.leave_out(last, count, "its devices shared cores, which predicts no speed-up")
+        elif why := refusal_reason(evidence, count, None):
+            tried = (one.devices for one in evidence.setbacks.series if one.status != "skipped")
+            if count not in tried:  # A size that was run has its own line.
+                self.leave_out(last, count, f"{why[0]} {why[1]}".removesuffix("."))
+        else:
+            prediction = predict_size(evidence, count)
+            self._add(prediction.as_point(), prediction.notes, offers, predicted=True)
+
+    def _add(
+        self, point: Point, notes: Sequence[str], offers: Sequence[Offer], predicted: bool
+    ) -> None:
+        mismatches = [offer.mismatch(point) for offer in offers]
         if all(mismatches):
-            return self.leave_out(point, point.devices, mismatch_reason(self._offers, point))
-        estimate = self._estimate(point, predicted)
+            return self.leave_out(point, point.devices, mismatch_reason(offers, point))
+        overheads = self._overheads.of(point)
+        estimate = self._estimate(point, overheads, predicted)
         if isinstance(estimate, str):
             return self.leave_out(point, point.devices, estimate)
         basis, epochs, times, support = estimate
         if point.dataset == "synthetic":
             notes = [*(note for note in notes if note != SYNTHETIC_STAND_IN), _SYNTHETIC]
-        for offer, mismatch in zip(self._offers, mismatches, strict=True):
+        for offer, mismatch in zip(offers, mismatches, strict=True):
             cost = times.cost_usd(offer.pricing, point.devices, point.nodes, point.server_nodes)
             if mismatch or not cost:
                 continue
@@ -171,31 +155,34 @@ class SetUpCollector:
                 epochs=epochs,
                 seconds=times.wall_seconds,
                 cost_usd=cost,
-                command=_command(point, self._length, support.reference, offer.pricing),
+                command=command_for(point, self._length, support.reference, offer.pricing),
                 warnings=tuple(filter(None, (*cautions, support.warning, *notes))),
+                borrowed=() if basis == "measured" else overheads.borrowed,
             )
             self.setups.append(setup)
         return None
 
     def _estimate(
-        self, point: Point, predicted: bool
+        self, point: Point, overheads: Overheads, predicted: bool
     ) -> tuple[Basis, float, Totals, AccuracySupport] | str:
         """Return the set-up's basis, epochs, times and accuracy support, or why it has none."""
         length, batch = self._length, point.global_batch_size
         wall, train = point.wall_time, point.train_seconds
+        trained = self._full_runs.get(learning_key(point)) or FullRuns()
         if target := length.target:
             if not predicted and point.target_reached is False:
                 best = point.target_best
                 how = "" if best is None else f", reaching {target.show(best)}"
                 return f"it missed the target{how}"
             ran = bool(not predicted and point.target_reached)
-            support = AccuracySupport(point) if ran else target_support(point, batch, self._results)
+            support = AccuracySupport(point) if ran else trained.target_support(point, batch)
             if not support.reference:
                 return support.warning or ""
             epochs = support.reference.epochs_to_target or 0.0
             wall, train = point.wall_seconds_to_target, point.train_seconds_to_target
+            overheads = replace(overheads, ending=0.0)  # A time to the target ends with its epoch.
         else:
-            support = AccuracySupport(None, batch_warning(point, batch, self._results))
+            support = AccuracySupport(None, trained.batch_warning(point, batch))
             epochs = length.epochs or 0
             ran = not predicted and point.epochs_run == epochs
         examples = length.examples or point.train_examples
@@ -206,59 +193,6 @@ class SetUpCollector:
             return f"its {source} does not say how long an epoch is. Give --dataset-size"
         speed = point.images_per_second
         assert speed
-        if times := totals(point, speed, batch, epochs, examples, predicted=predicted):
+        if times := totals(point, speed, batch, epochs, examples, overheads, predicted=predicted):
             return "predicted" if predicted else "projected", epochs, times, support
         return "its global batch is larger than the whole training"
-
-
-def _command(
-    point: Point, length: TrainingLength, reference: Point | None, pricing: Pricing
-) -> str | None:
-    if (spec := point.spec) is None:
-        return None
-    subject = {"script": None} if spec.script else {"model": point.model, "dataset": point.dataset}
-    values: dict[str, Any] = {**subject, "strategy": point.strategy, "devices": point.devices}
-    if point.nodes > 1:
-        values["nodes"] = point.nodes
-        if point.devices == point.nodes * (point.devices_per_node or 0):
-            values["devices_per_node"] = point.devices_per_node
-    values |= point.settings
-    if point.servers:  # TF_CONFIG may have placed them, and no option.
-        apart = bool(point.server_nodes) or None
-        values |= {"parameter_servers": point.servers, "separate_servers": apart}
-    values |= {"data_dir": spec.data_dir}
-    values |= dict.fromkeys(("seconds", "steps", "warmup_seconds", "warmup_steps"))
-    if spec.script:
-        values |= {"script": Path(spec.code_dir or "", spec.script), "script_args": None}
-    else:
-        values["code_dir"] = spec.code_dir
-    if is_users_training(spec):
-        # The default trainer depends on what the user's functions return.
-        values["trainer"] = None if spec.script else point.trainer
-    values |= {"epochs": None if length.of_script else length.epochs}
-    values |= {"target_accuracy": None, "stop_at_target": None}
-    if length.examples and point.dataset == "synthetic":
-        values["dataset_size"] = length.examples
-    # The reference's --epochs is taken too, since the learning-rate schedule spans them.
-    if reference:
-        values |= {name: reference.settings.get(name) for name in sorted(LEARNING_OPTIONS)}
-        epochs = None if reference.epochs == reference.script_epochs else reference.epochs
-        values |= {"epochs": epochs, "target_accuracy": length.target_accuracy}
-        values["stop_at_target"] = True
-    values |= {
-        "price_per_gpu_hour": pricing.per_gpu_hour,
-        "price_per_node_hour": pricing.per_node_hour,
-        "instance": pricing.instance and pricing.instance.name,
-        "spot": pricing.spot or None,
-    }
-    arguments = ["--", *shlex.split(spec.script_args)] if spec.script_args else []
-    return shlex.join(["tfdist", "train", *_flags(values), *arguments])
-
-
-def _flags(values: dict[str, Any]) -> Iterator[str]:
-    for name, value in values.items():
-        if isinstance(value, bool):
-            yield flag(name if value else f"no_{name}")
-        elif value is not None:
-            yield flag(name)
-            yield ",".join(map(str, value)) if isinstance(value, list) else str(value)

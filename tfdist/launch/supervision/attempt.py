@@ -26,7 +26,7 @@ from tfdist.spec.prepared_data import PreparedData
 from tfdist.util.errors import TfdistError
 from tfdist.util.files import atomic_write
 from tfdist.util.network import Place
-from tfdist.worker.events import Failure, Notice
+from tfdist.worker.events import Event, Failure, Kept, Notice
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,14 @@ def run_attempt(
     mpi: Mpirun | None = None,
 ) -> Failure | None:
     """Run the job on these nodes, and return its failure, if any. No worker outlives the call."""
-    job = launch.job
+    job, chief, kept = launch.job, shares[0].node, set()
+
+    def on_event(event: Event) -> None:
+        if isinstance(event, Kept) and chief.remote:
+            kept.add(event.option)
+            event = event.model_copy(update={"place": f"{chief.name}:{event.place}"})
+        launch.on_event(event)
+
     if mpi and all(share.node is not mpi.node for share in shares):
         shares = [*shares, NodeShare(mpi.node, shares[0].place, 0, None)]
     try:
@@ -80,7 +87,7 @@ def run_attempt(
             seated = [(share.node, seat) for share, seat in zip(shares, seats, strict=True)]
             watch = Watch(job, launch.folder, seated)
             peers = addresses_by_rank(seats)
-            failure = Supervisor(watch, peers, launch.on_event, launch.should_stop).run()
+            failure = Supervisor(watch, peers, on_event, launch.should_stop).run()
             if not failure:
                 for copier in copiers:
                     copier.forgo_checkpoint()
@@ -88,7 +95,7 @@ def run_attempt(
         return Failure(kind="host_lost", reason=error.reason)
     except TfdistError as error:
         return Failure(kind="crashed", reason=error.reason)
-    return failure or (_deliver(launch) if shares[0].node.remote else None)
+    return failure or (_deliver(launch, kept) if chief.remote else None)
 
 
 def _ranks(shares: Sequence[NodeShare]) -> list[list[int]]:
@@ -182,17 +189,18 @@ def _on_all(nodes: Sequence[Node], method: Callable[[Service], None]) -> None:
             answer.result()
 
 
-def _deliver(launch: Launch) -> Failure | None:
+def _deliver(launch: Launch, kept: set[str]) -> Failure | None:
     """Move what a remote chief saved to where the user asked for it."""
     for name, path in launch.job.spec.outputs.items():
         copy = launch.folder.output(name, path)
+        if name in kept:
+            continue
         if not copy.exists():
             return Failure(kind="host_lost", reason=f"{path.name} did not come back.")
         try:
             with copy.open("rb") as source, atomic_write(path) as target:
                 shutil.copyfileobj(source, target)
             copy.unlink()
-        except OSError as error:
-            text = f"{path} could not be written ({error.strerror}), so it is kept as {copy}."
-            launch.on_event(Notice(text=text))
+        except OSError:
+            launch.on_event(Kept(option=name, place=str(copy)))
     return None

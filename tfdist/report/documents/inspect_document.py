@@ -3,7 +3,7 @@
 from tfdist.report.document import Block, Document, Paragraphs, Table
 from tfdist.report.numbers import byte_size
 from tfdist.report.tables import Column, number
-from tfdist.spec.anatomy import Anatomy, Precision
+from tfdist.spec.anatomy import Anatomy
 
 
 def _shape(shape: tuple[int, ...]) -> str:
@@ -22,9 +22,11 @@ _COLUMNS = [
 ]
 
 
-def anatomy_document(anatomy: Anatomy, batch_size: int, precision: Precision) -> Document:
+def anatomy_document(anatomy: Anatomy, batch_size: int, device_type: str, xla: bool) -> Document:
     subject, totals = anatomy.subject, anatomy.totals()
-    memory = anatomy.memory(batch_size, precision)
+    footprint, precision = anatomy.footprint, subject.precision
+    xla = xla and footprint.held_under_xla is not None
+    memory = footprint.memory(batch_size, xla=xla)
     layers = [layer.model_dump() for layer in anatomy.layers]
     whole = {
         "model": subject.name,
@@ -37,6 +39,9 @@ def anatomy_document(anatomy: Anatomy, batch_size: int, precision: Precision) ->
         "training_memory_bytes": sum(memory.values()),
         "training_memory_parts": memory,
         "layers": layers,
+        "device_type": device_type,
+        "xla": xla,
+        "training_flops": round(footprint.flops),
     }
     rows = [*layers, {"name": "Total", **totals}]
     flat = [row | {"output_shape": "x".join(map(str, row["output_shape"]))} for row in rows]
@@ -45,7 +50,9 @@ def anatomy_document(anatomy: Anatomy, batch_size: int, precision: Precision) ->
         f"Trainable parameters: {totals['trainable_parameters']:,}",
         f"Gradients per step, from each device: {memory['gradients']:,} bytes "
         f"({byte_size(memory['gradients'])})",
-        f"Estimated training memory at a batch of {batch_size:,} in {precision}: "
+        f"Operations to train on one example: {round(footprint.flops):,}",
+        f"Estimated training memory at a batch of {batch_size:,} in {precision}, on a "
+        f"{device_type.upper()} {'under' if xla else 'without'} XLA: "
         f"{byte_size(sum(memory.values()))} ({parts})",
     ]
     blocks: list[Block] = [Table(anatomy.title, rows, _COLUMNS, by_series=False), Paragraphs(facts)]

@@ -1,13 +1,18 @@
-"""Show what a matrix would do, for --dry-run."""
+"""Show what a command would run, and what that should take, for --dry-run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.trained_work import shown_value
+from tfdist.report import numbers
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
 from tfdist.report.tables import Column, number
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.dispatch import PointPreview
+from tfdist.util.grouping import grouped
+from tfdist.util.wording import counted, listed
 
 _ALWAYS_SHOWN = ("strategy", "batch_size", "global_batch_size")
 
@@ -22,26 +27,37 @@ def varying_options(specs: Sequence[RunSpec]) -> list[str]:
     ]
 
 
-def plan_document(points: Sequence[PointPreview]) -> Document:
+def plan_document(
+    points: Sequence[PointPreview], pricing: Pricing, max_repeats: int | None = None
+) -> Document:
+    """Show a plan. With `max_repeats`, it is the first round of --repeats auto."""
     varying = varying_options([point.run.spec for point in points])
     # The user's script is shown as the model, since the key "script" is Slurm's.
     axes = list(dict.fromkeys("model" if name == "script" else name for name in varying))
-    rows = [_row(point, axes) for point in points]
+    rows = [_row(point, axes) | _expense(point, pricing) for point in points]
     columns = [
         Column("strategy", "Strategy"),
         Column("mode", "Mode"),
         *(Column(name, name) for name in axes if name != "threads"),
         number("devices", "Devices"),
         number("nodes", "Nodes"),
+        number("uneven_node", "Fullest\nnode"),
         number("threads", "Threads"),
         number("batch_size", "Batch"),
         number("global_batch_size", "Global\nbatch"),
         number("runs_left", "Runs\nleft"),
+        number("estimated_seconds", "Estimated\ntime", numbers.duration),
+        number("estimated_cost_usd", "Estimated\ncost", numbers.dollars),
         Column("footnote", "Skipped"),
     ]
     reasons = list(dict.fromkeys(row["reason"] for row in rows if row["reason"]))
     footnotes = {reason: mark for mark, reason in enumerate(reasons, start=1)}
-    marked = [row | {"footnote": footnotes.get(row["reason"])} for row in rows]
+    marked = [
+        row
+        | {"footnote": footnotes.get(row["reason"])}
+        | {"uneven_node": row["fullest_node"] if point.run.layout.is_uneven else None}
+        for row, point in zip(rows, points, strict=True)
+    ]
     skipped = sum(row["status"] == "skipped" for row in rows)
     left = sum(row["runs_left"] for row in rows)
     scripts = [row["script"] for row in rows if row["runs_left"] and "script" in row]
@@ -50,8 +66,69 @@ def plan_document(points: Sequence[PointPreview]) -> Document:
         Table("", marked, columns, by_series=False),
         Items("Skipped because", reasons, numbered=True),
         Paragraphs([f"Points: {len(rows)}, of which skipped: {skipped}. Runs to do: {left}."]),
+        Paragraphs([*_totals(points, pricing, max_repeats), *plan_warnings(points)]),
     ]
-    return Document(blocks=blocks, json={"points": rows}, csv=rows)
+    keys = ("estimated_seconds", "estimated_cost_usd")
+    whole = {"points": rows} | {key: _sum([r[key] for r in rows if r["runs_left"]]) for key in keys}
+    return Document(blocks=blocks, json=whole, csv=rows)
+
+
+def plan_warnings(points: Sequence[PointPreview]) -> Iterator[str]:
+    sharing = (point.run for point in points if point.shares_cores)
+    if by_strategy := grouped(sharing, lambda run: run.spec.strategy):
+        where = listed(
+            f"{strategy} at {listed(map(str, sorted({run.layout.devices for run in runs})))}"
+            for strategy, runs in by_strategy.items()
+        )
+        yield f"Devices would share cores, which shows overhead and not speed-up: {where}."
+    if any(point.run.borrowed for point in points):
+        yield "One device does the same under strong and weak scaling, so its runs serve both."
+
+
+def _expense(point: PointPreview, pricing: Pricing) -> dict[str, Any]:
+    layout = point.run.layout
+    time = point.time if point.runs_left else None
+    seconds = time and time.seconds * point.runs_left
+    hourly = pricing.usd_per_hour(layout.devices, layout.nodes, layout.server_nodes)
+    return {
+        "shared_cores": point.shares_cores,
+        "estimated_seconds": seconds,
+        "estimated_cost_usd": None
+        if seconds is None or hourly is None
+        else seconds * hourly / 3600,
+        "estimate_basis": time and time.basis,
+    }
+
+
+def _sum(amounts: Sequence[float | None]) -> float | None:
+    return None if None in amounts else sum(filter(None, amounts))
+
+
+def _totals(points: Sequence[PointPreview], pricing: Pricing, most: int | None) -> Iterator[str]:
+    def amount(some: Sequence[PointPreview]) -> str:
+        rows = [_expense(point, pricing) for point in some]
+        cost = _sum([row["estimated_cost_usd"] for row in rows])
+        price = "" if cost is None else f" and {numbers.dollars(cost)} {pricing.title}"
+        return numbers.duration(sum(row["estimated_seconds"] for row in rows)) + price
+
+    left = [point for point in points if point.runs_left]
+    if known := [point for point in left if point.time]:
+        rough = any(point.time and point.time.basis == "similar" for point in known)
+        how = "roughly, from stored runs of other points" if rough else "from stored repeats"
+        yield f"Estimated {how}: {amount(known)}."
+    if unknown := [point for point in left if not point.time]:
+        runs = counted(sum(point.runs_left for point in unknown), "run")
+        specs = [(point.run.spec, point.runs_left) for point in unknown]
+        least = sum(n * (s.seconds + (s.warmup_seconds or 0)) for s, n in specs if s.seconds)
+        timed = f" They train for at least {numbers.duration(least)}, besides start-up."
+        yield f"No estimate for {runs}, since nothing like them is stored.{timed * bool(least)}"
+    if most:
+        able = [point for point in points if point.run.job and not point.run.borrowed]
+        rest = [replace(point, runs_left=most - point.repeats) for point in able]
+        known_too = rest and all(point.time and point.runs_left for point in rest)
+        limit = f", or about {amount(rest)}" if known_too else ""
+        more = counted(sum(point.runs_left for point in rest), "run")
+        yield f"That is the first round. --repeats auto may add up to {more}{limit}."
 
 
 def _row(point: PointPreview, axes: Sequence[str]) -> dict[str, Any]:
@@ -61,9 +138,10 @@ def _row(point: PointPreview, axes: Sequence[str]) -> dict[str, Any]:
         "mode": first.spec.mode,
         **{name: shown_value(first.spec, name) for name in ("model", "dataset", *axes)},
         **first.layout.model_dump(),
-        "status": "skipped" if first.refusal else "planned" if left else "stored",
+        "status": "skipped" if first.refusal else "planned" if left or first.borrowed else "stored",
         "reason": first.reason,
         "repeats": point.repeats if first.job else 0,
         "runs_left": left,
+        "shares_runs": first.borrowed,
         **({} if point.script is None else {"script": point.script or None}),
     }

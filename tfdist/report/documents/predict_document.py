@@ -6,6 +6,7 @@ from typing import Any
 
 from tfdist.analysis.prediction.backtest import METHODS, Backtest, HeldOutPoint
 from tfdist.analysis.prediction.forecast import Outlook, Prediction, Refusal
+from tfdist.analysis.prediction.overheads import OverheadBook
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
@@ -13,7 +14,7 @@ from tfdist.analysis.statistics import estimate_keys
 from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
-from tfdist.report.notes import billing, epoch_size, marks, substitution_lines
+from tfdist.report.notes import epoch_size, marks, substitution_lines
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
@@ -54,13 +55,14 @@ _SCORES = [
 
 
 def _prediction_row(
-    prediction: Prediction, pricing: Pricing, epochs: int, examples: int | None
+    prediction: Prediction, book: OverheadBook, pricing: Pricing, epochs: int, examples: int | None
 ) -> dict[str, Any]:
     """Return plain values, with the time and cost of `epochs` if the size of an epoch is known."""
     basis, speed = prediction.basis, prediction.images_per_second
     size = prediction.devices, prediction.nodes
     examples = examples or basis.train_examples or 0
-    times = totals(basis, speed, prediction.global_batch_size, epochs, examples)
+    overheads = book.of(prediction.as_point())
+    times = totals(basis, speed, prediction.global_batch_size, epochs, examples, overheads)
     hourly = pricing.usd_per_hour(*size)
     notes = [*prediction.notes, *pricing.cautions(*size)]
     if (vm := pricing.vm(*size)) and (mismatch := hardware_mismatch(prediction.as_point(), vm)):
@@ -100,7 +102,8 @@ def _prediction_row(
 def outlook_document(
     outlook: Outlook, *, pricing: Pricing, epochs: int, examples: int | None = None
 ) -> Document:
-    rows = [_prediction_row(one, pricing, epochs, examples) for one in outlook.predictions]
+    book = OverheadBook([point for one in outlook.evidence for point in one.points])
+    rows = [_prediction_row(one, book, pricing, epochs, examples) for one in outlook.predictions]
     whole = {"predictions": rows, "refused": list(map(asdict, outlook.refusals))}
     assumed = list(dict.fromkeys(_assumptions(outlook.predictions, pricing, examples)))
     blocks = _outlook_blocks(rows, outlook, assumed, pricing, epochs)
@@ -112,7 +115,7 @@ def _assumptions(
 ) -> Iterator[str]:
     yield from epoch_size([one.basis for one in predictions], examples)
     for one in predictions:
-        yield from billing(one.as_point(), pricing, predicted=not one.measured)
+        yield from pricing.sources(one.devices, one.nodes)
     if any(one.measured for one in predictions):
         yield "The interval of a measured size is for one more run, not for the mean of its runs."
 

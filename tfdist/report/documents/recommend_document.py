@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tfdist.analysis.goal import Goal
 from tfdist.analysis.ranking import why_undecided
-from tfdist.analysis.recommend.choice import Goal, Recommendation
-from tfdist.analysis.recommend.setups import SetUp, TrainingLength
+from tfdist.analysis.recommend.choice import Recommendation
+from tfdist.analysis.recommend.setups import SetUp
+from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.analysis.statistics import estimate_keys
 from tfdist.analysis.trained_work import is_users_training
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
-from tfdist.report.notes import billing, epoch_size
+from tfdist.report.notes import epoch_size
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
@@ -145,7 +147,9 @@ def _notes(advice: Recommendation, shown: Sequence[SetUp]) -> Iterator[str]:
             "same size. --format csv has them all."
         )
     yield _BASIS_NOTE
-    yield "Time counts start-up and validation where the runs measured them."
+    yield "Time counts start-up and validation, if any run measured them."
+    if parts := sorted({part for setup in advice.setups for part in setup.borrowed}):
+        yield f"A set-up whose runs had no {' or '.join(parts)} takes that time from the others."
     lead = advice.setups[0]
     # For the user's own model or data, a warning says this and what the trainer replaced.
     if (spec := lead.point.spec) and not (spec.uses_fit or is_users_training(spec)):
@@ -155,7 +159,7 @@ def _notes(advice: Recommendation, shown: Sequence[SetUp]) -> Iterator[str]:
     if advice.length.epochs:
         yield from epoch_size([setup.point for setup in advice.setups], advice.length.examples)
     for setup in shown:
-        yield from billing(setup.point, setup.pricing, predicted=setup.basis == "predicted")
+        yield from setup.pricing.sources(setup.point.devices, setup.point.nodes)
         cautions = setup.pricing.cautions(setup.point.devices, setup.point.nodes)
         yield from (line for line in cautions if line not in lead.warnings)
     # A rival that was measured badly may have lost for that alone.
@@ -183,7 +187,7 @@ def _conclusion(advice: Recommendation) -> Iterator[str]:
     if advice.clear is False:
         why = why_undecided(map(goal.score, advice.fitting[:2]))
         runnable = all(setup.command for setup in advice.fitting[:2])
-        then = " To decide, benchmark both with several --repeats." * runnable
+        then = " To decide, benchmark both with --repeats auto." * runnable
         yield f"These two cannot be told apart, since {why}.{then}"
     ran = next((setup for setup in advice.fitting if setup.basis != "predicted"), None)
     if best.basis == "predicted" and ran and ran is not advice.runner_up:

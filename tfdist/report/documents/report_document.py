@@ -9,6 +9,7 @@ from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary, metric_key
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.findings.standing_findings import standing, standing_json
 from tfdist.report.findings.strategy_findings import fastest_strategy
 from tfdist.report.metric_tables import EPOCHS_RUN, TO_TARGET, metric_tables, reached
 from tfdist.report.notes import marks, sort_notes, substitution_lines
@@ -46,7 +47,8 @@ _CURVE = [
 def report_document(summary: Summary) -> Document:
     rows = summary.rows()
     blocks = _report(summary, rows)
-    return Document(blocks=blocks, json={"points": rows}, csv=rows, columns=tables.SIZE)
+    whole = {"points": rows} | (standing_json(summary.standing) if summary.standing else {})
+    return Document(blocks=blocks, json=whole, csv=rows, columns=tables.SIZE)
 
 
 def epochs_document(summary: Summary) -> Document:
@@ -80,8 +82,12 @@ def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
     if measured and summary.pricing:
         title = f"Unit costs {summary.pricing.title}"
         yield Table(title, measured, _unit_cost_columns(summary.unit))
-    yield Items("Fastest strategy", list(fastest_strategy(summary)))
+    # A CPU has no stated peak, so there the operations alone would only repeat the speed.
+    if used := [row for row in measured if row["share_of_peak_flops"] or row["energy_wh"]]:
+        yield Table("Use of the GPUs", used, _use_columns(summary.unit))
+    yield Items("Fastest strategy", [] if summary.standing else list(fastest_strategy(summary)))
     yield Items("Notes", list(_closing_notes(summary, general)))
+    yield Items("What the repeats settled", standing(summary))
 
 
 def _curves(summary: Summary) -> Iterator[Block]:
@@ -113,6 +119,17 @@ def _speed_columns(unit: str) -> list[Column]:
         number("efficiency", "Efficiency", numbers.percent),
         tables.COLLECTIVE,
         tables.FOOTNOTES,
+    ]
+
+
+def _use_columns(unit: str) -> list[Column]:
+    return [
+        *tables.SIZE,
+        number("flops_per_second", "TFLOP/s", lambda rate: numbers.significant(rate / 1e12)),
+        number("share_of_peak_flops", "Share of\nthe peak", numbers.percent),
+        number("gpu_watts", "Watts\nper GPU", numbers.significant),
+        number("energy_wh", "Wh\nper run", numbers.significant),
+        number("energy_wh_per_million_images", f"Wh per\n1M {unit}", numbers.significant),
     ]
 
 
@@ -186,6 +203,8 @@ def _time_columns(summary: Summary) -> list[Column]:
 
 def _closing_notes(summary: Summary, general: Sequence[Note]) -> Iterator[str]:
     yield from (note.text for note in general if needs_saying(note, summary))
+    if not summary.standing and any(p.comparison and p.fastest is None for p in summary.points):
+        yield "To settle what cannot be told apart, run the study again with --repeats auto."
     if spent := summary.spent_usd:
         yield f"All these runs together, from launch to exit, come to {numbers.dollars(spent)}."
     if not summary.pricing and any(p.status == "ok" and not p.stand_in for p in summary.points):

@@ -3,15 +3,23 @@
 from collections.abc import Callable, Iterable
 
 from tfdist.analysis.summary import Summary
-from tfdist.report.findings import coverage, scaling_findings, setup_findings, strategy_findings
+from tfdist.report.findings import (
+    coverage,
+    scaling_findings,
+    setup_findings,
+    standing_findings,
+    strategy_findings,
+)
 
 TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
     "Replaced by tfdist": coverage.substituted,
     "Fastest strategy": strategy_findings.fastest_strategy,
+    "Repeats": standing_findings.standing,
     "Scaling": scaling_findings.efficiency,
     "Throughput": coverage.lone_throughput,
     "Fastest set-up": setup_findings.fastest,
     "Cheapest set-up": setup_findings.cheapest,
+    "Not compared": setup_findings.unequal_work,
     "Accuracy": setup_findings.best_accuracy,
     "Target accuracy": setup_findings.to_target,
     "Outside tables": scaling_findings.outside,

@@ -36,6 +36,8 @@ class Criterion:
         """Name the best of `points`, or say that the intervals do not single one out."""
         entries = [(point, value) for point in points if (value := self.of(point))]
         entries.sort(key=lambda entry: entry[1].value, reverse=self.highest_wins)
+        alike = grouped(entries, lambda entry: equal_work.training_key(entry[0]))
+        entries = [same[0] for same in alike.values()]
         (leader, best), *others = entries
         close = [(point, value) for point, value in others if not self._beats(best, value)]
         amount = with_interval(best, self.show)
@@ -125,6 +127,19 @@ def _comparable_groups(summary: Summary) -> Iterator[tuple[str, list[Point]]]:
             f"M = {first.augment_copies}" * copies,
         )
         yield joined(*parts), points
+
+
+def unequal_work(summary: Summary) -> Iterator[str]:
+    """Say why set-ups that share a model's name are not ranked together."""
+    timed = [point for point in summary.points if point.images_per_second and not point.outside]
+    for alike in grouped(timed, lambda point: (point.model, point.dataset)).values():
+        works = equal_work.one_of_each_work(alike)
+        if len({(point.code_digest, point.data_digest) for point in works}) > 1:
+            names = listed(equal_work.work_name(point, works) for point in works)
+            yield (
+                f"The runs of {works[0].model} differ in its code or its data ({names}), so they "
+                "are not ranked against each other. Measure the strategies again on one version."
+            )
 
 
 def best_accuracy(summary: Summary) -> Iterator[str]:

@@ -19,6 +19,7 @@ _APART = "Strategies that differed in cores, hardware or compilation are not ran
 
 def fastest_strategy(summary: Summary) -> Iterator[str]:
     measured = [point for point in summary.points if point.images_per_second and not point.outside]
+    measured = [point for point in measured if point.comparison or not point.reduces_nothing]
     compared = [point for point in measured if point.comparison]
     for title, points in grouped(compared, scope).items():
         by_size = sorted(points, key=lambda point: (point.devices, point.nodes))

@@ -5,13 +5,14 @@ Scripts that wait in users' queues name this module, so it must keep its path.
 
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from tfdist.launch.launcher import Stop
 from tfdist.launch.selection import scheduler_class
 from tfdist.results.checkpoint import checkpoint_step
 from tfdist.results.record import Epoch, RunRecord
-from tfdist.study.plan import equalise_threads, plan_points
+from tfdist.study.plan import equalise_threads, plan_points, stored_in
 from tfdist.study.queue.ticket import Outcome, Request, Ticket
 from tfdist.study.runner import Observer, Runner
 from tfdist.study.settle import settle
@@ -23,7 +24,8 @@ _NEAR_THE_LIMIT = Failure(kind="preempted", reason="its job neared the time limi
 
 
 def _say(text: str) -> None:
-    print(text, flush=True)
+    with suppress(OSError):  # A full disk under the log must not end the runs.
+        print(text, flush=True)
 
 
 class _BatchJob(Observer):
@@ -46,7 +48,12 @@ class _BatchJob(Observer):
             specs = settle(specs, launcher, _say) if request.defaulted else specs
             specs = equalise_threads(specs, launcher, request.busiest)
             runs = plan_points(
-                specs, request.repeats, launcher, _say, id_in_outputs=request.own_outputs
+                specs,
+                request.repeats,
+                launcher,
+                _say,
+                id_in_outputs=request.own_outputs,
+                stored=stored_in(store),
             )
             outcome.run_ids = [run.id for run in runs]
             self._ticket.write(outcome)

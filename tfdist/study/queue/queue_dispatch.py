@@ -1,7 +1,7 @@
 """Submit a study's jobs to a scheduler, follow them, and pick up those of an earlier command."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tfdist.launch.launcher import Say, Stop
@@ -16,11 +16,11 @@ from tfdist.launch.scheduler import (
 from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.run_spec import RunSpec
-from tfdist.study.caps import Caps, Meter
+from tfdist.study.caps import Meter
 from tfdist.study.dispatch import Dispatcher, PointPreview, StudyResult
 from tfdist.study.queue.queue_plan import QueuedPoint, plan_queue
 from tfdist.study.queue.ticket import Outcome
-from tfdist.study.reuse import update_target
+from tfdist.study.reuse import deliver_kept, update_target
 from tfdist.util.errors import InfeasibleError, InputError
 from tfdist.util.logged_commands import log_ending
 from tfdist.util.wording import counted, size_name
@@ -50,7 +50,7 @@ class QueueDispatcher(Dispatcher[Scheduler, QueuedPoint]):
 
     def run(self, planned: Sequence[QueuedPoint]) -> StudyResult:
         with self.execution.activity() as say:
-            runner = QueueRunner(self.target, self.execution.store, say, self.execution.caps)
+            runner = QueueRunner(self.target, self.execution.store, say, self.meter)
             records = runner.run(planned)
         if runner.stopped:
             return StudyResult(records, stopped=runner.stopped.failure.reason)
@@ -62,9 +62,27 @@ class QueueDispatcher(Dispatcher[Scheduler, QueuedPoint]):
             for point in planned
         ]
 
+    def points_by_run(self, planned: Sequence[QueuedPoint]) -> dict[str, str]:
+        return {
+            name: point.run.point_id
+            for point in planned
+            for name in (point.run.point_id, *(point.ticket.read(Outcome) or Outcome()).run_ids)
+        }
+
+    def only(
+        self, planned: Sequence[QueuedPoint], repeats: Mapping[str, range]
+    ) -> list[QueuedPoint]:
+        def up_to(point: QueuedPoint, wanted: range) -> QueuedPoint:
+            # A job goes through all its repeats, so it must not redo those of earlier rounds.
+            rerun = "missing" if wanted.start else point.request.rerun
+            changes = {"repeats": wanted.stop, "rerun": rerun}
+            return replace(point, request=point.request.model_copy(update=changes))
+
+        return [up_to(p, repeats[p.run.point_id]) for p in planned if p.run.point_id in repeats]
+
     def train(self, spec: RunSpec) -> StudyResult:
         with self.execution.activity() as say:
-            (point,) = self.plan([spec], 1, say)
+            (point,) = self.plan_one(spec, say)
         if point.run.refusal:
             raise point.run.refusal
         result = self.run_locked([point])
@@ -84,8 +102,8 @@ class _QueuedJob:
 
 
 class QueueRunner:
-    def __init__(self, scheduler: Scheduler, store: Store, say: Say, caps: Caps) -> None:
-        if scheduler.site.detach and caps:
+    def __init__(self, scheduler: Scheduler, store: Store, say: Say, meter: Meter) -> None:
+        if scheduler.site.detach and meter.caps:
             raise InputError(
                 "--max-time and --max-cost need a command that waits, and --detach leaves.",
                 "Leave --detach out, or bound each job with --time-limit.",
@@ -97,7 +115,7 @@ class QueueRunner:
         self._detach = scheduler.site.detach
         self._store = store
         self._say = say
-        self._meter = Meter(caps)
+        self._meter = meter
         self._jobs: list[_QueuedJob] = []
         self._waiting: list[QueuedPoint] = []
         self._submitting: QueuedPoint | None = None
@@ -113,7 +131,7 @@ class QueueRunner:
                 )
             elif point.run.refusal:
                 self._keep(point, point.run.skipped(point.request.command))
-            else:
+            elif not point.run.borrowed:
                 records = self._fetch(point)  # An earlier command may have left before the end.
                 if point.runs_left:
                     self._waiting.append(point)
@@ -135,8 +153,11 @@ class QueueRunner:
                     [job for job in self._jobs + self._in_doubt() if job.attached or self.stopped]
                 )
                 lifeline.hold([])
+                self._meter.bill()
         return [
-            update_target(record, point.request.spec, self._store)
+            update_target(
+                deliver_kept(record, record.spec, self._store), point.request.spec, self._store
+            )
             for point in points
             for record in self._records.get(point.ticket.job_name, [])
         ]

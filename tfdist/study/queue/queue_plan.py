@@ -17,7 +17,7 @@ from tfdist.spec.job import Job
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
 from tfdist.study.plan import PlannedRun, plan_points
-from tfdist.study.plan_layout import busiest_cpu_node
+from tfdist.study.plan_layout import busiest_cpu_node, lay_out
 from tfdist.study.queue.ticket import Outcome, Request, Ticket
 from tfdist.study.reuse import Rerun, is_done
 from tfdist.util.digests import digest
@@ -47,7 +47,7 @@ class QueuedPoint:
 
     @property
     def runs_left(self) -> int:
-        if self.run.refusal:
+        if self.run.refusal or self.run.borrowed:
             return 0
         return self.request.repeats - sum(map(self._is_done, filter(None, self.records())))
 
@@ -76,21 +76,29 @@ def plan_queue(
     names = tuple(text.partition("=")[0] for text in site.env)
     by_point: dict[str, QueuedPoint] = {}
     specs = list(map(_with_code_dir, specs))
-    planned = plan_points(specs, 1, scheduler, say, dry_run=dry_run, id_in_outputs=False)
-    counts = [repeats or run.spec.default_repeats for run in planned]
-    for run, count in zip(planned, counts, strict=True):
-        layout, environment = run.layout, run.environment
-        cpus = scheduler.cpus_per_task(layout, busiest)
+
+    def ticket_of(run: PlannedRun) -> Ticket:
         conditions = [
             site.model_dump(include=set(scheduler.conditions), exclude_defaults=True),
             busiest,
             str(site.stage_data or run.spec.data_dir),
-            environment.versions,
-            environment.switches,
+            run.environment.versions,
+            run.environment.switches,
         ]
-        ticket = Ticket(
+        return Ticket(
             store.root / scheduler.folder_name / f"{run.point_id}-{digest(conditions, 6)}"
         )
+
+    def stored(run: PlannedRun) -> int | None:
+        request = ticket_of(run).read(Request)
+        return lay_out(request.spec, scheduler)[1].fullest_node if request else None
+
+    planned = plan_points(
+        specs, 1, scheduler, say, dry_run=dry_run, id_in_outputs=False, stored=stored
+    )
+    counts = [repeats or run.spec.default_repeats for run in planned]
+    for run, count in zip(planned, counts, strict=True):
+        ticket, cpus = ticket_of(run), scheduler.cpus_per_task(run.layout, busiest)
         request = Request(
             spec=run.spec,
             repeats=count,

@@ -49,6 +49,7 @@ class ReplicatedStep:
             type(model).compute_metrics is keras.Model.compute_metrics
         )
         self._survey: Survey | None = None
+        self.surveyed_graph: tf.Graph | None = None
         self._step = self._make_step(exchanging=True)
 
     @property
@@ -80,18 +81,13 @@ class ReplicatedStep:
         if self._strategy.replicas > 1:
             self._check_layers()  # These would fail in the trace, for no clear reason.
 
-        def go_through(batch: Batch) -> None:
-            self._survey = Survey(self._copies, batches.static_size(batch))
-            with self._survey.active():
-                self._function(batch)
-
         try:
             if self._model.run_eagerly:
-                go_through(shares.parts[0])
+                self._go_through(shares.parts[0])
                 self.survey.undo()
             else:
-                traced = tf.function(go_through, autograph=False)
-                self._adopt_plain_variables(traced.get_concrete_function(shares.parts[0]).graph)
+                self.surveyed_graph = self.trace_alone(shares.parts[0])
+                self._adopt_plain_variables(self.surveyed_graph)
             if self._strategy.replicas > 1:
                 self.check(training=training)
             self._make_copies()
@@ -103,6 +99,15 @@ class ReplicatedStep:
                     "the step needs the batch's size, take it from ops.shape(x)[0]."
                 )
             raise
+
+    def trace_alone(self, batch: Batch) -> tf.Graph:
+        """Survey the step as one replica takes it, on a batch or its specs."""
+        return tf.function(self._go_through, autograph=False).get_concrete_function(batch).graph
+
+    def _go_through(self, batch: Batch) -> None:
+        self._survey = Survey(self._copies, batches.static_size(batch))
+        with self._survey.active():
+            self._function(batch)
 
     def _make_copies(self) -> None:
         """Make the copies now, since a nested tf.function would refuse to."""

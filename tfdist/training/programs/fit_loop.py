@@ -22,7 +22,7 @@ from tfdist.training.fit.engine import Engine
 from tfdist.training.fit.keras_fit_internals import input_kind
 from tfdist.training.fit.session import Session
 from tfdist.training.fit.shares import DATA_DIFFERS, Shares
-from tfdist.training.outputs import save_outputs
+from tfdist.training.outputs import output_writers
 from tfdist.training.programs.choose_program import program_for
 from tfdist.training.programs.file_guard import FileGuard
 from tfdist.training.programs.fit_books import Books
@@ -221,8 +221,7 @@ class FitLoop(Training[Strategy]):
     def save_outputs(self) -> None:
         assert self._last
         self._last.average_statistics()
-        if self.peers.rank == 0:
-            save_outputs(self.job, self._last.model)
+        self.write_outputs(output_writers(self.job, self._last.model))
 
     def closing(self) -> Closing:
         return what_ran.peaks(self.peers)

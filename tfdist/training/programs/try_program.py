@@ -12,6 +12,9 @@ import tensorflow as tf
 
 from tfdist.distribute.factory import create_strategy
 from tfdist.models.keras_internals import all_layers
+from tfdist.models.step_footprint import step_footprint
+from tfdist.models.traced_products import step_flops
+from tfdist.spec.footprint import Footprint
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.strategies import resolve_strategy
 from tfdist.spec.user_facts import Program, digest_of
@@ -117,6 +120,7 @@ class _FirstStep(Session):
             obstacle = error.cause, error.fix
         inputs = keras.utils.unpack_x_y_sample_weight(batch)[0]
         first = next(leaf for leaf in tf.nest.flatten(inputs) if leaf is not None)
+        graph = step.surveyed_graph
         trial.found = Program(
             code=trial.probe.code,
             fingerprint=self._fingerprint(),
@@ -126,8 +130,18 @@ class _FirstStep(Session):
             shape=tuple(size or 0 for size in first.shape[1:]),
             notes=tuple(trial.notes()),
             obstacle=obstacle,
+            flops=(graph and step_flops(graph) / shares.examples) or None,
+            footprint=self._footprint(step, batch) if trial.probe.wants_footprint else None,
         )
         raise Interruption
+
+    def _footprint(self, step: ReplicatedStep, batch: Any) -> Footprint:
+        if self.model.run_eagerly:
+            cause = f"{self._trial.probe.spec.subject} runs eagerly, so its step cannot be traced."
+            raise Interruption(InputError(cause, "Compile it without run_eagerly."))
+        survey = step.survey
+        state = [variable for one in survey.optimizers for variable in one.variables]
+        return step_footprint(step.trace_alone, batch, self.model, survey.trained.values(), state)
 
     def _fingerprint(self) -> str:
         probe, code = self._trial.probe, self._trial.program.code

@@ -1,5 +1,6 @@
 """Give a job its PyTorch module and starting weights, and write the files of the trained one."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from tfdist.spec.model_probe import TwinRequest
 from tfdist.usercode.importer import UserCode
 from tfdist.util.files import atomic_write
 from tfdist.util.subprocess_call import call_in_subprocess
+from tfdist.worker.output_files import Writer
 
 
 def module_for(job: Job) -> nn.Module:
@@ -51,17 +53,22 @@ def set_initial_weights(job: Job, module: nn.Module) -> None:
         zero_last_gammas(module)
 
 
-def save_module(job: Job, module: nn.Module) -> None:
-    def arrays() -> dict[str, Any]:
-        return {name: t.cpu().contiguous().numpy() for name, t in exported_weights(module).items()}
+def module_writers(job: Job, module: nn.Module) -> dict[str, Writer]:
+    def save_weights(path: Path) -> None:
+        arrays: dict[str, Any] = {
+            name: t.cpu().contiguous().numpy() for name, t in exported_weights(module).items()
+        }
+        with atomic_write(path) as file:
+            np.savez(file, **arrays)
 
-    if job.spec.save_weights:
-        with atomic_write(job.spec.save_weights) as file:
-            np.savez(file, **arrays())
-    if job.spec.save_model:
-        with _weights_file() as path:
-            np.savez(path, **arrays())
-            _ask_keras(entry_points.SAVE_AS_KERAS, job, path)
+    def save_model(path: Path) -> None:
+        with _weights_file() as weights:
+            save_weights(weights)
+            _ask_keras(entry_points.SAVE_AS_KERAS, job, weights)
+            with weights.with_suffix(".keras").open("rb") as source, atomic_write(path) as file:
+                shutil.copyfileobj(source, file)
+
+    return {"save_weights": save_weights, "save_model": save_model}
 
 
 @contextmanager

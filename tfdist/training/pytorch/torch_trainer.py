@@ -14,7 +14,7 @@ from tfdist.results.record import Closing, Effective
 from tfdist.spec.job import Job
 from tfdist.training.pytorch import torch_what_ran
 from tfdist.training.pytorch.torch_evaluate import TorchEvaluator
-from tfdist.training.pytorch.torch_model import module_for, save_module, set_initial_weights
+from tfdist.training.pytorch.torch_model import module_for, module_writers, set_initial_weights
 from tfdist.training.pytorch.torch_state import TorchState, average_statistics
 from tfdist.training.pytorch.torch_step import Batches, TorchStep
 from tfdist.util.errors import TfdistError
@@ -59,7 +59,11 @@ class TorchTrainer(Loop[TorchGroup]):
         self._batches = self.batches()
 
     def trace(self) -> Effective:
-        return torch_what_ran.effective(self.peers, self.module, rate=self.schedule.target)
+        first = next(self._batches)
+        self._batches = itertools.chain([first], self._batches)
+        flops = torch_what_ran.training_flops(self.module, self.feed.decode("train", first)[0][:1])
+        rate = self.schedule.target
+        return torch_what_ran.effective(self.peers, self.module, rate=rate, flops=flops)
 
     def rehearse(self, steps: int) -> None:
         first = next(self._batches)
@@ -90,8 +94,7 @@ class TorchTrainer(Loop[TorchGroup]):
 
     def save_outputs(self) -> None:
         average_statistics(self.peers, self.module)
-        if self.peers.rank == 0:
-            save_module(self.job, self.module)
+        self.write_outputs(module_writers(self.job, self.module))
 
     def closing(self) -> Closing:
         step = self.step

@@ -3,7 +3,8 @@
 import os
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from tfdist.distribute.torch_group import TorchGroup
 from tfdist.results.record import Closing, Effective
@@ -18,7 +19,9 @@ OWN_INITIAL_WEIGHTS = (
 )
 
 
-def effective(group: TorchGroup, module: nn.Module, *, rate: float) -> Effective:
+def effective(
+    group: TorchGroup, module: nn.Module, *, rate: float, flops: float | None = None
+) -> Effective:
     job, spec, warnings = group.job, group.job.spec, group.warnings()
     ampere = group.on_gpu and torch.cuda.get_device_capability(group.device) >= (8, 0)
     if group.on_gpu and spec.precision == "bf16" and not ampere:
@@ -37,8 +40,21 @@ def effective(group: TorchGroup, module: nn.Module, *, rate: float) -> Effective
         inter_op_threads=1,  # Eager PyTorch runs one op at a time.
         learning_rate=rate,
         trainable_parameters=sum(w.numel() for w in module.parameters() if w.requires_grad),
+        flops_per_example=flops,
         warnings=warnings,
     )
+
+
+def training_flops(module: nn.Module, example: Tensor) -> float | None:
+    """Count one example's forward pass, and twice as much for the backward one."""
+    modes = [(part, part.training) for part in module.modules()]
+    # Batch norm cannot train on one example, and must keep its statistics.
+    module.eval()
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        module(example)
+    for part, training in modes:
+        part.training = training
+    return 3.0 * counter.get_total_flops() or None
 
 
 def peaks(group: TorchGroup) -> Closing:

@@ -1,0 +1,87 @@
+"""Read a table of training speeds on single GPUs, for `tfdist shortlist`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfdist.results.outside_tables import HEADINGS, MAX_COUNT, RATES, measured_rows
+from tfdist.results.table_numbers import is_given, read_numbers
+from tfdist.results.tabular import CsvTable, Headings, TableRow, normalise_name, read_table
+
+_HEADINGS: Headings = {
+    "gpu": (r"(gpu|device|accelerator)(model|name|type)|hardware", "device|accelerator"),
+    "devices": HEADINGS["devices"][:2],
+    **{
+        name: HEADINGS[name]
+        for name in ("images_per_second", "series", "model", "batch_size", "precision", "source")
+    },
+    "forward_gmacs": ("gmacs",),
+    "activations_millions": (),
+}
+_PRECISIONS = {
+    "fp32": ("float32", "32", "32bit", "single", "float"),
+    "tf32": (),
+    "fp16": ("float16", "16", "16bit", "half", "amp", "mixed", "mixedfloat16"),
+    "bf16": ("bfloat16", "mixedbfloat16"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeedRow:
+    place: str
+    """This names the file, the row and the GPU's column, for errors."""
+    series: str
+    gpu: str
+    images_per_second: float
+    model: str | None
+    precision: str | None
+    batch_size: int | None
+    forward_gmacs: float | None
+    activations_millions: float | None
+    source: str | None
+
+
+def read_gpu_speeds(path: Path, warn: Callable[[str], None]) -> list[SpeedRow]:
+    table = measured_rows(read_table(path, _HEADINGS, ("gpu", "images_per_second"), warn), warn)
+    counts = {key: read_numbers(table, key, "count", warn) for key in ("devices", "batch_size")}
+    amounts = ("images_per_second", "forward_gmacs", "activations_millions")
+    numbers = {key: read_numbers(table, key, "rate", warn) for key in amounts} | counts
+    rows = []
+    for row in table.rows:
+        values = {key: column.get(row.number) for key, column in numbers.items()}
+        for key, value in values.items():
+            least, most = (1, MAX_COUNT) if key in counts else RATES
+            if value is not None and not least <= value <= most:
+                fix = "Give a number above 0, or leave the cell empty."
+                raise table.error(row, key, "is out of range", fix)
+        if not (gpu := table.text(row, "gpu")):
+            raise table.error(row, "gpu", "names no GPU", "Write its model there, such as T4.")
+        if (values["devices"] or 1) > 1:
+            continue
+        model, batch = table.text(row, "model"), values["batch_size"]
+        rows.append(
+            SpeedRow(
+                place=table.place(row, "gpu"),
+                series=table.text(row, "series") or model or path.stem,
+                gpu=gpu,
+                images_per_second=numbers["images_per_second"][row.number],
+                model=model,
+                precision=_precision(table, row),
+                batch_size=int(batch) if batch else None,
+                forward_gmacs=values["forward_gmacs"],
+                activations_millions=values["activations_millions"],
+                source=table.text(row, "source"),
+            )
+        )
+    if left := len(table.rows) - len(rows):
+        warn(f"{path}: rows of several GPUs are left out ({left:,}). tfdist predict reads those.")
+    return rows
+
+
+def _precision(table: CsvTable, row: TableRow) -> str | None:
+    if not is_given(text := table.text(row, "precision")):
+        return None
+    for name, others in _PRECISIONS.items():
+        if normalise_name(text or "") in (name, *others):
+            return name
+    raise table.error(row, "precision", "is not a precision", "Write fp32, tf32, fp16 or bf16.")

@@ -1,0 +1,192 @@
+"""Turn what `tfdist shortlist` is given into trainings, tracing the model or script if need be."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tfdist.analysis.equal_work import work
+from tfdist.analysis.shortlist.trainings import (
+    KnownTraining,
+    trainings_of_points,
+    trainings_of_rows,
+    unmeasured,
+)
+from tfdist.analysis.summary import summarise
+from tfdist.data.prepare import prepare_dataset
+from tfdist.launch.launcher import Say
+from tfdist.launch.selection import find_launcher, target_class
+from tfdist.results.gpu_speed_tables import read_gpu_speeds
+from tfdist.results.reading import is_table, read_results
+from tfdist.results.tabular import normalise_name
+from tfdist.spec.anatomy import Subject
+from tfdist.spec.datasets import dataset_info
+from tfdist.spec.footprint import Footprint
+from tfdist.spec.models import MODELS
+from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
+from tfdist.spec.options.site import Site
+from tfdist.spec.run_spec import SYNTHETIC, RunSpec, make_spec
+from tfdist.study.inspection import anatomy_of, choose_subject
+from tfdist.study.workloads import Workloads
+from tfdist.util.errors import InputError
+from tfdist.util.grouping import grouped
+from tfdist.util.wording import listed
+
+MAX_SERIES = 2000
+# Each trace takes seconds, and a measured speed serves without one.
+MOST_TRACES = 4
+_HERE = Site(launcher="local")
+_HALVES = ("fp16", "bf16")
+
+Warn = Callable[[str], None]
+
+
+def known_trainings(
+    paths: Sequence[Path], given: Mapping[str, Any], series: str | None, say: Say, warn: Warn
+) -> list[KnownTraining]:
+    """Return a training for each series at `paths`, or one for the run's options in `given`."""
+    spec, named = make_spec(given), bool(given.keys() & {"model", "script"})
+    if not (paths or named):
+        raise InputError(
+            "there is nothing to estimate.",
+            "Give --script FILE.py or --model NAME, or results or a table from one GPU.",
+        )
+    measured, others = _read(paths, warn)
+    chosen = [one for one in measured if _matches(one, spec, given, series)]
+    if named:
+        if paths and not chosen:
+            warn(f"no speed of {spec.subject} on one GPU was found, so datasheets alone are used.")
+        trace = cache(lambda one: _traced(one, say, own_batch="batch_size" not in given))
+        found = [_joined(one, trace(_spec_for(one, spec, given))) for one in chosen]
+        found = found or [trace(spec)]
+    else:
+        found = _traced_if_built_in(chosen or _on_no_gpu(measured, others, series), say)
+    if len(found) > MAX_SERIES:
+        cause = f"there are {len(found):,} series, and the limit is {MAX_SERIES:,}."
+        raise InputError(cause, "Choose some with --series TEXT.")
+    if "batch_size" in given:
+        return [replace(one, batch_size=spec.batch_size) for one in found]
+    return found
+
+
+def _read(paths: Sequence[Path], warn: Warn) -> tuple[list[KnownTraining], list[KnownTraining]]:
+    """Return the trainings with a speed on one GPU, and one of each work that has run at all."""
+    tables = list({path.resolve(): path for path in paths if is_table(path)}.values())
+    points = summarise(read_results([path for path in paths if not is_table(path)], warn)).points
+    rows = [row for path in tables for row in read_gpu_speeds(path, warn)]
+    ran = grouped((point for point in points if point.effective_strategy), work)
+    measured = [*trainings_of_points(points, warn), *trainings_of_rows(rows)]
+    return measured, [unmeasured(alike[0]) for alike in ran.values()]
+
+
+def _matches(
+    training: KnownTraining, spec: RunSpec, given: Mapping[str, Any], series: str | None
+) -> bool:
+    half = training.precision if training.precision in _HALVES else "fp32"
+    model = normalise_name(training.model or spec.subject)
+    return (
+        (series or "").casefold() in training.series.casefold()
+        and ("precision" not in given or half == spec.precision)
+        and (given.keys().isdisjoint({"model", "script"}) or model == normalise_name(spec.subject))
+    )
+
+
+def _on_no_gpu(
+    measured: Sequence[KnownTraining], others: Sequence[KnownTraining], series: str | None
+) -> list[KnownTraining]:
+    """Return the built-in models of results that have no speed on one GPU."""
+    if measured:
+        names = listed((one.series for one in measured), most=10)
+        raise InputError("no series matches --series and --precision.", f"There are {names}.")
+    built_in = [one for one in others if one.spec and not one.spec.has_user_code]
+    if chosen := [one for one in built_in if (series or "").casefold() in one.series.casefold()]:
+        return chosen[:MOST_TRACES]
+    raise InputError(
+        "these results hold no speed on one GPU.",
+        "Give --script FILE.py or --model NAME, to estimate from datasheets.",
+    )
+
+
+def _traced_if_built_in(trainings: Sequence[KnownTraining], say: Say) -> list[KnownTraining]:
+    """Trace the built-in models of stored runs. The user's code runs only when it is named."""
+    traced: dict[RunSpec, Footprint | None] = {}
+    found = []
+    for one in trainings:
+        step = _step_options(one.spec) if one.spec and not one.spec.has_user_code else None
+        if step and step not in traced and len(traced) < MOST_TRACES:
+            traced[step] = _traced(step, say).footprint
+        found.append(replace(one, footprint=traced.get(step) if step else None))
+    return found
+
+
+def _step_options(spec: RunSpec) -> RunSpec:
+    names = {"model", "dataset", "input_shape", "image_size", "classes", "precision", "data_dir"}
+    return make_spec(spec.model_dump(include=names, exclude_defaults=True))
+
+
+def _spec_for(training: KnownTraining, spec: RunSpec, given: Mapping[str, Any]) -> RunSpec:
+    """Return the options to trace a measured series with: its own, under those that were given."""
+    own = training.spec.model_dump(include={"script_args"}) if training.spec else {}
+    if training.spec and not spec.script:
+        own = _step_options(training.spec).model_dump(exclude_defaults=True)
+    half = {"precision": training.precision} if training.precision in _HALVES else {}
+    return make_spec({**own, **half, **given})
+
+
+def _joined(measured: KnownTraining, traced: KnownTraining) -> KnownTraining:
+    return replace(
+        measured,
+        footprint=traced.footprint,
+        spec=traced.spec,
+        batch_size=measured.batch_size or traced.batch_size,
+        examples=measured.examples or traced.examples,
+        epochs=traced.epochs,
+        unit=traced.unit,
+    )
+
+
+def _traced(spec: RunSpec, say: Say, *, own_batch: bool = False) -> KnownTraining:
+    """Trace the step that `spec` trains with. `own_batch` lets a program keep its batch."""
+    training = KnownTraining(
+        series=spec.subject,
+        precision=spec.precision if spec.precision in _HALVES else "tf32",
+        batch_size=spec.batch_size or DEFAULT_BATCH_SIZE,
+        model=spec.subject,
+        spec=spec,
+        unit="examples" if spec.script or spec.has_user_model else "images",
+    )
+    if spec.script or spec.has_user_dataset:
+        with target_class(find_launcher(_HERE, None)).open(_HERE, None, say) as here:
+            on_cpu = spec.changed(trainer="fit", device_type="cpu")
+            program = Workloads(here, say).program(on_cpu, wants_footprint=True)
+        return replace(
+            training,
+            footprint=program.footprint,
+            batch_size=program.batch_size if own_batch else training.batch_size,
+            examples=program.examples or None,
+            epochs=program.epochs if spec.script else None,
+        )
+    say(f"Tracing a step of {spec.model}")
+    subject, examples = _subject(spec, say)
+    footprint = anatomy_of(subject.model_copy(update={"precision": spec.precision})).footprint
+    return replace(training, footprint=footprint, examples=examples)
+
+
+def _subject(spec: RunSpec, say: Say) -> tuple[Subject, int | None]:
+    """Return the model as a run would build it, and the size of an epoch. Nothing is downloaded."""
+    shape: tuple[int, ...] | None = spec.input_shape
+    classes, examples = spec.classes, None
+    if spec.dataset != SYNTHETIC:
+        info = dataset_info(spec.dataset)
+        data = info if info.published else prepare_dataset(spec.dataset, spec.data_dir, say)
+        shape, classes, examples = data.shape, data.classes, data.train_size
+    if spec.has_user_model:
+        sides = shape and spec.resized(shape)
+        # A function that takes no number of classes is refused one, so only the user's is given.
+        own = Subject(
+            name=spec.model, input_shape=sides, classes=spec.classes, code_dir=spec.code_dir
+        )
+        return own, examples
+    text = ",".join(map(str, spec.resized(shape or MODELS[spec.model].input_shape)))
+    return choose_subject(spec.model, text, str(classes) if classes else None), examples
