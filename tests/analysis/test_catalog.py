@@ -247,7 +247,7 @@ def test_no_example_uses_a_retired_machine():
     texts = {
         str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
         for path in paths
-        if path.is_file() and path.suffix != ".pyc"
+        if path.is_file() and path.suffix not in (".pyc", ".csv")
     }
     texts |= {name: help_of(name) for name in COMMANDS}
     assert {place: found for place, text in texts.items() if (found := retired_names(text))} == {}

@@ -6,8 +6,9 @@ import pytest
 
 from tests.records import make_repeats
 from tfdist.analysis.compare import compare_points
+from tfdist.analysis.equal_work import learning_key
 from tfdist.analysis.prediction.evidence import gather_evidence
-from tfdist.analysis.recommend.accuracy_evidence import batch_warning
+from tfdist.analysis.recommend.accuracy_evidence import FullRuns, full_runs_by_key
 from tfdist.analysis.recommend.choice import Goal, recommend
 from tfdist.analysis.recommend.price_matching import offers_of
 from tfdist.analysis.recommend.training_length import TrainingLength
@@ -63,7 +64,8 @@ def borrowed_accuracy(change):
     points = {point.strategy: point for point in rivals(change).points}
     full_run = points.pop("mirrored")
     (other,) = points.values()
-    return "No full run checks" not in (batch_warning(other, 100, [full_run]) or "")
+    runs = full_runs_by_key([full_run]).get(learning_key(other), FullRuns())
+    return "No full run checks" not in (runs.batch_warning(other, 100) or "")
 
 
 def strategies(change):

@@ -176,7 +176,8 @@ def test_unlike_rows_are_never_pooled(read):
 def test_like_rows_are_repeats(read):
     (point,) = read("GPUs,Img/s,Optimizer\n1,100,sgd\n1,300,adam")
     assert (point.repeats, point.images_per_second.value) == (2, approx(150))
-    assert "differ in Optimizer" in point.notes[-1].text
+    assert "differ in Optimizer" in point.notes[-2].text
+    assert point.notes[-1].kind == "noisy"
 
 
 def test_merged_cells_continue_their_series(read, warnings):

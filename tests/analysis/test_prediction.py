@@ -9,6 +9,7 @@ from tests.records import make_record
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.prediction.backtest import backtest
 from tfdist.analysis.prediction.forecast import predict
+from tfdist.analysis.prediction.overheads import Overheads
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import summarise
@@ -203,7 +204,7 @@ def test_the_spread_of_start_up_widens_the_interval_of_the_whole_time():
     (point,) = summarise([worker(0.1)]).points
     point = replace(point, startup_seconds=50, startup_and_step=((40, 0.1), (50, 0.1), (60, 0.1)))
     speed = Estimate(10, 1000 / 109, 1000 / 100)
-    wall = totals(point, speed, None, epochs=1, examples=1000).wall_seconds
+    wall = totals(point, speed, None, 1, 1000, Overheads(startup=50)).wall_seconds
     # 80% of a normal lies within 1.2816 standard deviations, and here one is 10 s.
     assert wall.value == 150
     assert wall.low == pytest.approx(150 - 12.816, abs=0.001)
@@ -213,7 +214,8 @@ def test_the_spread_of_start_up_widens_the_interval_of_the_whole_time():
 def test_repeats_that_disagree_widen_the_interval_by_their_whole_spread():
     uneven = [worker(seconds, repeat=repeat) for repeat, seconds in enumerate((0.08, 0.12))]
     (evidence,) = outlook(uneven, [2], links=[SLOW]).evidence
-    assert evidence.observations[0].noise == pytest.approx(0.02 / 0.1)  # their standard error
+    # This is their standard error, stretched from the normal law to Student's with 1 degree.
+    assert evidence.observations[0].noise == pytest.approx(0.02 / 0.1 * 3.0777 / 1.2816, rel=1e-3)
 
 
 def test_a_device_that_is_unsteady_alone_keeps_the_others_waiting():

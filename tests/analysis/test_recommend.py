@@ -115,7 +115,8 @@ def test_a_target_borrows_the_epochs_and_recipe_of_a_full_run():
     records = runs() + runs({2: 0.5}, curve=[0.5, 0.8, 0.91, 0.92], **recipe)
     records += runs({8: 0.5}, curve=[0.1, 0.2, 0.3, 0.4], **recipe)
     advice = advise(records, TrainingLength(target_accuracy=0.9), deadline_seconds=80)
-    assert advice.best.seconds.value == pytest.approx(7 + 195 * 0.3)
+    # Five slow steps warm up, and twice the devices take half of the full run's 1 s to validate.
+    assert advice.best.seconds.value == pytest.approx(7 + 5 * (2 - 0.13) + 195 * 0.3 + 3 * 0.5)
     assert "never get there" in advice.best.warnings[0]
     assert all(setup.point.devices < 8 for setup in advice.setups)
     spec = parsed(advice.best.command)

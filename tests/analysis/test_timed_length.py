@@ -39,15 +39,16 @@ def test_an_input_that_ran_dry_is_not_told_to_take_more_seconds():
 
 
 def test_points_that_trained_equally_long_are_ranked_by_equal_work():
-    records = make_repeats([0.0100, 0.0101, 0.0102], seconds=5, batch_size=100)
-    records += make_repeats([0.049, 0.050, 0.051], seconds=5, batch_size=100, strategy="horovod")
+    timed = {"seconds": 5, "batch_size": 50, "devices": 2}
+    records = make_repeats([0.0100, 0.0101, 0.0102], **timed)
+    records += make_repeats([0.049, 0.050, 0.051], **timed, strategy="horovod")
     summary = summarise(records, pricing=Pricing.of(price_per_gpu_hour=3600), project_epochs=1)
     quick, slow = sorted(summary.points, key=lambda point: point.step_seconds.value)
     for point, step, fastest in ((quick, 0.0101, True), (slow, 0.050, False)):
         assert (point.repeats, point.fastest) == (3, fastest)
         assert point.train_seconds.value == pytest.approx(5, abs=0.05)
         assert equal_work.time(point).value == pytest.approx(600 * step)
-        assert equal_work.cost(point).value == pytest.approx(600 * step)
+        assert equal_work.cost(point).value == pytest.approx(2 * 600 * step)
         assert any("as many steps as fitted" in note.text for note in point.notes)
 
 

@@ -16,14 +16,17 @@ for _name, _command in COMMANDS.items():
             USES[_spelling][_name.removeprefix("tfdist ")] = _parameter
 SHARED = {spelling: uses for spelling, uses in USES.items() if len(uses) > 1}
 
-READERS = {"predict", "recommend"}
+READERS = {"predict", "recommend", "shortlist"}
 """They choose among stored runs, so they have no default of a run."""
 OWN_DEFAULTS = {
     "--augment-copies": {"data preview"},  # one copy would show no variety
     "--dataset": {"doctor"},
     "--dataset-size": {*READERS, "report"},
-    "--devices": {*READERS, "tune", "allreduce"},  # one device has nothing to sum
-    "--devices-per-node": READERS,
+    "--devices": {"predict", "recommend", "tune", "allreduce"},  # one device has nothing to sum
+    "--devices-per-node": {"predict", "recommend"},
+    "--device-type": {"inspect"},
+    "--xla": {"inspect"},
+    "--precision": {"shortlist"},
     "--epochs": READERS,
     "--figure": {"data preview"},
     "--model": READERS,
@@ -32,14 +35,15 @@ OWN_DEFAULTS = {
     "--strategy": {"tune", "doctor"},
     **{
         searched: {"tune"}
-        for searched in ("--batch-size", "--threads", "--inter-op-threads", "--fusion-threshold-mb")
+        for searched in ("--threads", "--inter-op-threads", "--fusion-threshold-mb")
     },
+    "--batch-size": {"tune", "shortlist"},
 }
 
 
 def unit_of(parameter):
-    """What the help shows after the flag, less the marks of a list or of a GPU's name."""
-    return parameter.is_flag or re.sub(r",\.\.\.|\[GPU=]", "", parameter.metavar)
+    """What the help shows after the flag, less the marks of a list, of auto or of a GPU's name."""
+    return parameter.is_flag or re.sub(r",\.\.\.|\[GPU=]|(?<=^N)\|auto", "", parameter.metavar)
 
 
 def default_of(parameter):

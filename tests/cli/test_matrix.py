@@ -2,12 +2,14 @@
 
 import json
 import os
+import pty
 import signal
 import socket
 import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -198,7 +200,9 @@ def test_a_port_in_use_is_named(tmp_path):
     assert records(tmp_path)[0].failure_kind == "port_in_use"
 
 
-def test_a_full_disk_loses_no_result(tmp_path):
+@pytest.fixture
+def small_disk(tmp_path):
+    """A folder on a disk of 1 MiB."""
     allowed = subprocess.run(["unshare", "--mount", "true"], capture_output=True)
     require(allowed.returncode == 0, "the right to mount")
     (disk := tmp_path / "disk").mkdir()
@@ -208,7 +212,40 @@ def test_a_full_disk_loses_no_result(tmp_path):
         [*mount, "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     holder.stdout.readline()
-    out = Path(f"/proc/{holder.pid}/root{disk}")
+    yield Path(f"/proc/{holder.pid}/root{disk}")
+    holder.communicate()
+
+
+def test_weights_that_find_a_full_disk_are_kept_and_delivered_later(tmp_path, small_disk):
+    (small_disk / "filler").write_bytes(bytes(2**20))
+    train = f"train {SMALL} --batch-size 8 --steps 3 --save-weights {small_disk}/w.npz"
+    done = tfdist(train, out=tmp_path / "out")
+    (record,) = records(tmp_path / "out")
+    kept = record.kept_outputs["save_weights"]
+    assert record.status == "ok"
+    assert f"w.npz could not be written, so it is kept as {kept}" in done.stderr
+    weights = dict(np.load(kept))
+    (small_disk / "filler").unlink()
+    tfdist(train, out=tmp_path / "out")
+    (again,) = records(tmp_path / "out")
+    assert (again.attempts, again.kept_outputs) == (record.attempts, {})
+    np.testing.assert_equal(dict(np.load(small_disk / "w.npz")), weights)
+
+
+def test_a_closed_terminal_stops_a_run_as_an_interrupt_does(tmp_path):
+    terminal, line = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), line)
+    endless = command(f"train {SMALL} --batch-size 8 --steps 100000000", out=tmp_path)
+    parent = subprocess.Popen(["setsid", "--ctty", *endless], **streams)
+    os.close(line)
+    workers_of(parent, 1)
+    os.close(terminal)
+    assert parent.wait(timeout=120) == 130
+    assert [record.failure_kind for record in records(tmp_path)] == ["interrupted"]
+
+
+def test_a_full_disk_loses_no_result(tmp_path, small_disk):
+    out = small_disk
     train = f"train {SMALL} --batch-size 8 --steps 300"
     environment = os.environ | {"TFDIST_CACHE": str(tmp_path / "cache")}
     parent = subprocess.Popen(
@@ -224,7 +261,6 @@ def test_a_full_disk_loses_no_result(tmp_path):
     assert [record.status for record in records(tmp_path / "cache")] == ["ok"]
     assert [record.failure_kind for record in records(out)] == ["interrupted"]
     assert "No space left" in tfdist(train, out=out, status=1).stderr  # before any worker starts
-    holder.communicate()
 
 
 def test_a_cap_stops_a_study_and_leaves_the_rest_to_do(tmp_path):

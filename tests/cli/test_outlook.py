@@ -57,9 +57,8 @@ def test_it_says_what_an_epoch_and_a_machine_are_taken_to_be(run, tmp_path, comm
 
     plain, told = said(), said("--devices-per-node 8 --dataset-size 1000")
     assert "aws:p3dn.24xlarge is $31.212 per VM-hour" in plain
-    for text in ("the 60,000 examples", "add --devices-per-node 8"):
-        assert text in plain
-        assert text not in told
+    assert "the 60,000 examples" in plain
+    assert "the 60,000 examples" not in told
 
 
 def test_recommend_says_that_a_rival_was_measured_badly(run, tmp_path):

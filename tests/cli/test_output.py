@@ -206,3 +206,18 @@ def test_progress_of_a_script_whose_length_is_unknown(job, monkeypatch):
         "epoch 1, loss not finite, val_ auc 0.9000",
         "done in 1 min 0 s",
     ]
+
+
+@pytest.mark.parametrize("text", ["prices", "prices --format json", "--help"])
+def test_a_full_standard_output_is_an_error_without_a_traceback(text):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command(text), stdout=full, stderr=subprocess.PIPE, text=True)
+        assert subprocess.run(command(text), stdout=full, stderr=full).returncode == 1
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: standard output could not be written: No space left")
+    assert len(done.stderr.splitlines()) == 2
+
+
+def test_a_full_standard_error_changes_no_status():
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run(command("report nowhere"), stderr=full).returncode == 2

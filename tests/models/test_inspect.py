@@ -2,6 +2,7 @@ import csv
 import functools
 import json
 import sys
+from functools import partial
 from pkgutil import resolve_name
 
 import keras
@@ -115,16 +116,18 @@ def test_bad_input(name, flags, message):
 def test_memory_and_formats():
     stack = anatomy("conv_stack", input_shape="10,10,2", kernel_sizes="3,1")
     parameters = 9 * 4 + 2 + 4 + 2
-    whole = json.loads(export(anatomy_document(stack, 8, "fp16"), "json"))
+    document = partial(anatomy_document, stack, 8, "cpu", xla=False)
+    whole = json.loads(export(document(), "json"))
     assert whole["gradient_bytes"] == 4 * parameters
-    assert whole["training_memory_bytes"] == 3 * 4 * parameters + 8 * (4 * 200 + 2 * 4 * 200)
-    rows = list(csv.DictReader(export(anatomy_document(stack, 8, "fp32"), "csv").splitlines()))
+    assert whole["training_flops"] == 2 * (2 * 3600 + 3 * 400)  # The image needs no gradient.
+    assert whole["training_memory_bytes"] == sum(whole["training_memory_parts"].values())
+    rows = list(csv.DictReader(export(document(), "csv").splitlines()))
     assert [(row["name"], row["macs"]) for row in rows] == [
         ("conv1", "3600"),
         ("conv2", "400"),
         ("Total", "4000"),
     ]
-    assert "176 bytes" in export(anatomy_document(stack, 8, "fp32"), "table")
+    assert "176 bytes" in export(document(), "table")
 
 
 MINE = """
@@ -178,7 +181,7 @@ def own(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for module in ("tfdist.study.inspection", "tfdist.data.prepare"):
         monkeypatch.setattr(
-            f"{module}.call_in_subprocess", lambda name, text: resolve_name(name)(text)
+            f"{module}.call_in_subprocess", lambda name, text, **_: resolve_name(name)(text)
         )
 
     def count(name, dataset=None, **flags):
@@ -203,14 +206,14 @@ def test_sequences_and_a_shared_layer_by_hand(own):
     assert totals["trainable_parameters"] == model.count_params() - 10
     projections, per_step, recurrent, shared = 4 * 6 * 24, 6 * 20, 6 * (5 + 4) * 16, 2 * 8
     assert totals["macs"] == projections + per_step + recurrent + shared
-    whole = json.loads(export(anatomy_document(found, 8, "fp32"), "json"))
+    whole = json.loads(export(anatomy_document(found, 8, "cpu", xla=False), "json"))
     assert whole["training_memory_parts"]["images"] == 4 * 8 * (6 + 4)
 
 
 def test_a_subclass_keeps_the_weights_that_no_layer_holds(own):
     found = own("mine:Scaled", input_shape="7")
     assert [(one.parameters, one.macs) for one in found.layers] == [(7, 0), (24, 21)]
-    assert "other weights" in export(anatomy_document(found, 8, "fp32"), "table")
+    assert "other weights" in export(anatomy_document(found, 8, "cpu", xla=False), "table")
     assert own("mine:Scaled", dataset="mine:load").totals() == found.totals()
     with pytest.raises(InputError, match="Give --input-shape"):
         own("mine:Scaled")

@@ -92,7 +92,7 @@ def test_a_typical_study_is_about_100_columns_wide_and_says_who_won():
     text = export(report_document(summarise(records, pricing=Pricing(per_gpu_hour=3.06))), "table")
     assert max(map(len, text.splitlines())) <= 110
     words = " ".join(text.split())
-    assert "At 2 and 4 devices, mirrored:hierarchical is the fastest, about 6.8% to 20%" in words
+    assert "at 2 and 4 devices, mirrored:hierarchical is the fastest, about 6.8% to 20%" in words
     assert "global batch 256 (strong), batch 256 per device (weak)" in words
 
 

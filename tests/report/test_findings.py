@@ -22,29 +22,31 @@ def said(topic, records, **options):
 
 def test_a_winner_is_named_only_at_the_sizes_where_intervals_part():
     records = []
-    for devices, step in {1: 0.1, 2: 0.11, 4: 0.125}.items():
+    for devices, step in {1: 0.2, 2: 0.1, 4: 0.11, 8: 0.125}.items():
         records += runs(0.1, devices=devices) + runs(step, devices=devices, strategy="horovod")
     assert said("Fastest strategy", records) == [
-        "Weak scaling: at 1 device, horovod and mirrored cannot be told apart, since their "
-        "intervals overlap. At 2 and 4 devices, mirrored is the fastest, about 10% to 25% ahead "
+        "Weak scaling: at 2 devices, horovod and mirrored cannot be told apart, since their "
+        "intervals overlap. At 4 and 8 devices, mirrored is the fastest, about 10% to 25% ahead "
         "of the next."
     ]
 
 
 def test_a_ranking_that_leaves_a_strategy_out_names_those_in_it():
-    records = [r for name in ("mirrored", "auto", "horovod") for r in runs(0.1, strategy=name)]
+    records = [
+        r for name in ("mirrored", "auto", "horovod") for r in runs(0.1, strategy=name, devices=2)
+    ]
     (everyone,) = said("Fastest strategy", records)
     assert everyone.endswith(
         "the 3 strategies cannot be told apart, since their intervals overlap."
     )
-    records += runs(0.1, strategy="multiworker", effective={"xla": False})
+    records += runs(0.1, strategy="multiworker", devices=2, effective={"xla": False})
     (some,) = said("Fastest strategy", records)
     assert "auto, horovod and mirrored cannot" in some
     assert some.endswith("are not ranked together.")
 
 
 def test_one_repeat_names_no_winner_however_wide_the_gap():
-    records = runs(0.1, [1]) + runs(0.9, [1], strategy="horovod")
+    records = runs(0.1, [1], devices=2) + runs(0.9, [1], strategy="horovod", devices=2)
     for topic in ("Fastest strategy", "Fastest set-up", "Cheapest set-up"):
         (text,) = said(topic, records)
         assert "cannot be told apart" in text
@@ -98,7 +100,7 @@ def test_less_work_never_wins():
         (text,) = said("Fastest set-up", rivals + runs(0.001, **{"epochs": 2} | other))
         assert text.startswith("For 2 epochs")
         assert "the least time of 2 set-ups" in text
-    stopped = make_run([0.95], 0.001, epochs=2, target_accuracy=0.9)
+    stopped = make_run([0.95], 0.001, epochs=2, target_accuracy=0.9, stop_at_target=True)
     assert "of 2 set-ups" in said("Fastest set-up", [*rivals, stopped])[0]
 
 
@@ -158,3 +160,28 @@ def test_the_findings_say_how_many_points_were_noisy():
     assert "Reliability" not in findings(summarise(steady))
     (said,) = findings(summarise(steady + uneven))["Reliability"]
     assert said.startswith("1 of 2 points had uneven repeats")
+
+
+def test_strategies_that_send_nothing_are_one_set_up_on_one_device():
+    records = runs(0.1) + runs(0.2, strategy="horovod") + runs(0.3, strategy="multiworker")
+    assert [point.fastest for point in summarise(records).points] == [None] * 3
+    assert not said("Fastest strategy", records)
+    for topic in ("Fastest set-up", "Cheapest set-up"):
+        (text,) = said(topic, records)
+        assert "horovod" not in text
+    # Servers send gradients even for one device.
+    served = {"strategy": "parameter-server", "layout": {"servers": 1}, "collective": "servers"}
+    (text,) = said("Fastest strategy", records + runs(0.9, **served))
+    assert "is the fastest" in text
+
+
+def test_two_versions_of_a_model_are_never_ranked_and_the_findings_say_why():
+    def version(step, code, strategy):
+        data = {"fingerprint": f"dddddddd+{code}"}
+        return runs(step, model="net:build", devices=4, data=data, strategy=strategy)
+
+    found = findings(
+        summarise(version(0.3, "a" * 8, "mirrored") + version(0.1, "b" * 8, "horovod"))
+    )
+    assert not found.keys() & {"Fastest strategy", "Fastest set-up", "Cheapest set-up"}
+    assert "(code aaaaaaaa and code bbbbbbbb), so they are not ranked" in found["Not compared"][0]

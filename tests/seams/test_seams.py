@@ -90,6 +90,15 @@ def test_a_matrix_runs_through_all_three_and_is_reported(extended, tmp_path):
     assert "0 jobs to submit" in extended(matrix, "--out", tmp_path, "--no-figures").stderr
 
 
+def test_a_queue_is_given_more_repeats_round_by_round(extended, tmp_path):
+    matrix = f"scale {TRAINING} --devices 1 --steps 5 --launcher background --no-figures"
+    limits = "--repeats auto --tolerance 0.1% --max-repeats 4 --format json"
+    found = json.loads(extended(f"{matrix} {limits}", "--out", tmp_path).stdout)
+    assert [point["repeats"] for point in found["points"]] == [4]
+    assert len(found["wider_than_tolerance"]) == 1
+    assert [len(record["attempts"]) for record in stored(tmp_path)] == [1] * 4
+
+
 def test_a_new_loop_is_paused_and_resumed_by_the_worker(extended, tmp_path):
     train = f"train {TRAINING} --devices 2 --dataset-size 12 --epochs 3"
     files = ("--out", tmp_path, "--save-weights", tmp_path / "weights.npz")

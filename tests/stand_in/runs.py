@@ -19,7 +19,7 @@ NOT_MEASURED = {
     *("devices", "nodes", "devices_per_node", "workers", "batch_size", "global_batch_size"),
     *("repeats", "failed_repeats", "diverged_repeats", "attempts", "epochs", "augment_copies"),
     *("train_examples", "threads", "price_usd_per_gpu_hour", "usd_per_hour", "billed_gpus"),
-    *("servers", "server_nodes"),
+    *("servers", "server_nodes", "flops_per_example"),
 }
 
 

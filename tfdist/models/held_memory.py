@@ -35,6 +35,8 @@ _FUSED = _ELEMENTWISE | _names(
     "NotEqual LogicalAnd LogicalNot Pad Slice StridedSlice StridedSliceGrad OneHot"
 )
 _REDUCTIONS = _names("Sum Mean Max Min All Any BiasAddGrad")
+# XLA takes local response norm apart, and keeps this many results of its size for the gradient.
+_PARTS_OF_LRN = 4
 
 
 @dataclass(eq=False)
@@ -121,6 +123,8 @@ class _Timeline:
             copied = op.type == "TensorListFromTensor"
             return [[self._new(self._size(op.inputs[0]))] if copied else read]
         made = [self._new(self._size(tensor)) for tensor in op.outputs]
+        if self._xla and op.type == "LRN":
+            made[0].size *= _PARTS_OF_LRN
         if self._xla and op.type in _FUSED:
             made[0].made_from = self._stored(read)
         elif self._xla and op.type in _REDUCTIONS:

@@ -51,12 +51,12 @@ def trips(op: tf.Operation) -> int:
         return 1
     if (most := tf.get_static_value(op.inputs[1])) is not None and most > 0:
         return int(most)
-    for source in (tensor.op for tensor in op.inputs if tensor.dtype == tf.variant):
-        if source.type == "TensorListFromTensor" and source.inputs[0].shape[0]:
-            return int(source.inputs[0].shape[0])
-        if source.type in LOOPS:  # This is the gradient of that loop.
-            return trips(source)
-    return 1
+    sources = [tensor.op for tensor in op.inputs]
+    # A gradient's loop starts from the count of the loop that it undoes.
+    if len(sources) > 2 and sources[2].type in LOOPS:
+        return trips(sources[2])
+    lists = (one.inputs[0] for one in sources if one.type == "TensorListFromTensor")
+    return max((_sides(tensor)[0] for tensor in lists), default=1)
 
 
 def needed_ops(graph: tf.Graph) -> list[tf.Operation]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfdist.results.table_numbers import is_given, read_numbers
 from tfdist.results.tabular import CsvTable, Headings, TableRow, normalise_name, quoted, read_table
+from tfdist.util.errors import InputError
 from tfdist.util.wording import joined
 
 MAX_COUNT = 10**9
@@ -145,6 +146,14 @@ def _filled_down(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
 
 
 def measured_rows(table: CsvTable, warn: Callable[[str], None]) -> CsvTable:
+    """Return the rows that give a speed, and refuse the output of `tfdist shortlist`."""
+    if "basis" in table.header:
+        column = table.header.index("basis")
+        if any(row.cells[column] == "estimated" for row in table.rows):
+            raise InputError(
+                f"{table.path} holds estimates, and not measurements.",
+                "Measure the machines that tfdist shortlist names, and give those results.",
+            )
     kept: list[TableRow] = []
     left: list[TableRow] = []
     for row in table.rows:

@@ -163,20 +163,22 @@ def _named(run: PlannedRun, stored: Stored) -> PlannedRun:
     return replace(run, names_placement=apart)
 
 
+def twin_key(point: PlannedRun) -> object:
+    """Return a value that is equal for points on one device that differ only in their mode."""
+    return tuple(point.spec.in_mode("weak").settings().items())
+
+
 def _sharing_baselines(points: Sequence[PlannedRun], stored: Stored) -> list[PlannedRun]:
     """Run one device in one mode only, since strong and weak scaling do the same there."""
 
     def series(point: PlannedRun) -> object:
         return tuple(point.spec.settings().items())
 
-    def twins(point: PlannedRun) -> object:
-        return tuple(point.spec.in_mode("weak").settings().items())
-
     # Reports lend the runs to a series that has some other point.
     longer = {series(point) for point in points if point.layout.devices > 1}
     alone = [point for point in points if point.job and point.layout.devices == 1]
     borrowed = set()
-    for pair in grouped(alone, twins).values():
+    for pair in grouped(alone, twin_key).values():
         pair.sort(key=lambda point: (not stored(point), series(point) in longer))
         borrowed |= {one.id for one in pair[1:] if series(one) in longer and not stored(one)}
     return [replace(point, borrowed=point.id in borrowed) for point in points]

@@ -61,7 +61,7 @@ def _count(value: Any, flag: str, least: int, others: str = "") -> int | None:
     if value is None:
         return None
     if not re.fullmatch(r"[0-9]{1,9}", str(value).strip()) or int(value) < least:
-        fix = f"Give a whole number, {least} or more{others}."
+        fix = f"Give a whole number of {least} or more{others}."
         raise InputError(f"{flag} cannot be {value!r}.", fix)
     return int(value)
 

@@ -60,6 +60,7 @@ class OverheadBook:
         return replace(
             found,
             startup=startup,
+            warmup=(nearest if point.outside else point).warmup_excess_seconds,
             per_epoch=found.per_epoch * _slowdown(point, nearest),
             borrowed=borrowed + ("validation",) * (nearest.series != point.series),
         )
@@ -93,7 +94,6 @@ def _measured(run: Point) -> Overheads:
         return Overheads(per_epoch=per_epoch)
     besides = fmean(one[-1] for one in idle) - startup - per_epoch * (run.epochs_run or 0)
     return Overheads(
-        warmup=run.warmup_excess_seconds,
         per_epoch=per_epoch,
         once=max(0.0, besides),
         ending=max(0.0, run.wall_seconds - fmean(epochs[-1].wall_seconds for epochs in ended)),

@@ -20,7 +20,6 @@ from tfdist.analysis.recommend.price_matching import (
 from tfdist.analysis.recommend.setups import BASES, SetUp, SetUpCollector
 from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.util.errors import InputError
-from tfdist.util.grouping import grouped
 from tfdist.util.tracking import Track, untracked
 
 
@@ -42,7 +41,10 @@ class Recommendation:
 
     @property
     def runner_up(self) -> SetUp | None:
-        return next(iter(self.fitting[1:]), None)
+        """Return the next that fits, but not the same run on one device under another strategy."""
+        keys = ((setup, (training_key(setup.point), setup.pricing)) for setup in self.fitting)
+        _, first = next(keys, (None, None))
+        return next((setup for setup, key in keys if key != first), None)
 
     @property
     def clear(self) -> bool | None:
@@ -113,10 +115,7 @@ def recommend(
             lines.append(what_to_price(ran, spot))
         raise InputError("no set-up can be recommended from these results.", "\n".join(lines))
 
-    ranked = sorted(distinct.values(), key=goal.rank)
-    # On one device, the best of several strategies stands for them all.
-    alike = grouped(ranked, lambda setup: (training_key(setup.point), setup.pricing))
-    return Recommendation(length, goal, [same[0] for same in alike.values()], left_out)
+    return Recommendation(length, goal, sorted(distinct.values(), key=goal.rank), left_out)
 
 
 def _duplicate_key(setup: SetUp) -> Hashable:

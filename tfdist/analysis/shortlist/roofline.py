@@ -57,7 +57,7 @@ RESNET_50 = Demand(6 * 4.11e9, 11.11e6, 54)
 """A model that is known only in part is taken to be in these proportions."""
 
 
-class Measured(NamedTuple):
+class GpuSpeed(NamedTuple):
     gpu: GpuSpec
     images_per_second: float
     batch_size: int | None
@@ -76,7 +76,7 @@ class Roofline:
     """A Roofline holds the factors of one training. It needs its `demand` or something measured."""
 
     def __init__(
-        self, demand: Demand | None, measured: Sequence[Measured], factors: Factors = FITTED
+        self, demand: Demand | None, measured: Sequence[GpuSpeed], factors: Factors = FITTED
     ) -> None:
         self._measured, self._factors = measured, factors
         self._demand = demand or self._demand_behind(measured[0])
@@ -130,7 +130,7 @@ class Roofline:
         ideal = ideal_seconds(demand or self._demand, gpu, precision)
         return [factor * seconds for factor, seconds in zip(self._factors, ideal, strict=False)]
 
-    def _demand_behind(self, one: Measured) -> Demand:
+    def _demand_behind(self, one: GpuSpeed) -> Demand:
         """Size a model of the usual proportions to explain a speed."""
         seconds = 1 / one.images_per_second
         host = self._factors.host_seconds / (one.batch_size or _USUAL_BATCH)

@@ -9,7 +9,7 @@ from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
 from tfdist.analysis.equal_work import training_key
 from tfdist.analysis.point import Point
 from tfdist.analysis.prices.gpu_specs import GpuSpec, find_gpu, gpu_specs
-from tfdist.analysis.shortlist.roofline import RESNET_50, Demand, Measured
+from tfdist.analysis.shortlist.roofline import RESNET_50, Demand, GpuSpeed
 from tfdist.analysis.utilisation import computes_in
 from tfdist.results.gpu_speed_tables import SpeedRow
 from tfdist.spec.footprint import Footprint
@@ -32,7 +32,7 @@ class KnownTraining:
     precision: str
     """This is "fp32", "tf32", "fp16" or "bf16"."""
     batch_size: int | None
-    measured: Sequence[Measured] = ()
+    measured: Sequence[GpuSpeed] = ()
     model: str | None = None
     counted: Demand | None = None
     """This comes from a table or a record, and stands in for `footprint`."""
@@ -114,7 +114,7 @@ def _of_rows(series: str, rows: Sequence[SpeedRow]) -> KnownTraining:
         speed = geometric_mean(
             r.images_per_second for r in alike if r.batch_size == last.batch_size
         )
-        measured.append(Measured(gpu, speed, last.batch_size, last.precision or "tf32"))
+        measured.append(GpuSpeed(gpu, speed, last.batch_size, last.precision or "tf32"))
     first, batches = rows[0], [one.batch_size for one in measured if one.batch_size]
     flops, values = first.forward_gmacs, first.activations_millions
     return KnownTraining(
@@ -134,7 +134,7 @@ def _gpu_of(row: SpeedRow) -> GpuSpec:
     raise InputError(f"{row.place}: tfdist has no datasheet of {row.gpu!r}.", fix)
 
 
-def _precision(measured: Sequence[Measured]) -> str:
+def _precision(measured: Sequence[GpuSpeed]) -> str:
     """Return the precision on other GPUs. TF32 is used unless it was off where it could be on."""
     if half := _half(measured[0].precision):
         return half
@@ -159,7 +159,7 @@ def trainings_of_points(
             warn(f"the runs on {name} are not used, since tfdist has no datasheet of it.")
     for point, *_ in grouped(alone, training_key).values():
         if (gpu := find_gpu(point.device_model or "")) and point.images_per_second:
-            one = Measured(gpu, point.images_per_second.value, point.batch_size, computes_in(point))
+            one = GpuSpeed(gpu, point.images_per_second.value, point.batch_size, computes_in(point))
             flops = (point.flops_per_example or 0) * (point.augment_copies or 1)
             yield replace(
                 unmeasured(point),

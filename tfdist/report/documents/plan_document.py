@@ -11,6 +11,7 @@ from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Tab
 from tfdist.report.tables import Column, number
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.dispatch import PointPreview
+from tfdist.study.plan import twin_key
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
 
@@ -35,6 +36,8 @@ def plan_document(
     # The user's script is shown as the model, since the key "script" is Slurm's.
     axes = list(dict.fromkeys("model" if name == "script" else name for name in varying))
     rows = [_row(point, axes) | _expense(point, pricing) for point in points]
+    left = sum(point.runs_left for point in points)
+    _show_shared_runs(points, rows)
     columns = [
         Column("strategy", "Strategy"),
         Column("mode", "Mode"),
@@ -45,7 +48,7 @@ def plan_document(
         number("threads", "Threads"),
         number("batch_size", "Batch"),
         number("global_batch_size", "Global\nbatch"),
-        number("runs_left", "Runs\nleft"),
+        number("runs_left", "Runs\nleft", str),
         number("estimated_seconds", "Estimated\ntime", numbers.duration),
         number("estimated_cost_usd", "Estimated\ncost", numbers.dollars),
         Column("footnote", "Skipped"),
@@ -55,12 +58,12 @@ def plan_document(
     marked = [
         row
         | {"footnote": footnotes.get(row["reason"])}
+        | {"runs_left": "shared" if point.run.borrowed else f"{point.runs_left:,}"}
         | {"uneven_node": row["fullest_node"] if point.run.layout.is_uneven else None}
         for row, point in zip(rows, points, strict=True)
     ]
     skipped = sum(row["status"] == "skipped" for row in rows)
-    left = sum(row["runs_left"] for row in rows)
-    scripts = [row["script"] for row in rows if row["runs_left"] and "script" in row]
+    scripts = [point.script for point in points if point.runs_left and point.script is not None]
     blocks: list[Block] = [
         *(Code(script.splitlines()) for script in scripts),
         Table("", marked, columns, by_series=False),
@@ -69,8 +72,20 @@ def plan_document(
         Paragraphs([*_totals(points, pricing, max_repeats), *plan_warnings(points)]),
     ]
     keys = ("estimated_seconds", "estimated_cost_usd")
-    whole = {"points": rows} | {key: _sum([r[key] for r in rows if r["runs_left"]]) for key in keys}
+    to_run = [row for row, point in zip(rows, points, strict=True) if point.runs_left]
+    whole = {"points": rows, "runs_to_do": left}
+    whole |= {key: _sum([row[key] for row in to_run]) for key in keys}
     return Document(blocks=blocks, json=whole, csv=rows)
+
+
+def _show_shared_runs(points: Sequence[PointPreview], rows: Sequence[dict[str, Any]]) -> None:
+    """Give a point whose runs are made in the other mode the state that it has there."""
+    alone = [pair for pair in zip(points, rows, strict=True) if pair[0].run.layout.devices == 1]
+    for twins in grouped(alone, lambda pair: twin_key(pair[0].run)).values():
+        made = next((row for point, row in twins if not point.run.borrowed), None)
+        for point, row in twins:
+            if made and point.run.borrowed:
+                row.update(status=made["status"], runs_left=made["runs_left"])
 
 
 def plan_warnings(points: Sequence[PointPreview]) -> Iterator[str]:
@@ -138,7 +153,7 @@ def _row(point: PointPreview, axes: Sequence[str]) -> dict[str, Any]:
         "mode": first.spec.mode,
         **{name: shown_value(first.spec, name) for name in ("model", "dataset", *axes)},
         **first.layout.model_dump(),
-        "status": "skipped" if first.refusal else "planned" if left or first.borrowed else "stored",
+        "status": "skipped" if first.refusal else "planned" if left else "stored",
         "reason": first.reason,
         "repeats": point.repeats if first.job else 0,
         "runs_left": left,

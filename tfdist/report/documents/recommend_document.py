@@ -63,7 +63,7 @@ def recommendation_document(advice: Recommendation) -> Document:
         "deadline_seconds": advice.goal.deadline_seconds,
         "budget_usd": advice.goal.budget_usd,
         "recommended": rows[0] if advice.best else None,
-        "runner_up": rows[1] if advice.runner_up else None,
+        "runner_up": None if (second := _runner_up_place(advice)) is None else rows[second],
         "clear": advice.clear,
         "options": rows,
         "left_out": advice.left_out,
@@ -72,16 +72,20 @@ def recommendation_document(advice: Recommendation) -> Document:
 
 
 def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Block]:
-    places = ["recommended", "runner-up"][: len(advice.fitting)]
+    second = _runner_up_place(advice)
+    ahead = range(1, len(advice.fitting) if second is None else second)
+    places = {second: "runner-up"}
+    places |= dict.fromkeys(ahead, "the same training")
+    places |= {0: "recommended"} if advice.best else {}
     rows = [
         {
             **row,
             "series": f"{row['series']}, {setup.pricing.title}",
-            "verdict": places[index] if index < len(places) else _verdict(row, advice.goal),
+            "verdict": places.get(index) or _verdict(row, advice.goal),
         }
         for index, (row, setup) in enumerate(zip(plain_rows, advice.setups, strict=True))
     ]
-    shown = _worth_showing(advice.setups)
+    shown = _worth_showing(advice.setups, second or 0)
     rows = sorted((rows[index] for index in shown), key=lambda row: (row["series"], row["devices"]))
     yield Table(f"Time and cost of {length_words(advice.length)}", rows, _COLUMNS)
     yield Items("Notes", list(dict.fromkeys(_notes(advice, [advice.setups[i] for i in shown]))))
@@ -93,13 +97,18 @@ def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Block
         yield Code([lead.command])
 
 
-def _worth_showing(setups: Sequence[SetUp]) -> list[int]:
+def _runner_up_place(advice: Recommendation) -> int | None:
+    second = advice.runner_up
+    return next((index for index, setup in enumerate(advice.setups) if setup is second), None)
+
+
+def _worth_showing(setups: Sequence[SetUp], second: int) -> list[int]:
     """Return the places of the set-ups for the table. The best two are always among them."""
     if len(setups) <= MOST_ROWS:
         return list(range(len(setups)))
     sizes = grouped(range(len(setups)), lambda index: setups[index].point.name)
     cheapest = (min(alike, key=lambda i: setups[i].cost_usd.value) for alike in sizes.values())
-    return sorted({0, 1, *cheapest})
+    return sorted({0, second, *cheapest})
 
 
 def _row(setup: SetUp, goal: Goal, on_frontier: bool) -> dict[str, Any]:
@@ -184,9 +193,9 @@ def _conclusion(advice: Recommendation) -> Iterator[str]:
     yield f"{goal.aim.capitalize()}{goal_words(goal)}: {_described(best)}"
     if advice.runner_up:
         yield f"Runner-up: {_described(advice.runner_up)}"
-    if advice.clear is False:
-        why = why_undecided(map(goal.score, advice.fitting[:2]))
-        runnable = all(setup.command for setup in advice.fitting[:2])
+    if advice.runner_up and not advice.clear:
+        why = why_undecided(map(goal.score, (best, advice.runner_up)))
+        runnable = bool(best.command and advice.runner_up.command)
         then = " To decide, benchmark both with --repeats auto." * runnable
         yield f"These two cannot be told apart, since {why}.{then}"
     ran = next((setup for setup in advice.fitting if setup.basis != "predicted"), None)
