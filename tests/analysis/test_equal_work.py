@@ -22,7 +22,8 @@ FINGERPRINT = "dddddddd+cccccccc"
 
 
 def runs(step=0.1, **changes):
-    options = {"epochs": 2, "batch_size": 100, "data": {"fingerprint": FINGERPRINT}} | changes
+    options = {"epochs": 2, "batch_size": 100, "data": {"fingerprint": FINGERPRINT}}
+    options |= {"devices": 2} | changes
     curve = [0.8] * options["epochs"] if options["epochs"] else None
     return make_repeats([step * 0.999, step, step * 1.001], curve=curve, **options)
 
@@ -73,7 +74,7 @@ def strategies(change):
 
 
 def prediction(change):
-    points = summarise(runs() + runs(0.2, devices=2, **change)).points
+    points = summarise(runs() + runs(0.2, devices=4, **change)).points
     return all(len(evidence.observations) == 2 for evidence in gather_evidence(points))
 
 

@@ -211,8 +211,8 @@ def test_progress_of_a_script_whose_length_is_unknown(job, monkeypatch):
 @pytest.mark.parametrize("text", ["prices", "prices --format json", "--help"])
 def test_a_full_standard_output_is_an_error_without_a_traceback(text):
     with Path("/dev/full").open("w") as full:
-        done = subprocess.run(command(text), stdout=full, stderr=subprocess.PIPE, text=True)
-        assert subprocess.run(command(text), stdout=full, stderr=full).returncode == 1
+        done = subprocess.run(command_line(text), stdout=full, stderr=subprocess.PIPE, text=True)
+        assert subprocess.run(command_line(text), stdout=full, stderr=full).returncode == 1
     assert done.returncode == 1
     assert done.stderr.startswith("Error: standard output could not be written: No space left")
     assert len(done.stderr.splitlines()) == 2
@@ -220,4 +220,4 @@ def test_a_full_standard_output_is_an_error_without_a_traceback(text):
 
 def test_a_full_standard_error_changes_no_status():
     with Path("/dev/full").open("w") as full:
-        assert subprocess.run(command("report nowhere"), stderr=full).returncode == 2
+        assert subprocess.run(command_line("report nowhere"), stderr=full).returncode == 2

@@ -8,7 +8,7 @@ import click
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, MAX_PROJECT_EPOCHS
 from tfdist.cli.command_classes import command, option, together
 from tfdist.cli.price_flags import COST, prices_option
-from tfdist.cli.shared_flags import format_option, results_argument
+from tfdist.cli.shared_flags import RESULTS, format_option, results_argument
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import note_beside, show, warn
 from tfdist.report.console import activity
@@ -29,10 +29,13 @@ _OF_THE_TRAINING = {
     "tfdist shortlist --model resnet50 --batch-size 256 --dataset imagenet2012 --epochs 90 "
     "--deadline 2d",
     "tfdist shortlist results",
+    common=("--script", "--model", "--batch-size", "--precision", "--epochs", "--dataset-size"),
 )
 @results_argument("[DIR|TABLE...]", required=False)
 @together(*(spec_option(name, text) for name, text in _OF_THE_TRAINING.items()))
-@option("--series", metavar="TEXT", help="Use only the series whose names hold this.")
+@option(
+    "--series", metavar="TEXT", section=RESULTS, help="Use only the series whose names hold this."
+)
 @option(
     "--epochs",
     type=click.IntRange(1, MAX_PROJECT_EPOCHS),
@@ -52,7 +55,12 @@ _OF_THE_TRAINING = {
 @option("--spot", is_flag=True, section=COST, help="Use spot prices.")
 @prices_option
 @option(
-    "--top", type=click.IntRange(min=1), default=3, metavar="N", help="Name this many machines."
+    "--top",
+    type=click.IntRange(min=1),
+    default=3,
+    metavar="N",
+    section=RESULTS,
+    help="Name this many machines.",
 )
 @format_option
 def shortlist(paths: tuple[Path, ...], output_format: str, **options: Any) -> None:
