@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfdist.data.tensorflow_internals import called_graph
+from tfdist.util.errors import TfdistError
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS = ("While", "StatelessWhile")
@@ -21,8 +23,12 @@ class Product(NamedTuple):
     forward: bool
 
 
-def step_flops(graph: tf.Graph) -> int:
-    return sum(product.flops for product in products(graph))
+def flops_per_example(graph: tf.Graph | None, batch: int) -> float | None:
+    """Count a step's operations, or return None. A graph that cannot be read can still train."""
+    with suppress(TfdistError):
+        if graph is not None:
+            return sum(product.flops for product in products(graph)) / batch or None
+    return None
 
 
 def products(graph: tf.Graph, times: int = 1, forward: bool = True) -> Iterator[Product]:

@@ -51,7 +51,10 @@ def dissect_user_model(subject: Subject) -> Anatomy:
     fix = "Give --input-shape, the shape of one example, or the --dataset that it trains on."
     with user.blamed(f"calling {name} on {', '.join(map(str, shapes))}", fix):
         model(example, training=False)  # This builds it, which may call layers too.
-        footprint = model_footprint(model, example)
+        footprint = None
+        # A model that works on NumPy's arrays runs, but has no graph.
+        with suppress(Exception):
+            footprint = model_footprint(model, example)
         facts = _watch(model, example)
     found = {"input_shape": shapes[0] if len(shapes) == 1 else None, "classes": classes}
     return Anatomy(

@@ -17,7 +17,7 @@ from tfdist.models.keras_internals import (
     supports_xla,
     was_saved_compiled,
 )
-from tfdist.models.traced_products import step_flops
+from tfdist.models.traced_products import flops_per_example
 from tfdist.spec.code_names import is_keras_file
 from tfdist.spec.model_probe import PROBE_BATCH, ModelProbe
 from tfdist.spec.options.recipe import POLICIES
@@ -106,7 +106,7 @@ def try_out(probe: ModelProbe) -> UserModel:
         compiles_on_gpus=not any(map(calls_cudnn_on_gpus, layers))
         # This takes seconds, and only GPUs use XLA unasked.
         and (not find_gpus().present or _xla_accepts(gradients, *batch_and_labels)),
-        flops=step_flops(graph) / PROBE_BATCH or None,
+        flops=flops_per_example(graph, PROBE_BATCH),
         compiled=_is_compiled(probe, user, model),
         assigns_weights=not set(map(id, assigned_handles(graph))).isdisjoint(
             id(weight.value.handle) for weight in model.trainable_variables

@@ -51,6 +51,8 @@ class Demand:
     values: float
     """The forward pass's matrix products and convolutions put out this many."""
     layers: int | None = None
+    update_bytes: int = 0
+    """A step reads and writes this much for the weights, at any batch."""
 
 
 RESNET_50 = Demand(6 * 4.11e9, 11.11e6, 54)
@@ -122,8 +124,9 @@ class Roofline:
 
     def _log_seconds(self, gpu: GpuSpec, batch_size: int | None, precision: str) -> Array:
         compute, traffic = ideal_seconds(self._demand, gpu, precision)
-        host = self._host / (batch_size or _USUAL_BATCH)
-        logs: Array = np.log(self._compute * compute + self._traffic * traffic + host)
+        per_step = self._host + self._demand.update_bytes / (gpu.gb_per_s * 1e9)
+        shared = per_step / (batch_size or _USUAL_BATCH)
+        logs: Array = np.log(self._compute * compute + self._traffic * traffic + shared)
         return logs
 
     def _typical(self, gpu: GpuSpec, precision: str, demand: Demand | None = None) -> list[float]:

@@ -59,10 +59,13 @@ class KnownTraining:
 
     @property
     def demand(self) -> Demand | None:
-        if not ((step := self.footprint) and step.flops):
+        if not (step := self.footprint):
             return self.counted
         copies = self.spec.augment_copies if self.spec else 1
-        return Demand(copies * step.flops, copies * step.product_values, step.products)
+        # A model of embeddings alone has no products, and its update is most of its step.
+        update = 2 * (2 * step.gradient_bytes + step.optimizer_bytes)
+        values = max(step.product_values, 1.0)
+        return Demand(copies * step.flops, copies * values, max(step.products, 1), update)
 
     def largest_batch(self, gpu: GpuSpec) -> int | None:
         """Estimate the largest batch that fits. One that ran on as little memory does."""

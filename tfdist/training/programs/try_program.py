@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfdist.distribute.factory import create_strategy
 from tfdist.models.keras_internals import all_layers
 from tfdist.models.step_footprint import step_footprint
-from tfdist.models.traced_products import step_flops
+from tfdist.models.traced_products import flops_per_example
 from tfdist.spec.footprint import Footprint
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.strategies import resolve_strategy
@@ -120,7 +120,6 @@ class _FirstStep(Session):
             obstacle = error.cause, error.fix
         inputs = keras.utils.unpack_x_y_sample_weight(batch)[0]
         first = next(leaf for leaf in tf.nest.flatten(inputs) if leaf is not None)
-        graph = step.surveyed_graph
         trial.found = Program(
             code=trial.probe.code,
             fingerprint=self._fingerprint(),
@@ -130,7 +129,7 @@ class _FirstStep(Session):
             shape=tuple(size or 0 for size in first.shape[1:]),
             notes=tuple(trial.notes()),
             obstacle=obstacle,
-            flops=(graph and step_flops(graph) / shares.examples) or None,
+            flops=flops_per_example(step.surveyed_graph, shares.examples),
             footprint=self._footprint(step, batch) if trial.probe.wants_footprint else None,
         )
         raise Interruption
