@@ -194,7 +194,7 @@ def test_the_rankers_that_compare_across_a_change(name):
 )
 def test_an_edited_model_is_ranked_apart_and_named(fingerprint, word):
     edited = {"data": {"fingerprint": fingerprint}}
-    records = runs(1) + runs(1.5, devices=2) + runs(**edited) + runs(0.15, devices=2, **edited)
+    records = runs(1) + runs(1.5, devices=4) + runs(**edited) + runs(0.15, devices=4, **edited)
     found = findings(summarise(records))
     for topic in ("Fastest set-up", "Cheapest set-up"):
         before, after = found[topic]

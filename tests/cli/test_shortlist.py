@@ -74,7 +74,7 @@ def test_options_can_be_rented_and_their_figures_add_up(table, spot):
         pricing = Pricing.of(instance=option["instance"], spot=spot)
         assert not any(why_unavailable(p, spot) for p in pricing.list_prices(option["devices"], 1))
         hourly = pricing.usd_per_hour(option["devices"], 1)
-        assert option["seconds_high"] == pytest.approx(60 + 1e6 / option["low"])
+        assert option["seconds_high"] == pytest.approx(180 + 1e6 / option["low"])
         assert option["cost_usd_high"] == pytest.approx(option["seconds_high"] * hourly / 3600)
         assert option["measuring_usd"] == pytest.approx(option["measuring_seconds"] * hourly / 3600)
 

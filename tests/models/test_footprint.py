@@ -3,6 +3,9 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+from tfdist.analysis.prices.gpu_specs import gpu_specs
+from tfdist.analysis.shortlist.roofline import Roofline
+from tfdist.analysis.shortlist.trainings import KnownTraining
 from tfdist.models.build import build_model
 from tfdist.models.dissect import training_flops
 from tfdist.models.step_footprint import model_footprint
@@ -87,3 +90,12 @@ def test_the_largest_batch_fits_and_the_next_does_not():
 def test_a_worker_counts_a_built_in_models_operations_as_its_trace_does(name):
     model = build_model(name, (16, 16, 3), 10)
     assert training_flops(model) == model_footprint(model, tf.TensorSpec((1, 16, 16, 3))).flops
+
+
+def test_a_model_of_embeddings_alone_is_as_slow_as_its_update():
+    step = footprint((1,), layers.Embedding(10**6, 100), dtype="int32")
+    training = KnownTraining(series="", precision="tf32", batch_size=8, footprint=step)
+    speed = Roofline(training.demand, []).speed(gpu_specs()["T4"], 8, "tf32")
+    # Weights, gradients and momentum take 400 MB each, and are read and written at 320 GB/s.
+    assert step.flops == 0
+    assert speed.low < 8 / (2.4 / 320) < speed.high

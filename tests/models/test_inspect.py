@@ -136,6 +136,18 @@ import numpy as np
 from keras import layers
 
 
+class OnArrays(layers.Layer):
+    def call(self, x):
+        return keras.ops.convert_to_tensor(np.sort(x.numpy()))
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+def untraceable():
+    return keras.Sequential([keras.Input((6,)), OnArrays(), layers.Dense(4)])
+
+
 def nested(input_shape, classes):
     inner = keras.Sequential([layers.SeparableConv2D(4, 3), layers.Conv2DTranspose(2, 2, 2)])
     pooled = layers.GlobalAveragePooling2D()
@@ -237,3 +249,9 @@ def test_the_command_prints_only_its_result():
     assert whole["macs"] == sum(layer["macs"] for layer in whole["layers"])
     assert whole["parameters"] > whole["trainable_parameters"]
     assert done.stderr == ""
+
+
+def test_a_model_that_cannot_be_traced_is_counted_by_its_layers(own):
+    step = own("mine:untraceable").footprint
+    assert (step.traced, step.flops) == (False, 6 * 24)
+    assert step.memory(10, xla=False)["activations"] == 10 * 4 * (6 + 4 + 2 * 6)

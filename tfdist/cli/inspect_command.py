@@ -10,6 +10,7 @@ from tfdist.cli.shared_flags import format_option
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import note, show
 from tfdist.report.console import activity
+from tfdist.spec.footprint import UNTRACED
 from tfdist.spec.models import BLOCKS, MODELS
 from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
 from tfdist.spec.run_spec import make_spec
@@ -61,7 +62,9 @@ def inspect(
         anatomy = anatomy_of(with_data(subject, dataset, data_dir, say))
     batch_size = spec.batch_size or DEFAULT_BATCH_SIZE
     show(anatomy_document(anatomy, batch_size, "gpu" if on_gpu else "cpu", xla), output_format)
-    if subject.is_users:
+    if not anatomy.footprint.traced:
+        note(UNTRACED)
+    elif subject.is_users:
         note(
             "Multiply-accumulates are those of Keras's dense, convolutional and recurrent layers. "
             "Only the operations to train, and the memory, count attention and your own products."

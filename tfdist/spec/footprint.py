@@ -5,6 +5,7 @@ from bisect import bisect_right
 from pydantic import BaseModel
 
 MAX_BATCH = 2**24
+UNTRACED = "The model cannot be traced, so only its layers are counted, and it may need far more."
 
 Growth = tuple[float, float, float]
 """These bytes are fixed, for each example, and for each pair of examples."""
@@ -30,6 +31,8 @@ class Footprint(BaseModel, frozen=True):
     """This is None where XLA cannot compile the model for a GPU."""
     flat_copy_bytes: int = 0
     """Under XLA, the built-in trainer holds this besides."""
+    traced: bool = True
+    """If not, only the layers' outputs were counted."""
 
     def memory(self, batch_size: int, *, xla: bool) -> dict[str, int]:
         """Return the parts of the peak, in bytes. `xla` counts only where it can be used."""

@@ -22,7 +22,7 @@ from tfdist.results.reading import is_table, read_results
 from tfdist.results.tabular import normalise_name
 from tfdist.spec.anatomy import Subject
 from tfdist.spec.datasets import dataset_info
-from tfdist.spec.footprint import Footprint
+from tfdist.spec.footprint import UNTRACED, Footprint
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
 from tfdist.spec.options.site import Site
@@ -170,6 +170,8 @@ def _traced(spec: RunSpec, say: Say, *, own_batch: bool = False) -> KnownTrainin
     say(f"Tracing a step of {spec.model}")
     subject, examples = _subject(spec, say)
     footprint = anatomy_of(subject.model_copy(update={"precision": spec.precision})).footprint
+    if not footprint.traced:
+        say(f"Note: {UNTRACED}")
     return replace(training, footprint=footprint, examples=examples)
 
 

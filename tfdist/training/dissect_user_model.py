@@ -4,7 +4,9 @@ It may be nested or subclassed, or call a layer twice, so there may be no graph 
 built with the arguments that a run would give it.
 """
 
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import keras
@@ -15,8 +17,9 @@ from tfdist.models import user_model
 from tfdist.models.dissect import Shape, count_call
 from tfdist.models.keras_internals import check_keras, child_layers
 from tfdist.models.step_footprint import model_footprint
-from tfdist.spec.anatomy import Anatomy, LayerFacts, Subject
+from tfdist.spec.anatomy import FLOAT_BYTES, Anatomy, LayerFacts, Subject
 from tfdist.spec.code_names import is_function
+from tfdist.spec.footprint import Footprint
 from tfdist.spec.model_probe import ModelProbe
 from tfdist.spec.options.recipe import POLICIES
 from tfdist.spec.run_spec import make_spec
@@ -61,7 +64,25 @@ def dissect_user_model(subject: Subject) -> Anatomy:
         subject=subject.model_copy(update=found),
         input_shapes=shapes,
         layers=facts,
-        footprint=footprint,
+        footprint=footprint or _of_layers(facts, shapes),
+    )
+
+
+def _of_layers(facts: list[LayerFacts], shapes: list[Shape]) -> Footprint:
+    """Take a step to hold each layer's output, and twice the largest in the backward pass."""
+    outputs, products = [one.activations for one in facts], [one for one in facts if one.macs]
+    trained = FLOAT_BYTES * sum(one.trainable_parameters for one in facts)
+    return Footprint(
+        flops=6 * sum(one.macs for one in products),
+        products=len(products),
+        product_values=sum(one.activations for one in products),
+        weight_bytes=FLOAT_BYTES * sum(one.parameters for one in facts),
+        gradient_bytes=trained,
+        optimizer_bytes=trained,
+        input_bytes=FLOAT_BYTES * sum(map(math.prod, shapes)),
+        held=[(trained, FLOAT_BYTES * (sum(outputs) + 2 * max(outputs)), 0)],
+        held_under_xla=None,
+        traced=False,
     )
 
 

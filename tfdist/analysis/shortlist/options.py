@@ -1,8 +1,9 @@
 """Estimate a training on every GPU, and on every machine of the catalog that can be rented."""
 
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from tfdist.analysis.allreduce import Link
 from tfdist.analysis.goal import Goal
@@ -20,7 +21,7 @@ from tfdist.spec.run_spec import BENCHMARK_REPEATS
 from tfdist.util.grouping import grouped
 
 # These are assumptions: a new VM must boot and install, and each run must start and compile.
-SET_UP_SECONDS, START_UP_SECONDS = 900.0, 60.0
+SET_UP_SECONDS, START_UP_SECONDS = 900.0, Estimate(60.0, 20.0, 180.0)
 # An all-reduce gets this share of a link's rated speed. A link with no rating is PCIe 3.0.
 _USABLE_LINK, _SLOWEST_LINK_GB_PER_S, _HOP_SECONDS = 0.5, 16.0, 2e-5
 _STEP_NOISE = 0.01
@@ -55,7 +56,7 @@ class MachineOption:
     @property
     def measuring_seconds(self) -> float:
         runs = BENCHMARK_REPEATS * len(self.sizes)
-        return SET_UP_SECONDS + runs * (START_UP_SECONDS + DEFAULT_SECONDS)
+        return SET_UP_SECONDS + runs * (START_UP_SECONDS.value + DEFAULT_SECONDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +129,8 @@ def _on_gpu(training: KnownTraining, roofline: Roofline, gpu: GpuSpec) -> GpuEst
 
 def _on_vm(training: KnownTraining, on_one: GpuEstimate, vm: Vm, spot: bool) -> MachineOption:
     speed = _scaled(training, on_one, vm.gpus)
-    seconds = speed.into(training.total_examples).minus(-START_UP_SECONDS)
+    steps = speed.into(training.total_examples)
+    seconds = Estimate(*map(operator.add, astuple(steps), astuple(START_UP_SECONDS)))
     hourly = vm.usd_per_hour(spot)
     return MachineOption(
         vm=vm,
