@@ -171,3 +171,28 @@ def test_the_runner_up_is_not_the_same_run_on_one_device():
         1,
         2,
     )
+
+
+def test_what_a_first_epoch_pays_once_is_not_charged_for_every_epoch():
+    def run(step, epochs, **options):
+        record = make_record(step, epochs=epochs, curve=[0.9] * epochs, warmup_steps=0, **options)
+        ends = [
+            epoch.model_copy(update={"wall_seconds": 7 + 20 + epoch.step * step + epoch.epoch})
+            for epoch in record.epochs
+        ]
+        return record.model_copy(update={"epochs": ends})
+
+    size = {"devices": 2, "global_batch_size": 250}
+    quick = run(0.09, 1, strategy="horovod", **size)
+    for records in ([quick], [quick, run(0.1, 3, **size)]):
+        best = advise(records, epochs=90).best
+        assert best.point.strategy == "horovod"
+        assert best.seconds.value == pytest.approx(90 * (240 * 0.09 + 1) + 27, abs=11)
+
+
+def test_the_command_of_an_uneven_placement_asks_for_it():
+    records = [
+        make_record(step, strategy="horovod", devices=12, nodes=2, devices_per_node=most)
+        for most, step in ((6, 0.2), (8, 0.1))
+    ]
+    assert "--devices 12 --nodes 2 --devices-per-node 8" in advise(records).best.command

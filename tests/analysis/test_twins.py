@@ -32,9 +32,12 @@ def test_a_folder_that_ran_it_in_both_modes_pools_them():
 
 
 def test_twin_trainings_are_one_sample_of_accuracy():
-    records = [make_record(epochs=1, accuracy=0.9, **mode) for mode in (STRONG, WEAK)]
+    records = [
+        make_record(epochs=1, accuracy=a, **mode) for a, mode in ((0.8, STRONG), (0.9, WEAK))
+    ]
     point = by_mode(records, 1)["weak"]
     assert (point.repeats, point.val_accuracy.low, point.best_val_accuracy.low) == (2, None, None)
+    assert point.val_accuracy.value == pytest.approx(0.85)
 
 
 @pytest.mark.parametrize(
@@ -43,8 +46,7 @@ def test_twin_trainings_are_one_sample_of_accuracy():
         {"batch_size": 128},
         {"strategy": "horovod"},
         {"environment": {"device_model": "Other GPU"}},
-        {"environment": {"cpu_model": "Other CPU"}},
-        {"effective": {"xla": False}},
+        {"effective": {"step_revision": 7}},
         {"data": {"fingerprint": "other"}},
     ],
 )
@@ -62,7 +64,7 @@ def test_six_and_six_is_no_repeat_of_eight_and_four(recorded):
             devices=12,
             nodes=2,
             devices_per_node=most,
-            layout={"fullest_node": most} if recorded else {},
+            layout={"fullest_node": most, "emptiest_node": 12 - most} if recorded else {},
         )
         for most, step in ((6, 0.1), (8, 0.2))
     ]
@@ -78,3 +80,16 @@ def test_workers_that_must_be_equal_had_one_placement_whatever_was_asked():
     asked = {"strategy": "multiworker", "devices": 12, "nodes": 2}
     records = [make_record(devices_per_node=n, repeat=n, **asked) for n in (6, 8)]
     assert [point.repeats for point in summarise(records).points] == [2]
+
+
+def test_a_smaller_host_is_the_baseline_of_both_modes():
+    small = make_record(0.1, environment={"gpu_count": 1, "cpu_count": 4}, **STRONG)
+    assert by_mode([small, make_record(0.125, devices=2, **WEAK)], 2)["weak"].baseline_devices == 1
+
+
+def test_of_runs_that_are_never_pooled_only_the_likest_are_lent():
+    records = [
+        make_record(step, layout={"threads": n}, **STRONG) for step, n in ((0.1, 4), (0.3, 16))
+    ]
+    alone = by_mode([*records, make_record(devices=2, **WEAK)], 1)["weak"]
+    assert (alone.repeats, alone.threads) == (1, 4)

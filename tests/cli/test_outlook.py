@@ -113,3 +113,12 @@ def test_tables_and_figures(run, tmp_path):
 def test_bad_input_names_its_fix(run, text, message):
     with pytest.raises(InputError, match=message):
         run(text)
+
+
+def test_a_series_that_is_not_chosen_still_shows_what_runs_out_of_memory(run, tmp_path):
+    records = make_matrix(["mirrored"], (2, 4), modes=["strong"])
+    failed = {"status": "failed", "failure_kind": "out_of_memory", "strategy": "horovod"}
+    save_records([*records, *make_repeats([1], batch_size=256, **failed)], tmp_path / "full")
+    flags = "--series mirrored --epochs 9 --price-per-gpu-hour 1 --devices 1 --format json"
+    options = json.loads(run(f"recommend full {flags}").stdout)["options"]
+    assert sorted(option["devices"] for option in options) == [2, 4]

@@ -132,6 +132,37 @@ def test_a_users_stored_run_is_carried_over_without_running_their_code(tmp_path)
     assert "--model gone:build --dataset fashion_mnist" in found["options"][0]["command"]
 
 
+def test_a_speed_counts_as_measured_only_at_its_batch(table):
+    both = ON_T4 + ON_T4.replace("T4", "V100").replace("120", "350")
+    assert not {"T4", "V100"} & table(both)[0].keys()
+    assert table(both, "--batch-size=1")[0]["V100"]["images_per_second"] < 200
+
+
+def test_a_batch_that_ran_out_of_memory_fits_no_such_gpu(tmp_path):
+    run = {"model": "gone:build", "environment": {"device_model": "Tesla T4"}}
+    failed = make_record(batch_size=512, status="failed", failure_kind="out_of_memory", **run)
+    save_records([make_record(batch_size=64, **run), failed], tmp_path)
+    found = json.loads(shortlist(tmp_path, "--batch-size=512", "--format=json").stdout)
+    fits = {row["gpu"]: row["fits_in_memory"] for row in found["estimates"]}
+    assert (fits["T4"], fits["V100"], fits["A100"]) == (False, False, None)
+
+
+@pytest.mark.slow
+def test_a_speed_on_other_data_is_not_taken_for_this_trainings(tmp_path):
+    run = {"model": "convnet", "accumulate": 2, "environment": {"device_model": "Tesla T4"}}
+    save_records([make_record(batch_size=64, **run)], tmp_path)
+
+    def first(*flags):
+        printed = shortlist(tmp_path, "--model=convnet", "--format=json", *flags).stdout
+        return json.loads(printed)["options"][0]
+
+    same, other = first(), first("--dataset=cifar10")
+    assert (same["measured_on"], "--accumulate 2" in same["command"]) == (["T4"], True)
+    assert (other["measured_on"], other["examples"]) == ([], 10 * 50_000)
+    with pytest.raises(InputError, match="nothing is named"):
+        shortlist(tmp_path, "--dataset=cifar10")
+
+
 def test_the_published_speeds_meet_the_backtest_and_give_the_shipped_factors():
     spec = importlib.util.spec_from_file_location("backtest", SCRIPTS / "backtest_shortlist.py")
     spec.loader.exec_module(script := importlib.util.module_from_spec(spec))

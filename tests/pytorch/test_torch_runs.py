@@ -209,6 +209,9 @@ def test_one_matrix_ranks_the_frameworks_together_and_skips_what_cannot_run(tmp_
     assert statuses == {"mirrored": "ok", "ddp": "ok", "ddp:nccl": "skipped"}
     ran = summarise([record for record in records(tmp_path) if record.status == "ok"]).points
     assert len({point.strategy_key for point in ran}) == 1
+    # PyTorch's count has a gradient for the image too, which TensorFlow's leaves out.
+    flops = {point.strategy: point.flops_per_example for point in ran}
+    assert flops["mirrored"] < flops["ddp"] < 1.1 * flops["mirrored"]
 
 
 def test_the_all_reduce_benchmark_checks_and_times_both(tmp_path):

@@ -64,6 +64,7 @@ def test_a_copy_that_got_further_takes_over(tmp_path):
     into = folder(tmp_path / "into", begun)
     assert merge([folder(tmp_path / "source", DONE)], Store(into), pytest.fail) == {"further": 1}
     assert read_results([into], pytest.fail) == [Store(into).load(DONE.id)] == [DONE]
+    assert merge([tmp_path / "source"], Store(into), pytest.fail) == {"present": 1}
 
 
 def test_a_copy_that_fails_leaves_no_half_of_a_run(tmp_path, monkeypatch):

@@ -95,7 +95,9 @@ def test_a_matrix_is_a_benchmark_that_leaves_the_users_files_alone(script):
         assert sum(window.seconds for window in timed) >= 0.2
         assert {window.examples for window in timed} == {None}
         assert not record.epochs
-    assert all(point["images_per_second"] > 0 for point in points("out"))
+    assert all(
+        point["flops_per_second"] > point["images_per_second"] > 0 for point in points("out")
+    )
 
 
 def test_what_was_read_ahead_while_tracing_is_not_timed(script):

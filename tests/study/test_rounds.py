@@ -131,7 +131,17 @@ def test_a_study_file_may_ask_for_auto_and_a_number_overrides_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "given", [("some",), (0,), (True,), ("auto", "0"), ("auto", "x"), ("auto", None, 2), (3, "3%")]
+    "given",
+    [
+        ("some",),
+        (0,),
+        (True,),
+        ("auto", "0"),
+        ("auto", "x"),
+        ("auto", "0.5"),
+        ("auto", None, 2),
+        (3, "3%"),
+    ],
 )
 def test_bad_repeats_are_refused(given):
     with pytest.raises(InputError):
@@ -172,13 +182,20 @@ def test_each_placement_is_a_point(tmp_path):
     assert twelve(tmp_path, 8, 6)[1] == []
 
 
+def test_placements_with_one_fullest_node_are_points_too(tmp_path):
+    ten = {"strategy": ["horovod"], "devices": [10], "nodes": [3]}
+    jobs = made(tmp_path, **ten)[1] + made(tmp_path, **ten, devices_per_node=[4])[1]
+    assert [job.layout.placement for job in jobs] == [(4, 3), (4, 2)]
+    assert len(summarise(read_results([tmp_path], print)).points) == 2
+
+
 def test_an_uneven_run_of_the_first_release_is_reused_and_not_taken_for_an_even_one(tmp_path):
     twelve(tmp_path, 6)
     # That release stored 8 + 4 under the name that 6 + 6 has, and with no placement.
     (path,) = tmp_path.rglob("record.json")
     record = json.loads(path.read_text())
     record["spec"]["devices_per_node"] = 8
-    del record["layout"]["fullest_node"]
+    del record["layout"]["fullest_node"], record["layout"]["emptiest_node"]
     path.write_text(old := json.dumps(record))
     assert twelve(tmp_path, 8)[1] == []
     assert [job.layout.fullest_node for job in twelve(tmp_path, 6, 8)[1]] == [6]
@@ -195,7 +212,15 @@ def time_of(stored, tmp_path, **axes):
 
 def test_a_runs_time_comes_from_its_repeats_or_else_from_a_similar_run(tmp_path):
     # Of its 60 s, 12 s are steps and 48 s are start-up and the rest.
-    stored = [make_record(0.1, dataset="synthetic", batch_size=128, steps=20)]
+    stored = [
+        make_record(
+            0.1,
+            dataset="synthetic",
+            batch_size=128,
+            steps=20,
+            environment={"device_model": "Tesla V100"},
+        )
+    ]
     alike = {"strategy": ["mirrored"], "steps": [20]}
     assert time_of(stored, tmp_path, **alike) == (60, "repeats")
     larger = time_of(stored, tmp_path, steps=[95], devices=[4], batch_size=[256])

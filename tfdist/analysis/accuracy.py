@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tfdist.analysis.curves import Curve, metric_names
 from tfdist.analysis.point import Note, Point
-from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
+from tfdist.analysis.statistics import Sample, mean_over_seeds, sample_of
 from tfdist.spec.options.target import MetricTarget, missing_metric
 from tfdist.util.errors import InputError
 from tfdist.util.wording import capitalised, counted
@@ -36,26 +36,20 @@ def with_accuracy(point: Point, target: MetricTarget | None) -> Point:
         untrained = target and point.status == "ok" and not point.outside
         return point.but(notes=(*point.notes, _NO_EPOCHS)) if untrained else point
     target = target or point.target
-    last = [curve.epochs[-1] for curve in _one_of_each_seed(ended)]
-    top5 = [1 - epoch.val_top5_error for epoch in last if epoch.val_top5_error is not None]
+    last = [curve.epochs[-1] for curve in ended]
+    errors = ((curve.repeat, curve.epochs[-1].val_top5_error) for curve in ended)
+    top5 = [(repeat, 1 - error) for repeat, error in errors if error is not None]
     finals = {name: [epoch.logs.get(name) for epoch in last] for e in last for name in e.logs}
     point = point.but(
         epochs_run=Sample.of([curve.epochs[-1].epoch for curve in curves]).mean,
-        best_val_accuracy=mean_fraction(
-            [curve.best_accuracy for curve in _one_of_each_seed(curves)]
-        ),
-        val_top5_accuracy=mean_fraction(top5),
+        best_val_accuracy=mean_over_seeds((c.repeat, c.best_accuracy) for c in curves),
+        val_top5_accuracy=mean_over_seeds(top5),
         metrics={name: _mean_of_all(values) for name, values in finals.items()} or None,
         target=target,
         target_accuracy=target.accuracy if target else None,
     )
     point = point.but(notes=(*point.notes, *_length_notes(point, ended), *_loss_notes(point)))
     return _with_target(point, target, curves) if target else point
-
-
-def _one_of_each_seed(curves: Sequence[Curve]) -> list[Curve]:
-    """Leave out twin runs, whose equal accuracy would pass for a narrow interval."""
-    return list({curve.repeat: curve for curve in curves}.values())
 
 
 def _mean_of_all(values: Sequence[float | None]) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tfdist.analysis.allreduce import Link, links_for
 from tfdist.analysis.point import Point
@@ -14,6 +15,13 @@ from tfdist.util.errors import InputError
 CHOICES = ("series", "model", "script")
 
 
+class Chosen(NamedTuple):
+    points: list[Point]
+    links: list[Link]
+    others: list[Point]
+    """These were not chosen, but still show what runs out of memory."""
+
+
 def read_chosen(
     paths: Sequence[Path],
     warn: Callable[[str], None],
@@ -22,8 +30,8 @@ def read_chosen(
     model: str | None,
     script: str | None = None,
     target: float | str | None = None,
-) -> tuple[list[Point], list[Link]]:
-    """Return the points that match --series, --model and --script, and their machines' links."""
+) -> Chosen:
+    """Return the points that match --series, --model and --script, and what bears on them."""
     if model and script:
         raise InputError("--script and --model were both given.", "Leave one out.")
     summary = summarise(read_inputs(paths, warn), target_accuracy=target)
@@ -49,4 +57,6 @@ def read_chosen(
             f"nothing matches {chosen_by} {series or model!r}.",
             f"The results hold {listed}.",
         )
-    return points, links_for(points, summary.benchmarks, warn)
+    chosen = {point.series for point in points}
+    others = [point for point in every if point.series not in chosen]
+    return Chosen(points, links_for(points, summary.benchmarks, warn), others)

@@ -43,6 +43,7 @@ class Curve:
     diverged: bool
     epochs: tuple[EpochValues, ...]
     """These are never empty, but end early if the run reached its target or diverged."""
+    first_validation_seconds: float = 0.0
 
     @property
     def best_accuracy(self) -> float | None:
@@ -92,7 +93,13 @@ def curve_of(record: "RunRecord") -> Curve | None:
                 logs=epoch.logs,
             )
         )
-    return Curve(record.id, record.repeat, record.failure_kind == "diverged", tuple(epochs))
+    return Curve(
+        record.id,
+        record.repeat,
+        record.failure_kind == "diverged",
+        tuple(epochs),
+        record.epochs[0].evaluation_seconds,
+    )
 
 
 def _seconds_until(step: int, ends: list[int], times: list[float]) -> float:

@@ -247,6 +247,8 @@ class Point:
     """This says whether any repeat ran out of memory."""
     warmup_excess_seconds: float = 0.0
     """The warm-up took this much longer than as many steady steps."""
+    unevenly_placed: bool = False
+    """If so, its nodes were filled to `devices_per_node`, and the last got far less."""
     tf32: bool = False
     peak_gpu_memory_bytes: int | None = None
     method: str = ""

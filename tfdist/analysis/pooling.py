@@ -10,7 +10,7 @@ from tfdist.analysis.equal_work import strategy_key
 from tfdist.analysis.labels import Label
 from tfdist.analysis.point import Point
 from tfdist.analysis.series import Series
-from tfdist.analysis.statistics import Sample, mean_fraction, sample_of
+from tfdist.analysis.statistics import Sample, mean_over_seeds, sample_of
 from tfdist.analysis.trained_work import shown_value, trainer_of, unit_of
 from tfdist.analysis.utilisation import with_utilisation
 from tfdist.results.record import RunRecord
@@ -38,6 +38,7 @@ def pool(
         devices=layout.devices,
         nodes=layout.nodes,
         devices_per_node=_devices_per_node(record),
+        unevenly_placed=record.placement.is_uneven,
         workers=layout.workers,
         servers=layout.servers,
         server_nodes=layout.server_nodes,
@@ -148,8 +149,7 @@ def _with_measurements(point: Point, ok: Sequence[RunRecord], step: Sample | Non
         warmup_excess_seconds=_mean(map(_warmup_excess, ok)) or 0.0,
         peak_gpu_memory_bytes=max(filter(None, peaks), default=None),
         staleness=mean_staleness(ok),
-        # Runs of one seed learn the same, so they are one sample of accuracy.
-        val_accuracy=mean_fraction({record.repeat: record.val_accuracy for record in ok}.values()),
+        val_accuracy=mean_over_seeds((record.repeat, record.val_accuracy) for record in ok),
         skipped_updates=_mean(r.closing.skipped_updates for r in ok if r.closing),
     )
 
@@ -163,8 +163,8 @@ def _devices_per_node(record: RunRecord) -> int | None:
     layout = record.layout
     if record.spec.devices_per_node:
         return record.spec.devices_per_node
-    if layout.is_uneven:
-        return layout.fullest_node
+    if record.placement.is_uneven:
+        return record.placement.most
     gpus = record.environment.gpu_count if layout.device_type == "gpu" else 0
     # The last node may be partly filled. But a run on more nodes than it needs had less of each.
     if gpus and (layout.nodes == 1 or math.ceil(layout.devices / gpus) == layout.nodes):

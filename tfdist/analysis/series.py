@@ -93,7 +93,10 @@ def _servers(record: RunRecord) -> str | None:
 
 
 def _placement(record: RunRecord) -> str | None:
-    return f"up to {record.fullest_node} devices/node" if record.layout.nodes > 1 else None
+    if record.layout.nodes == 1:
+        return None
+    most, least = record.placement
+    return f"{least} or {most} devices/node" if most - least == 1 else f"up to {most} devices/node"
 
 
 def _network(record: RunRecord) -> str | None:
@@ -155,32 +158,39 @@ def find_series(records: Iterable[RunRecord]) -> list[Series]:
 
 def _share_baselines(twins: list[Series]) -> None:
     """Give strong and weak scaling each other's runs on one device, where they are one thing."""
-    ran = [record for series in twins for record in series.records if record.status != "skipped"]
-    alone = [record for record in ran if record.layout.devices == 1]
+    alone = [
+        [r for r in one.records if _size(r) == (1, 1) and r.status != "skipped"] for one in twins
+    ]
     for series in twins:
         mode, own = series.first.spec.mode, series.records
-        like = next((record for record in own if record.effective), own[0])
-        lent = [
-            record.model_copy(update={"spec": record.spec.in_mode(mode)})
-            for record in alone
-            if record.spec.mode != mode and _ran_alike(record, like)
-        ]
-        if lent:
+        like = _typical(own)
+        offers = [runs for runs in alone if runs and runs[0].spec.mode != mode]
+        fitting = [runs for runs in offers if _belongs(_typical(runs), like, series.split)]
+        if fitting:
+            runs = min(fitting, key=lambda runs: len(_unlike(_typical(runs), like)))
+            lent = [run.model_copy(update={"spec": run.spec.in_mode(mode)}) for run in runs]
             kept = [r for r in own if r.status != "skipped" or r.layout.devices > 1]
             series.records = sorted([*kept, *lent], key=_order)
             series.borrowed = {record.id for record in lent}
 
 
-def _ran_alike(alone: RunRecord, other: RunRecord) -> bool:
-    """Say whether a run on one device belongs in the series of `other`."""
+def _typical(records: list[RunRecord]) -> RunRecord:
+    return next((record for record in records if record.effective), records[0])
+
+
+def _belongs(alone: RunRecord, other: RunRecord, split: dict[str, str]) -> bool:
+    """Say whether a run on one device would have stayed in the series of `other`."""
     if _provenance(alone) != _provenance(other):
         if alone.data and other.data:
             return False
         if not (_is_compatible(other, alone) if alone.data else _is_compatible(alone, other)):
             return False
-    varying = () if other.layout.devices == 1 else (*METHOD_TRAITS, "threads")
-    traits = (trait for name, trait in TRAITS.items() if name not in varying)
-    return all(len({trait(alone), trait(other)} - {None}) < 2 for trait in traits)
+    binding = TRAITS if other.layout.devices == 1 else {*_FOR_ALL_SIZES, *split} - {*_FOLLOW_SIZE}
+    return _unlike(alone, other).isdisjoint(binding)
+
+
+def _unlike(one: RunRecord, other: RunRecord) -> set[str]:
+    return {name for name, trait in TRAITS.items() if len({trait(one), trait(other)} - {None}) > 1}
 
 
 def _order(record: RunRecord) -> tuple[tuple[int, int], int, str, float]:

@@ -9,7 +9,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Self
+
+from tfdist.util.grouping import grouped
 
 CONFIDENCE = 0.95
 
@@ -114,8 +117,12 @@ def sample_of(values: Iterable[float | None]) -> Sample | None:
     return Sample.of(known) if known else None
 
 
-def mean_fraction(values: Iterable[float | None]) -> Estimate | None:
-    sample = sample_of(values)
+def mean_over_seeds(values: Iterable[tuple[int, float | None]]) -> Estimate | None:
+    """Pool (repeat, accuracy) pairs. Runs of one seed learn alike, so they are one sample."""
+    seeds = (
+        sample_of(value for _, value in one) for one in grouped(values, itemgetter(0)).values()
+    )
+    sample = sample_of(seed.mean for seed in seeds if seed)
     return sample.as_fraction() if sample else None
 
 

@@ -79,7 +79,7 @@ def predict(
     if not (backtest or devices):
         raise InputError("there is nothing to predict.", "Give --devices 16,32 or --backtest.")
     pricing = pricing_from(options, warn)
-    points, links = read_chosen(paths, warn, **{name: options[name] for name in CHOICES})
+    points, links, others = read_chosen(paths, warn, **{name: options[name] for name in CHOICES})
     known = {name: options[name] for name in ("devices_per_node", "parameters")}
     if backtest:
         result = run_backtest(points, links=links, **known)
@@ -94,6 +94,7 @@ def predict(
             links=links,
             link_gbps=link_gbps,
             pricing=pricing,
+            others=others,
             track=tracked_series,
             **known,
         )

@@ -60,7 +60,7 @@ def recommend(
     seconds = None if deadline is None else parse_duration(deadline, "--deadline")
     goal = Goal(deadline_seconds=seconds, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
-    points, links = read_chosen(
+    points, links, others = read_chosen(
         paths, warn, target=target, **{name: options[name] for name in CHOICES}
     )
     advice = analysis.recommend(
@@ -71,6 +71,7 @@ def recommend(
         links=links,
         devices=[] if measured_only else devices or None,
         devices_per_node=options["devices_per_node"],
+        others=others,
         track=tracked_series,
     )
     show(recommendation_document(advice), options["output_format"])

@@ -114,7 +114,7 @@ def train(dry_run: bool, **options: Any) -> None:
     executor, report = _take_executor(options)
     spec = Study.single(single_values(options), executor.warn)
     if dry_run:
-        _show_plan(executor.dry_train(spec), executor, Repeats(), report["output_format"])
+        _show_plan(executor.dry_train(spec), executor, report["output_format"])
     else:
         _conclude(executor.train(spec), figures=None, **report)
 
@@ -160,19 +160,16 @@ def _run_matrix(study: Study, *, dry_run: bool, no_figures: bool, **options: Any
     executor, report = _take_executor(options)
     study = study.overridden(as_axes(options), repeats)
     if dry_run:
-        _show_plan(executor.dry_run(study), executor, study.repeats, report["output_format"])
+        _show_plan(executor.dry_run(study), executor, report["output_format"])
     else:
         figures = None if no_figures else executor.store.figures
         _conclude(executor.matrix(study), figures=figures, **report)
 
 
-def _show_plan(
-    points: list["PointPreview"], executor: "Executor", repeats: Repeats, output_format: str
-) -> None:
+def _show_plan(points: list["PointPreview"], executor: "Executor", output_format: str) -> None:
     from tfdist.report.documents.plan_document import plan_document, plan_warnings
 
-    most = repeats.most if repeats.auto else None
-    show(plan_document(points, executor.caps.pricing, most), output_format)
+    show(plan_document(points, executor.caps.pricing), output_format)
     note_beside(plan_warnings(points), output_format)
 
 

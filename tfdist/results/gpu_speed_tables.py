@@ -1,5 +1,6 @@
 """Read a table of training speeds on single GPUs, for `tfdist shortlist`."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ _HEADINGS: Headings = {
         name: HEADINGS[name]
         for name in ("images_per_second", "series", "model", "batch_size", "precision", "source")
     },
+    "image_size": ("resolution",),
     "forward_gmacs": ("gmacs",),
     "activations_millions": (),
 }
@@ -36,6 +38,7 @@ class SpeedRow:
     model: str | None
     precision: str | None
     batch_size: int | None
+    image_size: int | None
     forward_gmacs: float | None
     activations_millions: float | None
     source: str | None
@@ -68,6 +71,7 @@ def read_gpu_speeds(path: Path, warn: Callable[[str], None]) -> list[SpeedRow]:
                 model=model,
                 precision=_precision(table, row),
                 batch_size=int(batch) if batch else None,
+                image_size=_side(table.text(row, "image_size")),
                 forward_gmacs=values["forward_gmacs"],
                 activations_millions=values["activations_millions"],
                 source=table.text(row, "source"),
@@ -76,6 +80,12 @@ def read_gpu_speeds(path: Path, warn: Callable[[str], None]) -> list[SpeedRow]:
     if left := len(table.rows) - len(rows):
         warn(f"{path}: rows of several GPUs are left out ({left:,}). tfdist predict reads those.")
     return rows
+
+
+def _side(text: str | None) -> int | None:
+    """Read the first number of "224" or "224x224"."""
+    found = re.match(r"[0-9]{1,5}", text or "")
+    return int(found[0]) if found else None
 
 
 def _precision(table: CsvTable, row: TableRow) -> str | None:

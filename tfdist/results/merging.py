@@ -26,22 +26,23 @@ def merge(sources: Sequence[Path], store: Store, warn: Warn) -> Counter[Outcome]
     store.create()
     outcomes: Counter[Outcome] = Counter()
     with store.lock():
-        held = {run_key(record): (path, record) for path, record in _runs_in(store.root, warn)}
+        there = sorted((record for _, record in _runs_in(store.root, warn)), key=progress_of)
+        held = {run_key(record): record for record in there}
         for source, record in incoming:
             copy = held.get(run_key(record))
-            if copy and progress_of(copy[1]) >= progress_of(record):
+            if copy and progress_of(copy) >= progress_of(record):
                 outcomes["present"] += 1
                 continue
             # The id names a folder, so it must not lead out of this one.
             name = record.id if Path(record.id).name == record.id != ".." else source.name
             try:
-                path, moved = _take(source, record, store.folder(name).path, store)
+                moved = _take(source, record, store.folder(name).path, store)
             except OSError as error:
                 raise TfdistError(
                     f"{source} could not be copied to {store.root}: {error}.",
                     "Nothing is lost. Free some space, and run the same command again.",
                 ) from None
-            held[run_key(record)] = path, record
+            held[run_key(record)] = record
             outcomes["further" if copy else "beside" if moved else "new"] += 1
     return outcomes
 
@@ -65,8 +66,8 @@ def _runs_in(root: Path, warn: Warn) -> list[Found]:
     return found
 
 
-def _take(source: Path, record: RunRecord, home: Path, store: Store) -> tuple[Path, bool]:
-    """Copy a run's folder. Return where it went, and whether it had a namesake.
+def _take(source: Path, record: RunRecord, home: Path, store: Store) -> bool:
+    """Copy a run's folder, and say whether it had a namesake.
 
     Commands look for a run under its id, so the better of two namesakes gets that name.
     """
@@ -77,14 +78,16 @@ def _take(source: Path, record: RunRecord, home: Path, store: Store) -> tuple[Pa
         shutil.copytree(source, staged, ignore=skipped, ignore_dangling_symlinks=True)
         shutil.copy2(RunFolder(source).record, RunFolder(staged).record)
         if not home.exists():
-            return staged.rename(home), False
+            staged.rename(home)
+            return False
         numbered = (home.with_name(f"{home.name}~{number}") for number in itertools.count(2))
         spare = next(path for path in numbered if not path.exists())
         with store.lock(home.name):
-            if not _is_better(record, RunFolder(home).record):
-                return staged.rename(spare), True
-            home.rename(spare)
-            return staged.rename(home), True
+            if _is_better(record, RunFolder(home).record):
+                home.rename(spare)
+                spare = home
+            staged.rename(spare)
+        return True
     finally:
         shutil.rmtree(staged, ignore_errors=True)
 
@@ -96,4 +99,9 @@ def _is_better(record: RunRecord, namesake: Path) -> bool:
         return True
     if run_key(record) == run_key(other):
         return True
-    return (record.status == "ok", record.finished) > (other.status == "ok", other.finished)
+    return _worth(record) > _worth(other)
+
+
+def _worth(record: RunRecord) -> tuple[bool, bool, int]:
+    steps = 0 if record.finished else sum(window.steps for window in record.windows)
+    return record.status == "ok", record.finished, steps

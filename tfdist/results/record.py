@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict, model_validator
 
 from tfdist.results.diagnostics import ControlRound, Reduction, Usage
-from tfdist.spec.layout import Layout
+from tfdist.spec.layout import Layout, Placement
 from tfdist.spec.loops.builtin_loop import METRICS
 from tfdist.spec.loops.loop_registry import DEFAULT_LOOP, LOOPS
 from tfdist.spec.options.target import MetricTarget, accuracy_in
@@ -333,17 +333,19 @@ class RunRecord(Stored):
         return self.status == "ok" or self.failure_kind in FAILURES_THAT_ARE_RESULTS
 
     @property
-    def fullest_node(self) -> int:
-        """Count the devices of the fullest node, which the first release's records imply."""
+    def placement(self) -> Placement:
+        """Return how the devices lay on the nodes, which the first release's records only imply."""
         layout, spec = self.layout, self.spec
-        if layout.fullest_node or layout.nodes == 1:
-            return layout.fullest_node or layout.devices
+        devices, nodes = layout.devices, layout.nodes
+        if layout.placement or nodes == 1:
+            return layout.placement or Placement(devices, devices)
         topology = resolve_strategy(spec.strategy, clustered=True).topology
         gpus = self.environment.gpu_count if layout.device_type == "gpu" and not spec.nodes else 0
         room = spec.devices_per_node or gpus
-        fills = room and -(-layout.devices // room) == layout.nodes
-        equal = topology.needs_equal_nodes(layout.device_type)
-        return room if fills and not equal else layout.even_share
+        fills = room and -(-devices // room) == nodes
+        if fills and not topology.needs_equal_nodes(layout.device_type):
+            return Placement(room, devices - room * (nodes - 1))
+        return Placement(-(-devices // nodes), devices // nodes)
 
     @property
     def fit(self) -> FitFacts | None:

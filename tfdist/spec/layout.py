@@ -1,10 +1,21 @@
 """A Layout says how the replicas of a run are spread."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tfdist.spec.stored import Stored
 
 DeviceType = Literal["cpu", "gpu"]
+
+
+class Placement(NamedTuple):
+    """A Placement counts the devices of a run's fullest node, and of its emptiest."""
+
+    most: int
+    least: int
+
+    @property
+    def is_uneven(self) -> bool:
+        return self.most - self.least > 1
 
 
 class Layout(Stored):
@@ -25,15 +36,16 @@ class Layout(Stored):
     """These machines hold only servers, and are no part of `nodes`."""
     fullest_node: int | None = None
     """The fullest node holds this many devices. None means that it is not known."""
+    emptiest_node: int | None = None
 
     @property
-    def even_share(self) -> int:
-        """Count the devices of the fullest node if they were spread evenly."""
-        return -(-self.devices // self.nodes)
+    def placement(self) -> Placement | None:
+        known = self.fullest_node and self.emptiest_node
+        return Placement(self.fullest_node or 0, self.emptiest_node or 0) if known else None
 
     @property
     def is_uneven(self) -> bool:
-        return (self.fullest_node or 0) > self.even_share
+        return bool(self.placement and self.placement.is_uneven)
 
     @property
     def processes(self) -> int:

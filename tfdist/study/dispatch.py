@@ -63,6 +63,8 @@ class PointPreview:
     runs_left: int
     script: str | None = None
     """A point for a queue has a batch script, which is empty if the point is skipped."""
+    later_runs: int = 0
+    """Under --repeats auto, later rounds may make this many more."""
     shares_cores: bool = False
     time: RunTime | None = None
     """One of its runs should take this long."""

@@ -61,8 +61,19 @@ class Executor(Execution):
             specs = settle(specs, dispatcher.target, say, dry_run=True)
             specs = self._with_length(specs, dispatcher.target)
             planned = dispatcher.plan(specs, study.repeats.most, say, dry_run=True)
-            chosen = first_round(dispatcher, planned) if study.repeats.auto else planned
-            return self._previews(dispatcher, chosen)
+            whole = self._previews(dispatcher, planned)
+            if not study.repeats.auto:
+                return whole
+            first = dispatcher.preview(first_round(dispatcher, planned))
+        return [
+            replace(
+                point,
+                repeats=start.repeats,
+                runs_left=start.runs_left,
+                later_runs=point.runs_left - start.runs_left,
+            )
+            for point, start in zip(whole, first, strict=True)
+        ]
 
     def dry_train(self, spec: RunSpec) -> list[PointPreview]:
         """Say what `train` would run, or raise InfeasibleError if it cannot run."""

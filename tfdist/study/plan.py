@@ -11,7 +11,7 @@ from tfdist.results.record import Environment, RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.code_names import slug
 from tfdist.spec.job import Job
-from tfdist.spec.layout import Layout
+from tfdist.spec.layout import Layout, Placement
 from tfdist.spec.loops.loop_registry import choose_loop
 from tfdist.spec.prepared_data import DataSummary
 from tfdist.spec.run_spec import RunSpec, flag
@@ -71,21 +71,21 @@ class PlannedRun:
         return self.record(repeat=0, status="skipped", reason=self.reason, command=command)
 
 
-Stored = Callable[[PlannedRun], int | None]
-"""This returns the devices on the fullest node of what is stored under a run's id, if anything."""
+Stored = Callable[[PlannedRun], Placement | None]
+"""This returns the placement of what is stored under a run's id, if anything."""
 
 
 def stored_in(store: Store) -> Stored:
     return partial(_stored_placement, store)
 
 
-def _stored_placement(store: Store, run: PlannedRun) -> int | None:
+def _stored_placement(store: Store, run: PlannedRun) -> Placement | None:
     with suppress(InputError):  # The runner sets a damaged record aside.
         if record := store.load(run.id):
             asked = {(spec.nodes, spec.devices_per_node) for spec in (record.spec, run.spec)}
             # The first release kept no placement, but the same request gave the same one.
-            alike = len(asked) == 1 and not record.layout.fullest_node
-            return run.layout.fullest_node if alike else record.fullest_node
+            alike = len(asked) == 1 and not record.layout.placement
+            return run.layout.placement if alike else record.placement
     return None
 
 
@@ -156,10 +156,10 @@ def plan_points(
 
 def _named(run: PlannedRun, stored: Stored) -> PlannedRun:
     """Name an uneven placement in the id, unless the plain id already holds that placement."""
-    if run.layout.nodes == 1 or not run.layout.fullest_node:
+    if run.layout.nodes == 1 or not run.layout.placement:
         return run
     found = stored(run)
-    apart = run.layout.is_uneven if found is None else found != run.layout.fullest_node
+    apart = run.layout.is_uneven if found is None else found != run.layout.placement
     return replace(run, names_placement=apart)
 
 
@@ -253,7 +253,7 @@ def point_id(spec: RunSpec, layout: Layout, *, placed: bool = False) -> str:
     if layout.servers:
         asked += [layout.servers, layout.server_nodes]
     if placed:
-        asked += [{"fullest_node": layout.fullest_node}]
+        asked += [{"placement": layout.placement}]
     strategy = spec.strategy.replace(":", "-")
     return f"{slug(spec.subject)}-{strategy}-{spec.mode}-{layout.devices}dev-{digest(asked, 8)}"
 

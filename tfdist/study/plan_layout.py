@@ -18,7 +18,8 @@ from tfdist.util.errors import InfeasibleError
 def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
     """Return the strategy and layout that `spec` asks for. `check_point` says if they can run."""
     device_type = target.machine.device_type(spec.device_type, spec.framework)
-    member, fullest = target.member, None
+    member = target.member
+    shares: list[int] = []
     if member:
         strategy = resolve_strategy(spec.strategy, clustered=member.processes > 1)
         nodes, workers, busiest = member.nodes, member.workers, member.local_processes
@@ -36,7 +37,7 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         server_nodes = servers * spec.separate_servers
         shares = spread(spec, strategy.topology, device_type, devices, nodes, slots)
         counts = [math.ceil(share * workers / devices) for share in shares]
-        busiest, fullest = most_processes(counts, servers, server_nodes), max(shares)
+        busiest = most_processes(counts, servers, server_nodes)
     global_batch = spec.global_batch_size or (spec.batch_size or 0) * devices
     fits = not global_batch % devices or (
         choose_loop(spec, strategy).uneven_batches and global_batch > devices
@@ -51,7 +52,8 @@ def lay_out(spec: RunSpec, target: Target) -> tuple[StrategyInfo, Layout]:
         global_batch_size=global_batch,
         servers=servers,
         server_nodes=server_nodes,
-        fullest_node=fullest,
+        fullest_node=max(shares, default=None),
+        emptiest_node=min(shares, default=None),
     )
 
 

@@ -71,6 +71,9 @@ def _tolerance(value: Any) -> float | None:
         return None
     found = re.fullmatch(r"([0-9]{1,3}|[0-9]{0,3}\.[0-9]{1,9}) ?(%?)", str(value).strip())
     amount = float(found[1]) if found else 0.0
+    if found and not found[2] and 0.1 <= amount < 1:
+        fix = f"Write {amount:g}% or {amount * 100:g}%."
+        raise InputError(f"--tolerance {value} could be a fraction or a percentage.", fix)
     share = amount / 100 if found and (found[2] or amount >= 1) else amount
     if not 0.001 <= share <= 1:
         raise InputError(f"--tolerance cannot be {value!r}.", "Give 0.1% to 100%, such as 3%.")

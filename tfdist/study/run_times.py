@@ -36,13 +36,16 @@ class RunTimes:
         # A login node does not know the device that its jobs will get.
         known = run.environment.device_model
         alike = self._by_work.get(_work(run.spec, run.layout), [])
-        alike = [one for one in alike if one.environment.device_model == known] or alike
+        here = [one for one in alike if one.environment.device_model == known]
+        alike = here or alike
         if not (run.job and alike):
             return None
         asked = run.spec.settings(), run.layout.devices, run.layout.nodes
         same = [r for r in alike if (r.spec.settings(), r.layout.devices, r.layout.nodes) == asked]
         if same:
-            return RunTime(fmean(record.wall_seconds or 0 for record in same), "repeats")
+            return RunTime(
+                fmean(record.wall_seconds or 0 for record in same), "repeats" if here else "similar"
+            )
         nearest = min(alike, key=lambda record: _distance(record, run))
         seconds = _carried_over(nearest, run)
         return None if seconds is None else RunTime(seconds, "similar")

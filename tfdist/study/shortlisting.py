@@ -26,7 +26,7 @@ from tfdist.spec.footprint import UNTRACED, Footprint
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
 from tfdist.spec.options.site import Site
-from tfdist.spec.run_spec import SYNTHETIC, RunSpec, make_spec
+from tfdist.spec.run_spec import SYNTHETIC, RunSpec, flag, make_spec
 from tfdist.study.inspection import anatomy_of, choose_subject
 from tfdist.study.workloads import Workloads
 from tfdist.util.errors import InputError
@@ -37,6 +37,9 @@ MAX_SERIES = 2000
 # Each trace takes seconds, and a measured speed serves without one.
 MOST_TRACES = 4
 _HERE = Site(launcher="local")
+_OF_THE_DATA = ("dataset", "image_size", "input_shape", "classes", "script_args")
+# Published versions of one model differ by less than these factors.
+_OTHER_FLOPS, _OTHER_SIDE = 1.5, 1.1
 _HALVES = ("fp16", "bf16")
 
 Warn = Callable[[str], None]
@@ -52,13 +55,22 @@ def known_trainings(
             "there is nothing to estimate.",
             "Give --script FILE.py or --model NAME, or results or a table from one GPU.",
         )
+    if not named and (stray := [name for name in (*_OF_THE_DATA, "data_dir") if name in given]):
+        raise InputError(
+            f"{flag(stray[0])} describes what to trace, and nothing is named.",
+            "Add --model NAME or --script FILE.py, or leave it out.",
+        )
     measured, others = _read(paths, warn)
     chosen = [one for one in measured if _matches(one, spec, given, series)]
     if named:
-        if paths and not chosen:
-            warn(f"no speed of {spec.subject} on one GPU was found, so datasheets alone are used.")
         trace = cache(lambda one: _traced(one, say, own_batch="batch_size" not in given))
-        found = [_joined(one, trace(_spec_for(one, spec, given))) for one in chosen]
+        pairs = ((one, trace(_spec_for(one, spec, given))) for one in chosen)
+        found = [_joined(one, traced) for one, traced in pairs if _is_as_large(one, traced)]
+        if paths and not found:
+            warn(
+                f"no speed of {spec.subject} with these options on one GPU was found, so "
+                "datasheets alone are used."
+            )
         found = found or [trace(spec)]
     else:
         found = _traced_if_built_in(chosen or _on_no_gpu(measured, others, series), say)
@@ -66,7 +78,7 @@ def known_trainings(
         cause = f"there are {len(found):,} series, and the limit is {MAX_SERIES:,}."
         raise InputError(cause, "Choose some with --series TEXT.")
     if "batch_size" in given:
-        return [replace(one, batch_size=spec.batch_size) for one in found]
+        return [replace(one, batch_size=spec.batch_size, batch_was_given=True) for one in found]
     return found
 
 
@@ -85,8 +97,10 @@ def _matches(
 ) -> bool:
     half = training.precision if training.precision in _HALVES else "fp32"
     model = normalise_name(training.model or spec.subject)
+    ran = training.spec or spec
     return (
         (series or "").casefold() in training.series.casefold()
+        and all(getattr(ran, name) == getattr(spec, name) for name in given.keys() & _OF_THE_DATA)
         and ("precision" not in given or half == spec.precision)
         and (given.keys().isdisjoint({"model", "script"}) or model == normalise_name(spec.subject))
     )
@@ -134,11 +148,20 @@ def _spec_for(training: KnownTraining, spec: RunSpec, given: Mapping[str, Any]) 
     return make_spec({**own, **half, **given})
 
 
+def _is_as_large(measured: KnownTraining, traced: KnownTraining) -> bool:
+    """Say whether a speed can be of the traced step, by its operations or its size of image."""
+    if measured.spec:  # Its options were compared already.
+        return True
+    ours, theirs = (one.flops if one else None for one in (measured.counted, traced.demand))
+    pairs = ((ours, theirs, _OTHER_FLOPS), (measured.image_size, traced.image_size, _OTHER_SIDE))
+    return all(1 / most < one / other < most for one, other, most in pairs if one and other)
+
+
 def _joined(measured: KnownTraining, traced: KnownTraining) -> KnownTraining:
     return replace(
         measured,
         footprint=traced.footprint,
-        spec=traced.spec,
+        spec=measured.spec or traced.spec,
         batch_size=measured.batch_size or traced.batch_size,
         examples=measured.examples or traced.examples,
         epochs=traced.epochs,
@@ -170,9 +193,10 @@ def _traced(spec: RunSpec, say: Say, *, own_batch: bool = False) -> KnownTrainin
     say(f"Tracing a step of {spec.model}")
     subject, examples = _subject(spec, say)
     footprint = anatomy_of(subject.model_copy(update={"precision": spec.precision})).footprint
+    side = subject.input_shape[0] if subject.input_shape else None
     if not footprint.traced:
         say(f"Note: {UNTRACED}")
-    return replace(training, footprint=footprint, examples=examples)
+    return replace(training, footprint=footprint, examples=examples, image_size=side)
 
 
 def _subject(spec: RunSpec, say: Say) -> tuple[Subject, int | None]:

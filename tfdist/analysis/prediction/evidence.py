@@ -79,13 +79,15 @@ def gather_evidence(
     *,
     devices_per_node: int | None = None,
     parameters: int | None = None,
+    others: Sequence[Point] = (),
 ) -> list[Evidence]:
     """Return the evidence for each series that has a measured speed.
 
-    `parameters` is the model's size, for outside tables, which do not state it.
+    `parameters` is the model's size, for outside tables, which do not state it. `others` count
+    only for the memory that they needed.
     """
     measured = [point for point in points if point.images_per_second and point.step_sample]
-    setbacks = setbacks_by_series(points)
+    setbacks = setbacks_by_series(points, others)
     related = {key: _nearby(group) for key, group in grouped(measured, scaling_key).items()}
     return [
         _evidence(

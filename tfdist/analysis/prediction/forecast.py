@@ -64,6 +64,7 @@ class Prediction:
             nodes=self.nodes,
             workers=basis.workers and basis.workers * self.devices // basis.devices,
             devices_per_node=self.devices_per_node,
+            unevenly_placed=basis.unevenly_placed and self.measured,
             global_batch_size=self.global_batch_size,
             images_per_second=self.images_per_second,
         )
@@ -99,6 +100,7 @@ def predict(
     devices_per_node: int | None = None,
     parameters: int | None = None,
     pricing: Pricing | None = None,
+    others: Sequence[Point] = (),
     track: Track = untracked,
 ) -> Outlook:
     """Predict every series of `points`, such as `summarise(...).points`, at each of `devices`.
@@ -109,7 +111,7 @@ def predict(
     """
     check_request(devices, links, link_gbps)
     all_evidence = gather_evidence(
-        points, links, devices_per_node=devices_per_node, parameters=parameters
+        points, links, devices_per_node=devices_per_node, parameters=parameters, others=others
     )
     check_series_count(len(all_evidence))
     predictions: list[Prediction] = []

@@ -42,7 +42,7 @@ class OverheadBook:
         self._one_work = one_work
         full = [p for p in points if p.status == "ok" and p.curves and p.images_per_second]
         self._full = {
-            key: grouped(runs, lambda run: (run.device_model, run.devices))
+            key: grouped(_surest(runs), lambda run: (run.device_model, run.devices))
             for key, runs in grouped(full, self._key).items()
         }
         startups = [point.startup_seconds for point in points if point.startup_seconds]
@@ -69,6 +69,11 @@ class OverheadBook:
         return None if self._one_work else point.series if point.outside else epoch_key(point)
 
 
+def _surest(runs: list[Point]) -> list[Point]:
+    """Prefer runs of several epochs, which alone tell what recurs from what happens once."""
+    return [run for run in runs if any(len(curve.epochs) > 1 for curve in run.curves)] or runs
+
+
 def _distance(point: Point, device_model: str | None, devices: int) -> tuple[bool, float, int]:
     return device_model != point.device_model, abs(math.log(point.devices / devices)), devices
 
@@ -88,13 +93,15 @@ def _measured(run: Point) -> Overheads:
     startup, unbroken = run.startup_seconds or 0.0, run.attempts == 1
     # Only the first epoch includes start-up and compilation, so later ones are preferred.
     gaps = [later - earlier for one in idle for earlier, later in pairwise(one)]
-    gaps = gaps or [one[0] - startup for one in idle if unbroken]
+    gaps = gaps or [curve.first_validation_seconds for curve in run.curves]
     per_epoch = max(0.0, median(gaps)) if gaps else 0.0
     if not (unbroken and ended and run.wall_seconds):
         return Overheads(per_epoch=per_epoch)
+    last = fmean(epochs[-1].wall_seconds for epochs in ended)
     besides = fmean(one[-1] for one in idle) - startup - per_epoch * (run.epochs_run or 0)
     return Overheads(
         per_epoch=per_epoch,
         once=max(0.0, besides),
-        ending=max(0.0, run.wall_seconds - fmean(epochs[-1].wall_seconds for epochs in ended)),
+        # The extra steps of --diagnose come at the end, and are no part of a training.
+        ending=0.0 if run.breakdown else max(0.0, run.wall_seconds - last),
     )

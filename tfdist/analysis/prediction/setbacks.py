@@ -62,9 +62,12 @@ class Setbacks:
         return None
 
 
-def setbacks_by_series(points: Sequence[Point]) -> dict[str, Setbacks]:
-    anywhere = any(point.out_of_memory for point in points)
-    by_memory = grouped((p for p in points if anywhere and p.spec), memory_key)
+def setbacks_by_series(
+    points: Sequence[Point], others: Sequence[Point] = ()
+) -> dict[str, Setbacks]:
+    every = [*points, *others]
+    anywhere = any(point.out_of_memory for point in every)
+    by_memory = grouped((p for p in every if anywhere and p.spec), memory_key)
     found = {}
     for name, series in grouped(points, lambda point: point.series).items():
         code = {None, *(point.code_digest for point in series)}

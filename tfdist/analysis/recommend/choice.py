@@ -72,6 +72,7 @@ def recommend(
     devices: Sequence[int] | None = None,
     links: Sequence[Link] = (),
     devices_per_node: int | None = None,
+    others: Sequence[Point] = (),
     track: Track = untracked,
 ) -> Recommendation:
     """Rank every measured or predicted set-up by `goal`.
@@ -83,7 +84,7 @@ def recommend(
     check_offers(offers, ran)
     _require_equal_work(ran)
     _require_metric(points, length)
-    all_evidence = gather_evidence(points, links, devices_per_node=devices_per_node)
+    all_evidence = gather_evidence(points, links, devices_per_node=devices_per_node, others=others)
     check_series_count(len(all_evidence))
     unavailable = list(unavailable_lines(offers))
     spot = any(offer.pricing.spot for offer in offers)

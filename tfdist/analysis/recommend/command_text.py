@@ -22,7 +22,7 @@ def command_for(
     values: dict[str, Any] = {**subject, "strategy": point.strategy, "devices": point.devices}
     if point.nodes > 1:
         values["nodes"] = point.nodes
-        if point.devices == point.nodes * (point.devices_per_node or 0):
+        if point.unevenly_placed or point.devices == point.nodes * (point.devices_per_node or 0):
             values["devices_per_node"] = point.devices_per_node
     values |= point.settings
     if point.servers:  # TF_CONFIG may have placed them, and no option.

@@ -184,7 +184,7 @@ class SetUpCollector:
         else:
             support = AccuracySupport(None, trained.batch_warning(point, batch))
             epochs = length.epochs or 0
-            ran = not predicted and point.epochs_run == epochs
+            ran = not (predicted or point.breakdown) and point.epochs_run == epochs
         examples = length.examples or point.train_examples
         if ran and wall and train and point.attempts == 1 and examples == point.train_examples:
             return "measured", epochs, Totals(train, wall), support

@@ -116,7 +116,7 @@ def shortlist(training: KnownTraining, vms: Sequence[Vm], goal: Goal, *, spot: b
 def _on_gpu(training: KnownTraining, roofline: Roofline, gpu: GpuSpec) -> GpuEstimate:
     batch = training.batch_size
     ran = next((one for one in training.measured if one.gpu == gpu), None)
-    measured = ran and (ran.batch_size == batch or len(training.measured) > 1)
+    measured = ran and (ran.batch_size == batch or not training.batch_was_given)
     speed = roofline.speed(gpu, batch, training.precision)
     return GpuEstimate(
         gpu=gpu,

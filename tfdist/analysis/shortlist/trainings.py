@@ -1,12 +1,12 @@
 """Gather what is known of each training: its traced step, and its speed on some GPUs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean, median_low
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
-from tfdist.analysis.equal_work import training_key
+from tfdist.analysis.equal_work import memory_key, training_key
 from tfdist.analysis.point import Point
 from tfdist.analysis.prices.gpu_specs import GpuSpec, find_gpu, gpu_specs
 from tfdist.analysis.shortlist.roofline import RESNET_50, Demand, GpuSpeed
@@ -32,7 +32,11 @@ class KnownTraining:
     precision: str
     """This is "fp32", "tf32", "fp16" or "bf16"."""
     batch_size: int | None
+    batch_was_given: bool = False
     measured: Sequence[GpuSpeed] = ()
+    too_large: Sequence[tuple[float, int]] = ()
+    """Each pair is a GPU's memory, and a batch that ran out of it."""
+    image_size: int | None = None
     model: str | None = None
     counted: Demand | None = None
     """This comes from a table or a record, and stands in for `footprint`."""
@@ -73,14 +77,19 @@ class KnownTraining:
         ran = max((one.batch_size or 0 for one in roomier), default=0)
         if (estimated := self._estimated_batch(gpu)) is None:
             return None
-        return max(ran, estimated)
+        return min([max(ran, estimated), *(batch - 1 for batch in self._failed_on(gpu))])
 
     def fits(self, gpu: GpuSpec) -> bool | None:
         batch, largest = self.batch_size, self.largest_batch(gpu)
         if batch and largest is not None:
             return batch <= largest
+        if any(failed <= (batch or 0) for failed in self._failed_on(gpu)):
+            return False
         as_large = (one for one in self.measured if (one.batch_size or 0) >= (batch or 0))
         return any(one.gpu.memory_gb <= gpu.memory_gb for one in as_large) or None
+
+    def _failed_on(self, gpu: GpuSpec) -> list[int]:
+        return [batch for memory, batch in self.too_large if gpu.memory_gb <= memory]
 
     def _estimated_batch(self, gpu: GpuSpec) -> int | None:
         first = self.measured[0] if self.measured else None
@@ -126,6 +135,7 @@ def _of_rows(series: str, rows: Sequence[SpeedRow]) -> KnownTraining:
         batch_size=median_low(batches) if batches else None,
         measured=measured,
         model=first.model,
+        image_size=first.image_size,
         counted=_demand(flops and 6e9 * flops, values and 1e6 * values),
     )
 
@@ -160,6 +170,7 @@ def trainings_of_points(
     for name in {point.device_model or "" for point in alone}:
         if not find_gpu(name):
             warn(f"the runs on {name} are not used, since tfdist has no datasheet of it.")
+    failed = grouped((point for point in points if point.out_of_memory), _needs)
     for point, *_ in grouped(alone, training_key).values():
         if (gpu := find_gpu(point.device_model or "")) and point.images_per_second:
             one = GpuSpeed(gpu, point.images_per_second.value, point.batch_size, computes_in(point))
@@ -168,9 +179,16 @@ def trainings_of_points(
                 unmeasured(point),
                 precision=_precision([one]),
                 measured=[one],
+                too_large=[
+                    (gpu.memory_gb, p.batch_size or 0) for p in failed.get(_needs(point), [])
+                ],
                 counted=_demand(flops, None),
                 peak_bytes=point.peak_gpu_memory_bytes,
             )
+
+
+def _needs(point: Point) -> Hashable:
+    return memory_key(point), point.augment_copies, point.settings.get("accumulate")
 
 
 def unmeasured(point: Point) -> KnownTraining:

@@ -28,10 +28,7 @@ def varying_options(specs: Sequence[RunSpec]) -> list[str]:
     ]
 
 
-def plan_document(
-    points: Sequence[PointPreview], pricing: Pricing, max_repeats: int | None = None
-) -> Document:
-    """Show a plan. With `max_repeats`, it is the first round of --repeats auto."""
+def plan_document(points: Sequence[PointPreview], pricing: Pricing) -> Document:
     varying = varying_options([point.run.spec for point in points])
     # The user's script is shown as the model, since the key "script" is Slurm's.
     axes = list(dict.fromkeys("model" if name == "script" else name for name in varying))
@@ -69,7 +66,7 @@ def plan_document(
         Table("", marked, columns, by_series=False),
         Items("Skipped because", reasons, numbered=True),
         Paragraphs([f"Points: {len(rows)}, of which skipped: {skipped}. Runs to do: {left}."]),
-        Paragraphs([*_totals(points, pricing, max_repeats), *plan_warnings(points)]),
+        Paragraphs([*_totals(points, pricing), *plan_warnings(points)]),
     ]
     keys = ("estimated_seconds", "estimated_cost_usd")
     to_run = [row for row, point in zip(rows, points, strict=True) if point.runs_left]
@@ -119,7 +116,7 @@ def _sum(amounts: Sequence[float | None]) -> float | None:
     return None if None in amounts else sum(filter(None, amounts))
 
 
-def _totals(points: Sequence[PointPreview], pricing: Pricing, most: int | None) -> Iterator[str]:
+def _totals(points: Sequence[PointPreview], pricing: Pricing) -> Iterator[str]:
     def amount(some: Sequence[PointPreview]) -> str:
         rows = [_expense(point, pricing) for point in some]
         cost = _sum([row["estimated_cost_usd"] for row in rows])
@@ -137,11 +134,8 @@ def _totals(points: Sequence[PointPreview], pricing: Pricing, most: int | None) 
         least = sum(n * (s.seconds + (s.warmup_seconds or 0)) for s, n in specs if s.seconds)
         timed = f" They train for at least {numbers.duration(least)}, besides start-up."
         yield f"No estimate for {runs}, since nothing like them is stored.{timed * bool(least)}"
-    if most:
-        able = [point for point in points if point.run.job and not point.run.borrowed]
-        rest = [replace(point, runs_left=most - point.repeats) for point in able]
-        known_too = rest and all(point.time and point.runs_left for point in rest)
-        limit = f", or about {amount(rest)}" if known_too else ""
+    if rest := [replace(point, runs_left=point.later_runs) for point in points if point.later_runs]:
+        limit = f", or about {amount(rest)}" if all(point.time for point in rest) else ""
         more = counted(sum(point.runs_left for point in rest), "run")
         yield f"That is the first round. --repeats auto may add up to {more}{limit}."
 

@@ -14,6 +14,7 @@ from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.entry_points import BATCH_JOB, python_arguments
 from tfdist.spec.job import Job
+from tfdist.spec.layout import Placement
 from tfdist.spec.options.site import Site
 from tfdist.spec.run_spec import RunSpec
 from tfdist.study.plan import PlannedRun, plan_points
@@ -89,9 +90,9 @@ def plan_queue(
             store.root / scheduler.folder_name / f"{run.point_id}-{digest(conditions, 6)}"
         )
 
-    def stored(run: PlannedRun) -> int | None:
+    def stored(run: PlannedRun) -> Placement | None:
         request = ticket_of(run).read(Request)
-        return lay_out(request.spec, scheduler)[1].fullest_node if request else None
+        return lay_out(request.spec, scheduler)[1].placement if request else None
 
     planned = plan_points(
         specs, 1, scheduler, say, dry_run=dry_run, id_in_outputs=False, stored=stored
