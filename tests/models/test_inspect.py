@@ -4,6 +4,7 @@ import json
 import sys
 from functools import partial
 from pkgutil import resolve_name
+from unittest import mock
 
 import keras
 import pytest
@@ -20,7 +21,14 @@ from tfdist.util.errors import InputError
 
 @functools.cache
 def anatomy(name, **flags):
-    return dissect(choose_subject(name, **flags))
+    subject = choose_subject(name, **flags)
+    if name not in MODELS or name == "convnet":
+        return dissect(subject)
+    # Tracing a deep model takes seconds, and these tests read only its layers.
+    with mock.patch(
+        "tfdist.models.dissect.model_footprint", return_value=anatomy("convnet").footprint
+    ):
+        return dissect(subject)
 
 
 def slow(*values):

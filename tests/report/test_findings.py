@@ -185,3 +185,11 @@ def test_two_versions_of_a_model_are_never_ranked_and_the_findings_say_why():
     )
     assert not found.keys() & {"Fastest strategy", "Fastest set-up", "Cheapest set-up"}
     assert "(code aaaaaaaa and code bbbbbbbb), so they are not ranked" in found["Not compared"][0]
+
+
+def test_strategies_that_cannot_be_ranked_are_said_to_have_no_verdict():
+    records = runs(0.1, devices=2) + runs(
+        0.2, devices=2, strategy="horovod", effective={"xla": False}
+    )
+    (text,) = said("Fastest strategy", records)
+    assert text.startswith("Weak scaling: at 2 devices, there is no verdict. Strategies that")

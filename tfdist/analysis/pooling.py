@@ -150,7 +150,7 @@ def _with_measurements(point: Point, ok: Sequence[RunRecord], step: Sample | Non
         peak_gpu_memory_bytes=max(filter(None, peaks), default=None),
         staleness=mean_staleness(ok),
         val_accuracy=mean_over_seeds((record.repeat, record.val_accuracy) for record in ok),
-        skipped_updates=_mean(r.closing.skipped_updates for r in ok if r.closing),
+        skipped_updates=_mean(r.closing.skipped_updates for r in ok if r.closing and not r.fit),
     )
 
 
@@ -173,5 +173,5 @@ def _devices_per_node(record: RunRecord) -> int | None:
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
-    sample = sample_of(values)
-    return sample.mean if sample else None
+    known = [value for value in values if value is not None]
+    return math.fsum(known) / len(known) if known else None

@@ -150,9 +150,10 @@ def find_series(records: Iterable[RunRecord]) -> list[Series]:
     ordered = sorted(records, key=_order)
     by_settings = grouped(ordered, lambda record: tuple(record.spec.settings().items()))
     found = [series for group in by_settings.values() for series in _series_of_settings(group)]
-    modes = grouped(found, lambda one: tuple(one.first.spec.in_mode("weak").settings().items()))
-    for twins in modes.values():
-        _share_baselines(twins)
+    if len({one.first.spec.mode for one in found}) > 1:
+        modes = grouped(found, lambda one: tuple(one.first.spec.in_mode("weak").settings().items()))
+        for twins in modes.values():
+            _share_baselines(twins)
     return found
 
 

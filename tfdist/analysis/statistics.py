@@ -119,10 +119,8 @@ def sample_of(values: Iterable[float | None]) -> Sample | None:
 
 def mean_over_seeds(values: Iterable[tuple[int, float | None]]) -> Estimate | None:
     """Pool (repeat, accuracy) pairs. Runs of one seed learn alike, so they are one sample."""
-    seeds = (
-        sample_of(value for _, value in one) for one in grouped(values, itemgetter(0)).values()
-    )
-    sample = sample_of(seed.mean for seed in seeds if seed)
+    seeds = grouped((pair for pair in values if pair[1] is not None), itemgetter(0)).values()
+    sample = sample_of(math.fsum(value or 0 for _, value in one) / len(one) for one in seeds)
     return sample.as_fraction() if sample else None
 
 

@@ -41,6 +41,8 @@ def _metered(record: RunRecord) -> list[WorkerUsage]:
 
 def _training_watts(record: RunRecord) -> float | None:
     """Return one GPU's mean power over the samples that lie between warm-up and the last step."""
+    if not (workers := _metered(record)):
+        return None
     begun = sum(record.startup_seconds.values())
     warm = begun + sum(window.seconds for window in record.windows if window.warmup)
     ended = begun + sum(window.seconds for window in record.windows)
@@ -49,7 +51,7 @@ def _training_watts(record: RunRecord) -> float | None:
         warm = begun
     watts = [
         value
-        for worker in _metered(record)
+        for worker in workers
         for index, value in enumerate(worker.gpu_watts)
         if warm <= index * worker.interval_seconds <= ended - worker.interval_seconds
     ]

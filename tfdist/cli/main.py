@@ -98,10 +98,10 @@ def main() -> NoReturn:
     guard_streams()
     if COMPLETION_VARIABLE in os.environ:
         import tfdist.cli.completion  # noqa: F401 (This registers our shells with click.)
+    # Looking for garbage among the imports, at exit above all, is a third of a help's time.
+    atexit.register(gc.freeze)
     if {"-h", "--help"} & set(sys.argv):
-        # Looking for garbage among the imports, at exit above all, is a third of a help's time.
         gc.disable()
-        atexit.register(gc.freeze)
     else:
         from tfdist.util.processes import interrupt_on_termination
 

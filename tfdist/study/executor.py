@@ -93,14 +93,12 @@ class Executor(Execution):
         with suppress(InputError):  # The folder need not exist yet.
             stored = read_results([self.store.root], lambda _: None)
         times = RunTimes(stored)
-        return [
-            replace(
-                point,
-                time=times.of(point.run),
-                shares_cores=bool(point.run.job) and dispatcher.shares_cores(point.run),
-            )
-            for point in dispatcher.preview(planned)
-        ]
+        points = []
+        for point in dispatcher.preview(planned):
+            shared = bool(point.run.job) and dispatcher.shares_cores(point.run)
+            time = times.of(point.run, shares_cores=shared)
+            points.append(replace(point, shares_cores=shared, time=time))
+        return points
 
     def _with_length(self, specs: list[RunSpec], target: Target) -> list[RunSpec]:
         # The members of an external cluster may see different folders, and always run anyway.

@@ -31,7 +31,7 @@ class RunTimes:
         whole = (one for one in timed if len(one.attempts) == 1)
         self._by_work = grouped(whole, lambda one: _work(one.spec, one.layout))
 
-    def of(self, run: PlannedRun) -> RunTime | None:
+    def of(self, run: PlannedRun, *, shares_cores: bool = False) -> RunTime | None:
         """Return the time of one repeat, or None if no stored run trained the same."""
         # A login node does not know the device that its jobs will get.
         known = run.environment.device_model
@@ -47,7 +47,7 @@ class RunTimes:
                 fmean(record.wall_seconds or 0 for record in same), "repeats" if here else "similar"
             )
         nearest = min(alike, key=lambda record: _distance(record, run))
-        seconds = _carried_over(nearest, run)
+        seconds = _carried_over(nearest, run, shares_cores)
         return None if seconds is None else RunTime(seconds, "similar")
 
 
@@ -62,11 +62,13 @@ def _distance(record: RunRecord, run: PlannedRun) -> tuple[float, bool, bool]:
     return sizes, record.spec.strategy != run.spec.strategy, other_kind
 
 
-def _carried_over(record: RunRecord, run: PlannedRun) -> float | None:
+def _carried_over(record: RunRecord, run: PlannedRun, shares_cores: bool) -> float | None:
     """Keep the stored run's start-up and its time for an example on each device."""
     spec, layout, job = run.spec, run.layout, run.job
     assert job
     share = (layout.batch_size or 1) / (record.layout.batch_size or 1)
+    if shares_cores:  # More devices on the same cores do no more in a second.
+        share = layout.global_batch_size / record.layout.global_batch_size
     step = (record.step_seconds or 0) * share
     validation = sum(epoch.evaluation_seconds for epoch in record.epochs)
     besides = (record.wall_seconds or 0) - sum(w.seconds for w in record.windows) - validation

@@ -26,7 +26,7 @@ from tfdist.analysis.prediction.model import (
 from tfdist.analysis.statistics import Estimate
 
 COVERAGE = 0.8
-PARTICLES = 1024
+PARTICLES = 768
 MAX_STAGES = 30
 MOVES_PER_STAGE = 2
 
@@ -121,7 +121,7 @@ class Posterior:
         likelihood, temperature, step_size = self._log_likelihood(normals, walks), 0.0, 0.5
         for stage in range(1, MAX_STAGES + 1):
             increment = 1 - temperature
-            while stage < MAX_STAGES and _effective_sample_share(increment * likelihood) < 0.4:
+            while stage < MAX_STAGES and _effective_sample_share(increment * likelihood) < 0.3:
                 increment *= 0.7
             temperature += increment
             cumulative = np.cumsum(np.exp(increment * (likelihood - likelihood.max())))
@@ -138,7 +138,9 @@ class Posterior:
                 accepted = thresholds < temperature * (proposed - likelihood)
                 normals = np.where(accepted, proposal, normals)
                 likelihood = np.where(accepted, proposed, likelihood)
-                step_size = min(step_size * math.exp(2 * (accepted.mean() - 0.35)), 0.9)
+                step_size = min(
+                    step_size * math.exp(2 * (np.count_nonzero(accepted) / PARTICLES - 0.35)), 0.9
+                )
         return normals
 
     def _log_likelihood(self, normals: Array, walks: _Walks) -> Array:
@@ -218,4 +220,4 @@ def _whitened(factor: Array, values: Array) -> Array:
 def _effective_sample_share(log_weights: Array) -> float:
     """Return the effective sample size of the weights, as a share of their number."""
     weights = np.exp(log_weights - log_weights.max())
-    return float(weights.mean() ** 2 / (weights**2).mean())
+    return float(weights.sum() ** 2 / (weights @ weights)) / len(weights)

@@ -152,40 +152,60 @@ def _all_reduce_seconds(
     """
     payload = facts.gradient_bytes
     hops = np.ceil(devices / nodes) - 1
+    wait = unit * _log_normal(0.002, 1.5, z.intra_latency) * hops
+    # These are the seconds to send the payload once within a node. The prior spans PCIe to NVLink,
+    # or memory copies.
+    if payload:
+        prior = payload / _log_normal(1e9 if facts.on_cpus else 2e10, 1.2, z.intra_bandwidth)
+    else:
+        prior = unit * _log_normal(0.03, 1.3, z.intra_bandwidth)
+    slowest = prior
+    if payload and (link := facts.intra_node):
+        slowest = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.intra_bandwidth)
+        wait = _messages(z) * link.latency_seconds * hops / (link.devices - 1)
+    if nodes.max() > 1:
+        inter, inter_wait = _between_nodes(z, facts, unit, prior, devices, nodes, assumed_link)
+        # A measurement across nodes already includes the links within them.
+        if assumed_link or not facts.inter_node:
+            inter = np.maximum(inter, slowest * (hops > 0))
+        slowest, wait = np.where(nodes > 1, inter, slowest), wait + (nodes > 1) * inter_wait
+    traffic = np.array([[facts.traffic(int(count))] for count in devices[:, 0]], FLOAT)
+    seconds: Array = traffic * slowest + wait
+    return seconds
+
+
+def _between_nodes(
+    z: Latents,
+    facts: SeriesFacts,
+    unit: Array,
+    within: Array,
+    devices: Array,
+    nodes: Array,
+    assumed_link: float | None,
+) -> tuple[Array, Array]:
+    """Return the seconds to send the payload once between nodes, and the latency of all hops."""
+    payload, base_nodes = facts.gradient_bytes, 2
     # Latency grows with the hops in a ring, and far more slowly in a tree.
     growth = 0.4 + 0.6 * _uniform(z.latency_growth)
-    intra_wait = unit * _log_normal(0.002, 1.5, z.intra_latency) * hops
-    inter_wait = unit * _log_normal(0.01, 1.5, z.inter_latency) * _power(nodes - 1, growth)
-    # These are the seconds to send the payload once within a node, and once between nodes.
-    # The priors span PCIe to NVLink (or memory copies) within, and 10 to 100 Gbit/s between.
+    wait = unit * _log_normal(0.01, 1.5, z.inter_latency) * _power(nodes - 1, growth)
+    # The prior spans 10 to 100 Gbit/s.
     if payload:
-        intra = payload / _log_normal(1e9 if facts.on_cpus else 2e10, 1.2, z.intra_bandwidth)
-        inter = payload / _log_normal(1e9 if facts.on_cpus else 2.5e9, 1.3, z.inter_bandwidth)
+        once = payload / _log_normal(1e9 if facts.on_cpus else 2.5e9, 1.3, z.inter_bandwidth)
     else:
-        intra = unit * _log_normal(0.03, 1.3, z.intra_bandwidth)
-        inter = intra * _log_normal(3, 1.1, z.inter_bandwidth)
-
-    messages = _log_normal(2, 0.5, z.messages)
-    base_nodes = 2
-    if payload and (link := facts.intra_node):
-        intra = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.intra_bandwidth)
-        intra_wait = messages * link.latency_seconds * hops / (link.devices - 1)
+        once = within * _log_normal(3, 1.1, z.inter_bandwidth)
     if payload and (link := facts.inter_node):
-        inter = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.inter_bandwidth)
+        once = payload / _log_normal(link.bus_bytes_per_second, 0.1, z.inter_bandwidth)
         hop_factor = _power((devices - 1) / (link.devices - 1), growth)
-        inter_wait = messages * link.latency_seconds * hop_factor
-        base_nodes = link.nodes
+        wait, base_nodes = _messages(z) * link.latency_seconds * hop_factor, link.nodes
     if payload and assumed_link:  # Protocols and copies take their share of a link's rated speed.
-        inter = payload / (assumed_link * (0.55 + 0.4 * _uniform(z.wire_efficiency)))
+        once = payload / (assumed_link * (0.55 + 0.4 * _uniform(z.wire_efficiency)))
     # More nodes share more switches.
-    inter = inter * _power(np.maximum(nodes / base_nodes, 1), _log_normal(0.05, 0.9, z.congestion))
-    # A measurement across nodes already includes the links within them.
-    if assumed_link or not facts.inter_node:
-        inter = np.maximum(inter, intra * (hops > 0))
-    slowest = np.where(nodes > 1, inter, intra)
-    traffic = np.array([[facts.traffic(int(count))] for count in devices[:, 0]], FLOAT)
-    seconds: Array = traffic * slowest + intra_wait + (nodes > 1) * inter_wait
-    return seconds
+    congestion = _power(np.maximum(nodes / base_nodes, 1), _log_normal(0.05, 0.9, z.congestion))
+    return once * congestion, wait
+
+
+def _messages(z: Latents) -> Array:
+    return _log_normal(2, 0.5, z.messages)
 
 
 def _overlapped_seconds(

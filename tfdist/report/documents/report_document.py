@@ -10,7 +10,7 @@ from tfdist.analysis.summary import Summary, metric_key
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
 from tfdist.report.findings.standing_findings import standing, standing_json
-from tfdist.report.findings.strategy_findings import fastest_strategy
+from tfdist.report.findings.strategy_findings import fastest_strategy, unranked
 from tfdist.report.metric_tables import EPOCHS_RUN, TO_TARGET, metric_tables, reached
 from tfdist.report.notes import marks, sort_notes, substitution_lines
 from tfdist.report.spending import needs_saying, spending
@@ -85,7 +85,9 @@ def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
     # A CPU has no stated peak, so there the operations alone would only repeat the speed.
     if used := [row for row in measured if row["share_of_peak_flops"] or row["energy_wh"]]:
         yield Table("Use of the GPUs", used, _use_columns(summary.unit))
-    yield Items("Fastest strategy", [] if summary.standing else list(fastest_strategy(summary)))
+    yield Items(
+        "Fastest strategy", list((unranked if summary.standing else fastest_strategy)(summary))
+    )
     yield Items("Notes", list(_closing_notes(summary, general)))
     yield Items("What the repeats settled", standing(summary))
 

@@ -31,6 +31,18 @@ def fastest_strategy(summary: Summary) -> Iterator[str]:
         if not all(_includes_all(rivals, ran) for rivals in rankings.values()):
             parts.append(_APART)
         yield sentence(title, " ".join(parts))
+    yield from unranked(summary)
+
+
+def unranked(summary: Summary) -> Iterator[str]:
+    """Explain a mode and context in which several strategies ran, and none was ranked."""
+    measured = [point for point in summary.points if point.images_per_second and not point.outside]
+    for title, points in grouped(measured, scope).items():
+        sending = (point for point in points if not point.reduces_nothing)
+        by_size = grouped(sending, lambda point: (point.devices, point.nodes)).values()
+        several = [alike[0] for alike in by_size if len(alike) > 1]
+        if several and not any(point.comparison for point in points):
+            yield sentence(title, f"at {sizes(several)}, there is no verdict. {_APART}")
 
 
 def _includes_all(rivals: Rivals, ran: Counter[tuple[int, int]]) -> bool:
