@@ -236,11 +236,17 @@ def test_a_closed_terminal_stops_a_run_as_an_interrupt_does(tmp_path):
     terminal, line = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), line)
     endless = command(f"train {SMALL} --batch-size 8 --steps 100000000", out=tmp_path)
-    parent = subprocess.Popen(["setsid", "--ctty", *endless], **streams)
-    os.close(line)
-    workers_of(parent, 1)
-    os.close(terminal)
-    assert parent.wait(timeout=120) == 130
+    # The tests may run under nohup, whose children ignore the hang-up.
+    parent = subprocess.Popen(
+        ["env", "--default-signal=HUP", "setsid", "--ctty", *endless], **streams
+    )
+    try:
+        os.close(line)
+        workers_of(parent, 1)
+        os.close(terminal)
+        assert parent.wait(timeout=120) == 130
+    finally:
+        parent.kill()
     assert [record.failure_kind for record in records(tmp_path)] == ["interrupted"]
 
 
