@@ -151,7 +151,7 @@ def find_series(records: Iterable[RunRecord]) -> list[Series]:
     by_settings = grouped(ordered, lambda record: tuple(record.spec.settings().items()))
     found = [series for group in by_settings.values() for series in _series_of_settings(group)]
     if len({one.first.spec.mode for one in found}) > 1:
-        modes = grouped(found, lambda one: tuple(one.first.spec.in_mode("weak").settings().items()))
+        modes = grouped(found, lambda one: one.first.spec.settings_but_mode())
         for twins in modes.values():
             _share_baselines(twins)
     return found

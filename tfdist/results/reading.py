@@ -25,15 +25,17 @@ _DAMAGED = "Run its command again to measure that point anew."
 
 def read_inputs(paths: Iterable[Path | str], warn: Callable[[str], None]) -> list[Result]:
     """Read the results folders and tables at `paths`, in any mix, ready for `summarise`."""
+    folders, tables = split_inputs(paths)
+    records = read_results(folders, warn)
+    return [*records, *(row for path in tables for row in read_outside(path, warn))]
+
+
+def split_inputs(paths: Iterable[Path | str]) -> tuple[list[Path], list[Path]]:
+    """Return the paths of stored runs, and then each table once."""
     given = [expand_home(path) for path in paths]
-    tables = list(filter(is_table, given))
-    records = read_results([path for path in given if path not in tables], warn)
+    tables = [p for p in given if p.exists() and not p.is_dir() and p.suffix.lower() != ".json"]
     once = {path.resolve(): path for path in tables}.values()
-    return [*records, *(row for path in once for row in read_outside(path, warn))]
-
-
-def is_table(path: Path) -> bool:
-    return path.exists() and not path.is_dir() and path.suffix.lower() != ".json"
+    return [path for path in given if path not in tables], list(once)
 
 
 def read_record(path: Path) -> RunRecord:

@@ -5,7 +5,7 @@ A default is part of the stored format: runs are identified by the options that 
 so a new option needs a default that behaves as before, and no default may ever change.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -179,6 +179,10 @@ class RunSpec(
         batch = self.global_batch_size or self.batch_size
         strong, weak = (batch, None) if mode == "strong" else (None, batch)
         return self.model_copy(update={"global_batch_size": strong, "batch_size": weak})
+
+    def settings_but_mode(self) -> Hashable:
+        """Return a value that is equal for the strong and the weak series of one batch."""
+        return tuple(self.in_mode("weak").settings().items())
 
     def without(self, names: Iterable[str]) -> Self:
         """Return a copy with these options at their defaults."""

@@ -71,11 +71,11 @@ class PlannedRun:
         return self.record(repeat=0, status="skipped", reason=self.reason, command=command)
 
 
-Stored = Callable[[PlannedRun], Placement | None]
+StoredPlacement = Callable[[PlannedRun], Placement | None]
 """This returns the placement of what is stored under a run's id, if anything."""
 
 
-def stored_in(store: Store) -> Stored:
+def stored_in(store: Store) -> StoredPlacement:
     return partial(_stored_placement, store)
 
 
@@ -94,7 +94,12 @@ def _nothing(_: PlannedRun) -> None:
 
 
 def plan_run(
-    spec: RunSpec, target: Target, say: Say, stored: Stored = _nothing, *, dry_run: bool = False
+    spec: RunSpec,
+    target: Target,
+    say: Say,
+    stored: StoredPlacement = _nothing,
+    *,
+    dry_run: bool = False,
 ) -> PlannedRun:
     """Plan one run and prepare its data, or raise InfeasibleError if it cannot run."""
     if target.is_chief:
@@ -112,7 +117,7 @@ def plan_study(
     say: Say,
     *,
     dry_run: bool = False,
-    stored: Stored = _nothing,
+    stored: StoredPlacement = _nothing,
 ) -> list[PlannedRun]:
     """Plan every run of an expanded study, in order. A dry run prepares no data."""
     specs = equalise_threads(specs, target, busiest_cpu_node(specs, target))
@@ -127,7 +132,7 @@ def plan_points(
     *,
     dry_run: bool = False,
     id_in_outputs: bool | None = None,
-    stored: Stored = _nothing,
+    stored: StoredPlacement = _nothing,
 ) -> list[PlannedRun]:
     """Plan all points once and then all again, so that drift in the machine hits them alike.
 
@@ -154,7 +159,7 @@ def plan_points(
     return [_with_id_in_outputs(run) for run in runs] if id_in_outputs else runs
 
 
-def _named(run: PlannedRun, stored: Stored) -> PlannedRun:
+def _named(run: PlannedRun, stored: StoredPlacement) -> PlannedRun:
     """Name an uneven placement in the id, unless the plain id already holds that placement."""
     if run.layout.nodes == 1 or not run.layout.placement:
         return run
@@ -163,12 +168,7 @@ def _named(run: PlannedRun, stored: Stored) -> PlannedRun:
     return replace(run, names_placement=apart)
 
 
-def twin_key(point: PlannedRun) -> object:
-    """Return a value that is equal for points on one device that differ only in their mode."""
-    return tuple(point.spec.in_mode("weak").settings().items())
-
-
-def _sharing_baselines(points: Sequence[PlannedRun], stored: Stored) -> list[PlannedRun]:
+def _sharing_baselines(points: Sequence[PlannedRun], stored: StoredPlacement) -> list[PlannedRun]:
     """Run one device in one mode only, since strong and weak scaling do the same there."""
 
     def series(point: PlannedRun) -> object:
@@ -178,7 +178,7 @@ def _sharing_baselines(points: Sequence[PlannedRun], stored: Stored) -> list[Pla
     longer = {series(point) for point in points if point.layout.devices > 1}
     alone = [point for point in points if point.job and point.layout.devices == 1]
     borrowed = set()
-    for pair in grouped(alone, twin_key).values():
+    for pair in grouped(alone, lambda point: point.spec.settings_but_mode()).values():
         pair.sort(key=lambda point: (not stored(point), series(point) in longer))
         borrowed |= {one.id for one in pair[1:] if series(one) in longer and not stored(one)}
     return [replace(point, borrowed=point.id in borrowed) for point in points]

@@ -9,7 +9,7 @@ from tfdist.results.record import RunRecord
 from tfdist.results.store import Store
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.plan import PlannedRun
-from tfdist.util.files import atomic_write
+from tfdist.util.files import atomic_copy
 
 # These switches, such as --diagnose, change no result and ask for something more.
 _EXTRAS = [
@@ -53,8 +53,7 @@ def deliver_kept(record: RunRecord, asked: RunSpec, store: Store) -> RunRecord:
     for option, path in asked.outputs.items():
         if source := _kept_file(record, option):
             with suppress(OSError):
-                with source.open("rb") as content, atomic_write(path) as file:
-                    shutil.copyfileobj(content, file)
+                atomic_copy(source, path)
                 shutil.copystat(source, path)  # Its time shows which run saved it.
                 source.unlink()
         if option in kept and _is_from(record, path):

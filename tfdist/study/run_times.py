@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tfdist.analysis.equal_work import LEARNING_OPTIONS
 from tfdist.results.record import RunRecord
 from tfdist.spec.layout import Layout
-from tfdist.spec.options.length import LengthOptions
+from tfdist.spec.options.length import MIN_TIMED_STEPS, LengthOptions
 from tfdist.spec.run_spec import RunSpec
 from tfdist.spec.strategies import STRATEGY_OPTIONS
 from tfdist.study.plan import PlannedRun
@@ -16,7 +16,6 @@ from tfdist.util.grouping import grouped
 
 _MAY_DIFFER = {"strategy", "threads", *STRATEGY_OPTIONS, *LengthOptions.model_fields}
 _MAY_DIFFER |= LEARNING_OPTIONS
-_LEAST_TIMED_STEPS = 10
 
 
 class RunTime(NamedTuple):
@@ -73,7 +72,7 @@ def _carried_over(record: RunRecord, run: PlannedRun, shares_cores: bool) -> flo
     validation = sum(epoch.evaluation_seconds for epoch in record.epochs)
     besides = (record.wall_seconds or 0) - sum(w.seconds for w in record.windows) - validation
     if spec.seconds:
-        timed = max(spec.seconds, _LEAST_TIMED_STEPS * step)
+        timed = max(spec.seconds, MIN_TIMED_STEPS * step)
         training = spec.warmup_steps * step + (spec.warmup_seconds or 0) + timed
     elif job.total_steps:
         per_epoch = validation / max(len(record.epochs), 1) * record.layout.devices / layout.devices

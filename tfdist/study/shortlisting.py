@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdist.analysis.equal_work import work
+from tfdist.analysis.shortlist.roofline import half_precision
 from tfdist.analysis.shortlist.trainings import (
     KnownTraining,
     trainings_of_points,
@@ -18,7 +19,7 @@ from tfdist.data.prepare import prepare_dataset
 from tfdist.launch.launcher import Say
 from tfdist.launch.selection import find_launcher, target_class
 from tfdist.results.gpu_speed_tables import read_gpu_speeds
-from tfdist.results.reading import is_table, read_results
+from tfdist.results.reading import read_results, split_inputs
 from tfdist.results.tabular import normalise_name
 from tfdist.spec.anatomy import Subject
 from tfdist.spec.datasets import dataset_info
@@ -40,7 +41,6 @@ _HERE = Site(launcher="local")
 _OF_THE_DATA = ("dataset", "image_size", "input_shape", "classes", "script_args")
 # Published versions of one model differ by less than these factors.
 _OTHER_FLOPS, _OTHER_SIDE = 1.5, 1.1
-_HALVES = ("fp16", "bf16")
 
 Warn = Callable[[str], None]
 
@@ -84,8 +84,8 @@ def known_trainings(
 
 def _read(paths: Sequence[Path], warn: Warn) -> tuple[list[KnownTraining], list[KnownTraining]]:
     """Return the trainings with a speed on one GPU, and one of each work that has run at all."""
-    tables = list({path.resolve(): path for path in paths if is_table(path)}.values())
-    points = summarise(read_results([path for path in paths if not is_table(path)], warn)).points
+    folders, tables = split_inputs(paths)
+    points = summarise(read_results(folders, warn)).points
     rows = [row for path in tables for row in read_gpu_speeds(path, warn)]
     ran = grouped((point for point in points if point.effective_strategy), work)
     measured = [*trainings_of_points(points, warn), *trainings_of_rows(rows)]
@@ -95,7 +95,7 @@ def _read(paths: Sequence[Path], warn: Warn) -> tuple[list[KnownTraining], list[
 def _matches(
     training: KnownTraining, spec: RunSpec, given: Mapping[str, Any], series: str | None
 ) -> bool:
-    half = training.precision if training.precision in _HALVES else "fp32"
+    half = half_precision(training.precision) or "fp32"
     model = normalise_name(training.model or spec.subject)
     ran = training.spec or spec
     return (
@@ -144,7 +144,7 @@ def _spec_for(training: KnownTraining, spec: RunSpec, given: Mapping[str, Any]) 
     own = training.spec.model_dump(include={"script_args"}) if training.spec else {}
     if training.spec and not spec.script:
         own = _step_options(training.spec).model_dump(exclude_defaults=True)
-    half = {"precision": training.precision} if training.precision in _HALVES else {}
+    half = {"precision": training.precision} if half_precision(training.precision) else {}
     return make_spec({**own, **half, **given})
 
 
@@ -173,7 +173,7 @@ def _traced(spec: RunSpec, say: Say, *, own_batch: bool = False) -> KnownTrainin
     """Trace the step that `spec` trains with. `own_batch` lets a program keep its batch."""
     training = KnownTraining(
         series=spec.subject,
-        precision=spec.precision if spec.precision in _HALVES else "tf32",
+        precision=half_precision(spec.precision) or "tf32",
         batch_size=spec.batch_size or DEFAULT_BATCH_SIZE,
         model=spec.subject,
         spec=spec,

@@ -3,13 +3,12 @@
 The copy is what travels to other hosts, and what runs if a file is edited during a study.
 """
 
-import shutil
 from pathlib import Path
 
 from tfdist.spec.user_facts import MODEL_FILE, CodeFiles, digest_of
 from tfdist.util.cache import cache_dir, locked_cache
 from tfdist.util.digests import file_digest
-from tfdist.util.files import atomic_write
+from tfdist.util.files import atomic_copy
 
 
 def copy_folder(code: CodeFiles) -> Path:
@@ -37,6 +36,5 @@ def keep_copy(code: CodeFiles) -> list[str]:
         for name in missing():
             file = code.files[name]
             if file_digest(file.path) == file.digest:
-                with file.path.open("rb") as source, atomic_write(folder / name) as copy:
-                    shutil.copyfileobj(source, copy)
+                atomic_copy(file.path, folder / name)
     return missing()

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -55,6 +56,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def atomic_copy(source: Path, path: Path) -> None:
+    with source.open("rb") as content, atomic_write(path) as file:
+        shutil.copyfileobj(content, file)
 
 
 def set_aside(path: Path) -> Path:

@@ -66,11 +66,16 @@ class GpuSpeed(NamedTuple):
     precision: str
 
 
+def half_precision(precision: str | None) -> str | None:
+    """Return `precision` if its values take two bytes, and otherwise None."""
+    return precision if precision in ("fp16", "bf16") else None
+
+
 def ideal_seconds(demand: Demand, gpu: GpuSpec, precision: str) -> tuple[float, float]:
     """Return one example's time at the peak rate, and that of moving its values once."""
     plain = gpu.fp32 * TERA if gpu.fp32 else gpu.gb_per_s * 1e9 * _FLOPS_PER_BYTE
     peak = gpu.peak_flops(precision) or plain * _TENSOR_GAIN.get(precision, 1)
-    width = 2 if precision.endswith("16") else 4
+    width = 2 if half_precision(precision) else 4
     return demand.flops / peak, demand.values * width / (gpu.gb_per_s * 1e9)
 
 

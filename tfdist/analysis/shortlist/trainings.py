@@ -9,7 +9,7 @@ from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
 from tfdist.analysis.equal_work import memory_key, training_key
 from tfdist.analysis.point import Point
 from tfdist.analysis.prices.gpu_specs import GpuSpec, find_gpu, gpu_specs
-from tfdist.analysis.shortlist.roofline import RESNET_50, Demand, GpuSpeed
+from tfdist.analysis.shortlist.roofline import RESNET_50, Demand, GpuSpeed, half_precision
 from tfdist.analysis.utilisation import computes_in
 from tfdist.results.gpu_speed_tables import SpeedRow
 from tfdist.spec.footprint import Footprint
@@ -73,8 +73,8 @@ class KnownTraining:
 
     def largest_batch(self, gpu: GpuSpec) -> int | None:
         """Estimate the largest batch that fits. One that ran on as little memory does."""
-        roomier = (one for one in self.measured if one.gpu.memory_gb <= gpu.memory_gb)
-        ran = max((one.batch_size or 0 for one in roomier), default=0)
+        no_larger = (one for one in self.measured if one.gpu.memory_gb <= gpu.memory_gb)
+        ran = max((one.batch_size or 0 for one in no_larger), default=0)
         if (estimated := self._estimated_batch(gpu)) is None:
             return None
         return min([max(ran, estimated), *(batch - 1 for batch in self._failed_on(gpu))])
@@ -100,22 +100,18 @@ class KnownTraining:
             return int(gpu.usable_bytes / self.peak_bytes * first.batch_size)
         if not self.counted or self.spec:
             return None
-        width = 2 if self.precision.endswith("16") else 4
+        width = 2 if half_precision(self.precision) else 4
         return int(gpu.usable_bytes / (_HELD_PER_VALUE * width * self.counted.values))
 
 
 def trainings_of_rows(rows: Sequence[SpeedRow]) -> list[KnownTraining]:
-    groups = grouped(rows, lambda row: (row.series, row.model, _half(row.precision)))
+    groups = grouped(rows, lambda row: (row.series, row.model, half_precision(row.precision)))
     uses = Counter(series for series, _, _ in groups)
     found = []
     for (series, model, half), alike in groups.items():
         apart = joined(series, None if model == series else model, half)
         found.append(_of_rows(apart if uses[series] > 1 else series, alike))
     return found
-
-
-def _half(precision: str | None) -> str | None:
-    return precision if precision in ("fp16", "bf16") else None
 
 
 def _of_rows(series: str, rows: Sequence[SpeedRow]) -> KnownTraining:
@@ -149,7 +145,7 @@ def _gpu_of(row: SpeedRow) -> GpuSpec:
 
 def _precision(measured: Sequence[GpuSpeed]) -> str:
     """Return the precision on other GPUs. TF32 is used unless it was off where it could be on."""
-    if half := _half(measured[0].precision):
+    if half := half_precision(measured[0].precision):
         return half
     off = any(one.precision == "fp32" and one.gpu.has("tf32") for one in measured)
     return "fp32" if off else "tf32"
@@ -195,7 +191,7 @@ def unmeasured(point: Point) -> KnownTraining:
     """Return what a point trained, without its speed."""
     return KnownTraining(
         series=point.series,
-        precision=_half(computes_in(point)) or "tf32",
+        precision=half_precision(computes_in(point)) or "tf32",
         batch_size=point.batch_size,
         model=point.model,
         spec=point.spec,

@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import shlex
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from tfdist.install.horovod.cuda_toolkit import (
     PIP_TOOLKIT_FOLDER,
     choose_host_compiler,
 )
-from tfdist.util.files import atomic_write
+from tfdist.util.files import atomic_copy
 from tfdist.util.frameworks import environ_for
 from tfdist.util.logged_commands import log_failure, run_logged
 
@@ -93,8 +92,7 @@ def build_wheel(
         )
 
     (built,) = (scratch / "wheel").glob("horovod-*.whl")
-    with built.open("rb") as source, atomic_write(folder / built.name) as target:
-        shutil.copyfileobj(source, target)
+    atomic_copy(built, folder / built.name)
     return folder / built.name
 
 

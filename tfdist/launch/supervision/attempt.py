@@ -1,6 +1,5 @@
 """Carry out one attempt on nodes that are connected: seat the workers, watch them, clean up."""
 
-import shutil
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -24,7 +23,7 @@ from tfdist.launch.supervision.supervisor import Supervisor
 from tfdist.launch.supervision.watch import Watch
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.util.errors import TfdistError
-from tfdist.util.files import atomic_write
+from tfdist.util.files import atomic_copy
 from tfdist.util.network import Place
 from tfdist.worker.events import Event, Failure, Kept, Notice
 
@@ -198,8 +197,7 @@ def _deliver(launch: Launch, kept: set[str]) -> Failure | None:
         if not copy.exists():
             return Failure(kind="host_lost", reason=f"{path.name} did not come back.")
         try:
-            with copy.open("rb") as source, atomic_write(path) as target:
-                shutil.copyfileobj(source, target)
+            atomic_copy(copy, path)
             copy.unlink()
         except OSError:
             launch.on_event(Kept(option=name, place=str(copy)))

@@ -11,7 +11,6 @@ from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Tab
 from tfdist.report.tables import Column, number
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.dispatch import PointPreview
-from tfdist.study.plan import twin_key
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
 
@@ -78,7 +77,7 @@ def plan_document(points: Sequence[PointPreview], pricing: Pricing) -> Document:
 def _show_shared_runs(points: Sequence[PointPreview], rows: Sequence[dict[str, Any]]) -> None:
     """Give a point whose runs are made in the other mode the state that it has there."""
     alone = [pair for pair in zip(points, rows, strict=True) if pair[0].run.layout.devices == 1]
-    for twins in grouped(alone, lambda pair: twin_key(pair[0].run)).values():
+    for twins in grouped(alone, lambda pair: pair[0].run.spec.settings_but_mode()).values():
         made = next((row for point, row in twins if not point.run.borrowed), None)
         for point, row in twins:
             if made and point.run.borrowed:

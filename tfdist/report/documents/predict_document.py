@@ -129,7 +129,7 @@ def _outlook_blocks(
 ) -> Iterator[Block]:
     notes = list(dict.fromkeys(note for row in plain_rows for note in _notes(row)))
     rows = [
-        _with_range(row) | {"footnotes": marks(notes.index(note) + 1 for note in _notes(row))}
+        with_range(row) | {"footnotes": marks(notes.index(note) + 1 for note in _notes(row))}
         for row in plain_rows
     ]
     unit = common_unit(one.basis for one in outlook.predictions)
@@ -154,7 +154,7 @@ def _notes(row: Row) -> Iterator[str]:
         yield f"Efficiency is relative to {row['baseline_devices']} devices."
 
 
-def _with_range(row: Row) -> dict[str, Any]:
+def with_range(row: Row) -> dict[str, Any]:
     """Add the keys that an Interval column reads. In JSON they are just "low" and "high"."""
     return {**row, "images_per_second_low": row["low"], "images_per_second_high": row["high"]}
 
@@ -181,7 +181,7 @@ def backtest_document(result: Backtest) -> Document:
     points = [one.prediction.basis for one in result.held_out]
     actual = number("actual", f"Measured\n{common_unit(points)}/s", numbers.significant)
     blocks: list[Block] = [
-        Table(title, list(map(_with_range, rows)), [*tables.SIZE, actual, *_HELD_OUT]),
+        Table(title, list(map(with_range, rows)), [*tables.SIZE, actual, *_HELD_OUT]),
         Table("Errors in throughput over all series", scores, _SCORES, by_series=False),
         Items("Notes", substitution_lines(points)),
         Items("Not tested", list(refusal_lines(result.refusals))),

@@ -8,10 +8,12 @@ from typing import Any
 from tfdist.analysis.prices.availability import price_cautions
 from tfdist.analysis.recommend.command_text import flags_of
 from tfdist.analysis.shortlist.options import SET_UP_SECONDS, GpuEstimate, MachineOption, Shortlist
+from tfdist.analysis.shortlist.roofline import half_precision
 from tfdist.analysis.shortlist.trainings import KnownTraining
 from tfdist.analysis.statistics import estimate_keys
 from tfdist.report import numbers
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.documents.predict_document import with_range
 from tfdist.report.documents.recommend_document import goal_words
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.spec.code_names import slug
@@ -101,7 +103,7 @@ def _command(training: KnownTraining, machine: MachineOption, terms: dict[str, A
         values |= {k: v for k, v in settings.items() if k not in _NOT_FOR_MEASURING}
         # The code will lie elsewhere on the rented machine, so its folder is left out.
         values["data_dir"] = spec.data_dir
-    half = training.precision if training.precision.endswith("16") else None
+    half = half_precision(training.precision)
     values |= {"batch_size": training.batch_size, "precision": half, "devices": machine.sizes}
     values |= {"instance": machine.vm.name, **terms, "out": f"results/{slug(machine.vm.name)}"}
     arguments = ["--", *shlex.split(spec.script_args)] if spec and spec.script_args else []
@@ -117,7 +119,7 @@ def _blocks(
         if rows:
             title = f"Estimates for {_length(shortlist.training)}"
             columns = _machine_columns(shortlist.training.unit)
-            yield Table(title, list(map(_with_range, rows)), columns, by_series=False)
+            yield Table(title, list(map(_for_table, rows)), columns, by_series=False)
             yield Paragraphs(["To measure them, run one of these on each:"])
             yield Code([row["command"] for row in rows])
         if len(lists) == 1:
@@ -152,7 +154,7 @@ def _verdict(shortlist: Shortlist, rows: Sequence[Row]) -> str:
             return "No machine is on sale on these terms. See tfdist prices."
         most = max(one.largest_batch or 0 for one in shortlist.on_sale)
         fix = f"Give --batch-size {most} or less" if most else "Use a smaller model"
-        half = "" if training.precision.endswith("16") else ", or --precision fp16"
+        half = "" if half_precision(training.precision) else ", or --precision fp16"
         return f"The batch should fit on no GPU that is on sale. {fix}{half}."
     names = listed((row["instance"] for row in rows), most=len(rows))
     if not rows[0]["within_limits"]:
@@ -187,7 +189,7 @@ def _gpu_table(shortlist: Shortlist) -> Table:
     gpus = [one for one in shortlist.gpus if one.measured or one in shortlist.on_sale]
     gpus.sort(key=lambda one: one.images_per_second.value)
     rows = [
-        _with_range(_gpu_row(training, one))
+        _for_table(_gpu_row(training, one))
         | {"measured": one.images_per_second.value if one.measured else None}
         for one in gpus
     ]
@@ -207,6 +209,5 @@ def _two_digits(count: int) -> int:
     return count - count % 10 ** max(len(str(count)) - 2, 0) if count > 999 else count
 
 
-def _with_range(row: Row) -> dict[str, Any]:
-    speeds = {"images_per_second_low": row["low"], "images_per_second_high": row["high"]}
-    return {**row, **speeds, "gpus": f"{row.get('devices', 1)} × {row['gpu']}"}
+def _for_table(row: Row) -> dict[str, Any]:
+    return {**with_range(row), "gpus": f"{row.get('devices', 1)} × {row['gpu']}"}

@@ -1,6 +1,5 @@
 """Give a job its PyTorch module and starting weights, and write the files of the trained one."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +21,7 @@ from tfdist.spec.job import Job
 from tfdist.spec.loops.torch_loop_info import has_keras_twin
 from tfdist.spec.model_probe import TwinRequest
 from tfdist.usercode.importer import UserCode
-from tfdist.util.files import atomic_write
+from tfdist.util.files import atomic_copy, atomic_write
 from tfdist.util.subprocess_call import call_in_subprocess
 from tfdist.worker.output_files import Writer
 
@@ -65,8 +64,7 @@ def module_writers(job: Job, module: nn.Module) -> dict[str, Writer]:
         with _weights_file() as weights:
             save_weights(weights)
             _ask_keras(entry_points.SAVE_AS_KERAS, job, weights)
-            with weights.with_suffix(".keras").open("rb") as source, atomic_write(path) as file:
-                shutil.copyfileobj(source, file)
+            atomic_copy(weights.with_suffix(".keras"), path)
 
     return {"save_weights": save_weights, "save_model": save_model}
 
