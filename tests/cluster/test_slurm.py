@@ -161,6 +161,17 @@ def test_inside_an_allocation_it_uses_srun(bed, out):
     assert not (out / "slurm").exists()
 
 
+def test_a_heterogeneous_allocation_is_used_whole(bed, out):
+    job = ["salloc", "-N1", "-n1", "--gpus=1", ":", "-N1", "-n1", "--gres=gpu:2"]
+    python = wrapped_python(bed, "het", f'echo "$CUDA_VISIBLE_DEVICES" > {out}.$(hostname)')
+    run(bed, f"train {QUICK} --nodes 2 --remote-python", python, out=out, under=job)
+    assert records(out)[0].attempts[0].hosts == ["n1", "n2"]
+    assert [out.with_suffix(f".n{n}").read_text() for n in (1, 2)] == ["0\n", "0,1\n"]
+    require_horovod("mpi")
+    refused = run(bed, f"train {QUICK} --strategy horovod:mpi", out=out, under=job, status=2)
+    assert "heterogeneous" in refused.stderr
+
+
 def test_a_job_runs_horovod_with_pytorch(bed, out):
     require_strategy("horovod-torch")
     run(bed, f"train {QUICK} {SLURM} --nodes 2 --strategy horovod-torch", out=out)

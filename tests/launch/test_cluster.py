@@ -38,6 +38,17 @@ def test_tf_config_as_services_write_it(text, expected):
     assert place({"TF_CONFIG": text}) == expected
 
 
+def test_sagemakers_hosts_form_a_cluster_unless_something_else_has():
+    job = {"SM_HOSTS": '["algo-1", "algo-2", "algo-3"]', "SM_CURRENT_HOST": "algo-2"}
+    assert place(job) == (1, 3, 0, 1, 3)
+    assert detect_member(job, port=2223).addresses == ("algo-1:2223", "algo-2:2223", "algo-3:2223")
+    assert place(job | {"TF_CONFIG": config()}) == (0, 2, 0, 1, 2)
+    assert detect_member({"SM_HOSTS": '["algo-1"]', "SM_CURRENT_HOST": "algo-1"}) is None
+    for wrong in ({"SM_CURRENT_HOST": "algo-9"}, {"SM_HOSTS": "[algo-1,algo-2]"}):
+        with pytest.raises(InputError, match="SageMaker's variables make no sense"):
+            detect_member(job | wrong)
+
+
 @pytest.mark.parametrize("text", ["", " ", "{}", '{"environment": "cloud"}'])
 def test_no_cluster(text):
     assert detect_member({"TF_CONFIG": text}) is None

@@ -29,6 +29,12 @@ def test_a_host_list():
         "a slots=8\nme@b slots=4 max-slots=8\n",
         "# MPICH\na:8\n\nme@b:4  # the small one",
         "a\t8\r\nme@b Slots = 4\r\n",
+        "a 8 me@b 4\n",
+        "a " * 8 + "me@b " * 4,
+        "a:8,me@b:4",
+        "a:8, me@b slots=4,\n",
+        "a slots=8 maxslots=8 sockets=2\nb:4 user=me binding=user:0,1,2 port=22",
+        "a np=40 gpus=8\nme@b gpus=4 np=40",
         "a\n" * 8 + "me@b slots=2\n" * 2,
         codecs.BOM_UTF8 + b"a:8\rme@b:4",
         "a:8\nme@b\N{NO-BREAK SPACE}slots=4\n".encode("utf-16"),
@@ -54,7 +60,17 @@ def test_each_host_has_its_own_address_and_python(tmp_path):
     [
         ("a\nb slot=8", r"line 2: 'slot=8'.*\nDid you mean slots"),
         ("a slots=0", "not a number of devices"),
-        ("a b", "'b' is not a setting"),
+        ("10.0.0.1 node1", "could be several hosts"),
+        ("10.0.0.1:22", r"(?s)could be a port.*'10.0.0.1 slots=22'"),
+        ("a 2222", "could be a port"),
+        ("a:22:8", "is not a host"),
+        ("a port=2222", "ssh port belongs"),
+        ("a;b", "is not a host"),
+        ("node{1..4}", "is not a host"),
+        ("node[1-4", "is not a host"),
+        ("node[4-1]", "runs backwards"),
+        ("node[1-2] address=10.0.0.1", "with one address"),
+        ("n[1-999999999][1-999999999]", "limit is 256"),
         ("a python='x", "quote is not closed"),
         ("a address=10.0.0.1:22", "not an address"),
         ("-oProxyCommand=x", "is not a host"),
@@ -63,7 +79,7 @@ def test_each_host_has_its_own_address_and_python(tmp_path):
         ("a\n" * 2**20, "limit of 1 MiB"),
         ("a" + " " * 5000 + "8", "line 1: it is over 4,096 characters"),
     ],
-    ids=range(10),
+    ids=range(20),
 )
 def test_a_bad_host_file_names_the_line(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -73,10 +89,36 @@ def test_a_bad_host_file_names_the_line(tmp_path, content, message):
 def test_a_bad_list_says_what_to_write():
     with pytest.raises(InputError, match="write a:2"):
         parse_hosts("a,a")
-    with pytest.raises(InputError, match="'a b' is not a host"):
+    with pytest.raises(InputError, match="Put commas between hosts"):
         parse_hosts("a b")
     with pytest.raises(InputError, match="2 hosts and 1 --peer-addresses"):
         site_hosts(Site(hosts="a,b", peer_addresses="10.0.0.1"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "n1 4 all.q@n1 UNDEFINED\nn2 4 all.q@n2.example.org <NULL>\n",
+        "n1 4 gpu.q 0,0:0,1\nn2 2 a.q@n2\nn2 2 b.q@n2\n",
+        "n[1-2]:4",
+        "n[1,2] slots=4",
+    ],
+)
+def test_grid_engines_files_and_ranges(tmp_path, content):
+    assert from_file(tmp_path, content) == [Host("n1", 4), Host("n2", 4)]
+
+
+def test_ranges_keep_their_zeros_and_endings():
+    names = [host.name for host in parse_hosts("me@r[1-2]n[09-10]-ib,x[7,9]")]
+    assert names == ["me@r1n09-ib", "me@r1n10-ib", "me@r2n09-ib", "me@r2n10-ib", "x7", "x9"]
+    assert parse_hosts("a slots=22,b:2") == [Host("a", 22), Host("b", 2)]
+
+
+def test_a_key_of_no_known_mpi_is_passed_over_with_a_note(tmp_path):
+    (path := tmp_path / "hosts").write_text("a slots=2 max_slots=2 rack=r1")
+    said = []
+    assert read_hostfile(path, said.append) == [Host("a", 2)]
+    assert said == [f"Note: tfdist has no use for 'rack' in {path}"]
 
 
 @given(st.text("ab-@:[], '\"#=\n²9", max_size=12))

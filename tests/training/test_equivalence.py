@@ -189,6 +189,22 @@ def test_joins_the_cluster_in_tf_config(tmp_path, reference):
     assert not records(tmp_path / "worker")
 
 
+def test_sagemakers_hosts_train_together(tmp_path, reference):
+    hosts, (port,) = ["localhost", "127.0.0.1"], free_ports(1)
+    children = [
+        subprocess.Popen(
+            command(
+                f"{TRAIN} --port {port} --save-weights", tmp_path / "w.npz", out=tmp_path / host
+            ),
+            env=os.environ | {"SM_HOSTS": json.dumps(hosts), "SM_CURRENT_HOST": host},
+        )
+        for host in hosts
+    ]
+    assert [child.wait(400) for child in children] == [0, 0]
+    assert distance(load(tmp_path / "w.npz"), reference) < 1e-5
+    assert [record.layout.workers for record in records(tmp_path)] == [2]
+
+
 @pytest.mark.parametrize("controller", ["gloo", "mpi"])
 def test_runs_under_horovods_own_launchers(tmp_path, reference, controller):
     require_horovod(controller)

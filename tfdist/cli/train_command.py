@@ -108,7 +108,7 @@ _matrix_options = together(
 def train(dry_run: bool, **options: Any) -> None:
     """Train once, and store and show the result.
 
-    Under TF_CONFIG, srun, horovodrun or mpirun it joins that cluster. Otherwise it starts its own
+    Under TF_CONFIG, SageMaker, srun or mpirun it joins that cluster. Otherwise it starts its own
     workers: here, on --hosts, or through Slurm.
     """
     executor, report = _take_executor(options)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 
+from pydantic import TypeAdapter, ValidationError
+
 from tfdist.launch.slurm.commands import host_names, per_node
-from tfdist.launch.tf_config import parse_tf_config
-from tfdist.spec.cluster import RANK_VARIABLES, Member
+from tfdist.launch.tf_config import TfConfig, parse_tf_config
+from tfdist.spec.cluster import RANK_VARIABLES, Member, Origin
 from tfdist.spec.families.topology import Topology
-from tfdist.util.addresses import machines
+from tfdist.util.addresses import join_address, machines
 from tfdist.util.errors import InputError
 
 # Ports lie below the ephemeral ones, in blocks that differ between a node's jobs and steps.
@@ -15,6 +17,7 @@ _FIRST_PORT, _PORT_BLOCKS, _BLOCK = 15_000, 251, 64
 # Slurm numbers its batch, extern and interactive steps down from 2**32.
 _SPECIAL_STEPS = 2**32 - 256
 _MAX_DIGITS = 20
+_HOST_LIST = TypeAdapter(list[str])
 
 
 def detect_member(
@@ -27,18 +30,44 @@ def detect_member(
     ranks_first = topology and {"mpirun", "torchrun"}.intersection(topology.joins)
     readers = [_from_ranks, _from_tf_config] if ranks_first else [_from_tf_config, _from_ranks]
     found = next((member for read in readers if (member := read(environ))), None)
-    return found or _from_srun(environ, port)  # It is last, as mpirun may have used srun.
+    # These are last, since mpirun may have used srun, and SageMaker may have used any of them.
+    return found or _from_srun(environ, port) or _from_sagemaker(environ, port)
 
 
 def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
     config = parse_tf_config(environ.get("TF_CONFIG", ""))
-    if config is None:
+    return config and _member("TF_CONFIG", config)
+
+
+def _from_sagemaker(environ: Mapping[str, str], port: int | None) -> Member | None:
+    """Place one worker on each host of a SageMaker job that was given no distribution."""
+    if not (text := environ.get("SM_HOSTS", "").strip()):
         return None
+    here = environ.get("SM_CURRENT_HOST", "").strip()
+    try:
+        hosts = _HOST_LIST.validate_json(text)
+    except ValidationError:
+        hosts = []
+    if len(hosts) == 1:
+        return None
+    if here not in hosts or len(set(hosts)) < len(hosts):
+        raise InputError(
+            f"SageMaker's variables make no sense: SM_HOSTS={text}, SM_CURRENT_HOST={here}.",
+            'SM_HOSTS should read like ["algo-1", "algo-2"], and SM_CURRENT_HOST be one of them. '
+            "To train on this host alone, use --launcher local.",
+        )
+    first = port or _FIRST_PORT
+    places = machines([join_address(host, first) for host in hosts])
+    ports = (first + places[:rank].count(place) for rank, place in enumerate(places))
+    return _member("SM_HOSTS", TfConfig(tuple(map(join_address, hosts, ports)), hosts.index(here)))
+
+
+def _member(origin: Origin, config: TfConfig) -> Member:
     hosts = machines(config.addresses)
     this_host, count = hosts[config.rank], len(hosts) - config.servers
     workers, servers = hosts[:count], hosts[count:]
     return Member(
-        origin="TF_CONFIG",
+        origin=origin,
         rank=config.rank,
         workers=count,
         local_rank=hosts[: config.rank].count(this_host),

@@ -1,4 +1,4 @@
-"""Take part in a cluster that something else started: TF_CONFIG, srun, horovodrun or mpirun.
+"""Take part in a cluster that something else started, such as a managed service or srun.
 
 This process supervises one worker, which inherits its place in the cluster. So logs, time-outs
 and crashes are handled just as for workers that tfdist starts.
@@ -95,7 +95,7 @@ class ExternalLauncher(Launcher):
         peers = self._listeners(job)
         for address in peers[member.rank : member.rank + 1]:
             if network.is_taken(port := split_address(address)[1]):
-                fix = "give --port another" if member.origin == "srun" else "change TF_CONFIG"
+                fix = "change TF_CONFIG" if member.origin == "TF_CONFIG" else "give --port another"
                 return port_in_use(port, node.name, fix)
         assignment = Assignment(
             job=job,

@@ -42,8 +42,8 @@ Facts = TypeVar("Facts", UserModel, Program)
 class RemoteLauncher(Launcher):
     def __init__(self, site: Site, say: Say) -> None:
         self.site = site
-        self.all_hosts = self.find_hosts()
         self._say = say
+        self.all_hosts = self.find_hosts()
         self._nodes: dict[Host, RemoteNode] = {}
         self._staged: set[Node] = set()
         self._variables = recorded_variables(os.environ)
@@ -94,7 +94,9 @@ class RemoteLauncher(Launcher):
 
     def slots(self, device_type: DeviceType) -> Sequence[int]:
         gpus = [machine.gpu_count if device_type == "gpu" else 0 for machine in self.machines]
-        return [host.slots or count or 1 for host, count in zip(self.all_hosts, gpus, strict=True)]
+        # A scheduler's host file counts cores, of which a host has more than GPUs.
+        limits = zip((host.slots for host in self.all_hosts), gpus, strict=True)
+        return [min(filter(None, pair), default=1) for pair in limits]
 
     def check(self, spec: RunSpec, strategy: StrategyInfo, layout: Layout) -> None:
         if layout.device_type == "gpu" and not self.machine.gpu_count:

@@ -58,7 +58,7 @@ class SshLauncher(RemoteLauncher):
         return named
 
     def find_hosts(self) -> list[Host]:
-        hosts = site_hosts(self.site)
+        hosts = site_hosts(self.site, self._say)
         if not shutil.which("ssh"):
             raise InputError(
                 "--hosts needs ssh, which is not on PATH.", "Install OpenSSH's client."

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-Origin = Literal["TF_CONFIG", "horovodrun", "mpirun", "srun", "torchrun"]
+Origin = Literal["TF_CONFIG", "SM_HOSTS", "horovodrun", "mpirun", "srun", "torchrun"]
 
 RANK_VARIABLES: tuple[tuple[Origin, tuple[str, ...]], ...] = (
     # It is first, since mpirun may have started it.

@@ -54,7 +54,8 @@ def gpus_to_ask_for(job_id: str) -> dict[str, int]:
     would ask one node for a whole `--gpus`, get one task's `--gpus-per-task`, or get none of
     those that came with `--exclusive`.
     """
-    details = slurm("scontrol", "--details", "show", "job", job_id)
+    # The first part of a heterogeneous job is shown with all the others after it.
+    details = slurm("scontrol", "--details", "show", "job", job_id).split("\nJobId=")[0]
     if re.findall(r"\bTresPer(\w+)=\S*gpu", details) == ["Node"]:
         return {}
     return {

@@ -18,7 +18,7 @@ class DdpTopology(Topology):
     factory = "tfdist.distribute.ddp:Ddp"
     framework = "torch"
     library = "torch"
-    joins = ("torchrun", "TF_CONFIG", "srun")
+    joins = ("torchrun", "TF_CONFIG", "SM_HOSTS", "srun")
 
     def strategies(self) -> Sequence[StrategyInfo]:
         variant = partial(StrategyInfo, topology=self, options=("bucket_mb", "torch_compile"))

@@ -21,7 +21,7 @@ class HorovodTopology(Topology):
     name = "horovod"
     factory = "tfdist.distribute.horovod:Horovod"
     library = "horovod"
-    joins = ("horovodrun", "mpirun", "TF_CONFIG", "srun")
+    joins = ("horovodrun", "mpirun", "TF_CONFIG", "SM_HOSTS", "srun")
     recorded_variables = (
         "HOROVOD_AUTOTUNE",
         "HOROVOD_CPU_OPERATIONS",

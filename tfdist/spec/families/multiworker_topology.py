@@ -31,7 +31,7 @@ def tf_config_variables(rendezvous: Rendezvous) -> dict[str, str]:
 class MultiWorkerTopology(Topology):
     name = "multiworker"
     factory = "tfdist.distribute.multiworker:MultiWorker"
-    joins = ("TF_CONFIG", "srun")
+    joins = ("TF_CONFIG", "SM_HOSTS", "srun")
     needs_rendezvous_alone = True
 
     def strategies(self) -> Sequence[StrategyInfo]:
