@@ -102,7 +102,7 @@ def test_unreadable_files_are_named_every_time_and_litter_is_not(tmp_path):
             "dog/empty.jpg",
             "dog/page .jpg",
         ]
-        assert any("folder: 1, such as dog/a.txt" in line for line in said)
+        assert any("label: 1, such as dog/a.txt" in line for line in said)
     assert data.unreadable == 6
     assert data.fingerprint == prepare(write(tmp_path / "clean", class_files())).fingerprint
 
@@ -207,6 +207,7 @@ def test_a_csv_gives_splits_and_names_its_bad_rows(faces):
     data = prepare(faces / "all.csv", said)
     assert contents(data, "test") == {encoded(picture(2)): "a"}
     assert (data.train_size, data.classes) == (3, 3)
+    assert "3 classes: B, a and b. The labels are from column 'label' of all.csv" in said[1]
     assert "Note: labels such as 'B' and 'b' are separate classes" in said
     assert said[-3:] == [
         "  00/é 4.png (row 6 of all.csv): it has no label",
@@ -225,11 +226,11 @@ PNG = encoded(picture(0))
         ({"cat/1.png": PNG}, "", "neither two class folders"),
         ({"cat/1.png": PNG, "dog/1.png": b"?"}, "", "has 1 class,"),
         ({"cat/1.png": b"?", "dog/1.png": b"?"}, "", r"(?s)no image that can be read.*cat/1\.png"),
-        ({"train/a/1.png": PNG, "val/images/1.png": PNG}, "", "share no class"),
+        (class_files(2, "train/") | {"val/a/1.png": PNG, "val/b/1.png": PNG}, "", "share no class"),
         ({"set.tar.xz": b"?"}, "set.tar.xz", "Unpack it"),
         ({"a.csv": b"1.png,x", "b.csv": b"1.png,x"}, "", "several lists"),
         ({"a.csv": b"path,sex,height\n1.png,0,180"}, "", "none is clearly the label"),
-        ({"a.csv": b"id,label\n1,x"}, "a.csv", "does not start as a CSV"),
+        ({"a.csv": b"id,label\n1,x"}, "a.csv", "does not start as a list"),
         ({"a.csv": b"path,label,split\n1.png,x,trian"}, "", "row 2 .* 'trian'"),
         ({"a.csv": b'1.png,x\n2.png,"y\n3.png,z\n'}, "", r"row 2 .*\n.* never closed"),
         ({"a.csv": b'1.png,x\n2.png,"y\n3.png,"z"\n'}, "", "row 2 runs on into the rows"),

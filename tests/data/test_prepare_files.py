@@ -165,16 +165,14 @@ def test_a_faulty_cifar_file_is_named(tmp_path, message):
         PICKLE_ARCHIVE,
         each(PICKLES, "cifar-10-batches-py/{}".format),
         each(PICKLES, "{}.bin".format),
+        each(PICKLES, "datasets/cifar-10-batches-py-target/cifar-10-batches-py/{}".format),
+        each(PICKLES, "downloads/old/copy/{}".format),
+        each(PICKLE_ARCHIVE, "downloads/{}".format),
     ],
 )
 def test_pickled_cifar_is_refused_with_the_file_to_get(tmp_path, files):
     with pytest.raises(InputError, match=r"(?s)Python version.*cifar-10-binary\.tar\.gz"):
         prepare("cifar10", write(tmp_path, files))
-
-
-def test_kerass_npz_is_named_as_a_format_that_is_not_read(tmp_path):
-    with pytest.raises(InputError, match=r"has mnist\.npz, a format"):
-        prepare("mnist", write(tmp_path, {"mnist.npz": b"PK"}))
 
 
 def test_another_datasets_folder_is_not_taken_for_this_one(tmp_path):

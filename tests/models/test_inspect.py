@@ -205,7 +205,9 @@ def own(tmp_path, monkeypatch):
         )
 
     def count(name, dataset=None, **flags):
-        return anatomy_of(with_data(choose_subject(name, **flags), dataset, None, lambda _: None))
+        return anatomy_of(
+            with_data(choose_subject(name, **flags), {"dataset": dataset}, lambda _: None)
+        )
 
     yield count
     sys.modules.pop("mine", None)

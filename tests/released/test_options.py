@@ -24,6 +24,9 @@ ADDED = {
         "torch_compile": False,
         "parameter_servers": None,
         "separate_servers": False,
+        "labels": None,
+        "train_on": None,
+        "validate_on": None,
     },
     "site": {},
 }

@@ -8,7 +8,7 @@ import click
 from tfdist.cli.command_classes import Group, option
 from tfdist.cli.completion import offer
 from tfdist.cli.shared_flags import PathType, figure_option, format_option
-from tfdist.cli.spec_flags import DATASET_NAMES, single_values, spec_option
+from tfdist.cli.spec_flags import DATASET_NAMES, data_options, single_values, spec_option
 from tfdist.cli.streams import show
 from tfdist.report.console import activity
 from tfdist.report.document import rows_document
@@ -48,25 +48,26 @@ def data() -> None:
 @click.argument(
     "datasets", metavar="DATASET...", nargs=-1, required=True, shell_complete=offer(DATASETS)
 )
-@spec_option("data_dir")
+@data_options()
 @option("--download", is_flag=True, help="Download into --data-dir what it does not hold.")
 @format_option
-def prepare(
-    datasets: tuple[str, ...], data_dir: str | None, download: bool, output_format: str
-) -> None:
+def prepare(datasets: tuple[str, ...], download: bool, output_format: str, **flags: Any) -> None:
     """Check and convert or index datasets here, downloading them if there is no --data-dir.
 
     A run does this itself. Do it first where the nodes have no internet, or cost by the hour.
     """
     from tfdist.data.prepare import prepare_dataset
 
-    folder = make_spec({"data_dir": data_dir}).data_dir
+    spec = make_spec(flags)
     # A misspelt name must not wait behind another dataset's download.
     known = [
         name if is_function(name) else dataset_info(name).name for name in dict.fromkeys(datasets)
     ]
     with activity() as say:
-        prepared = [prepare_dataset(name, folder, say, download=download) for name in known]
+        prepared = [
+            prepare_dataset(name, spec.data_dir, say, spec.labelling, download=download)
+            for name in known
+        ]
     rows = [one.model_dump(mode="json") for one in prepared]
     show(rows_document(rows, _COLUMNS, json_key="datasets"), output_format)
 
@@ -77,7 +78,7 @@ def prepare(
 )
 @click.argument("name", metavar="[DATASET]", required=False, shell_complete=DATASET_NAMES)
 @spec_option("dataset")
-@spec_option("data_dir")
+@data_options()
 @spec_option("image_size")
 @spec_option("input_shape")
 @spec_option("augment")

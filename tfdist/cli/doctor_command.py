@@ -8,7 +8,7 @@ import click
 
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.shared_flags import format_option, out_option
-from tfdist.cli.spec_flags import single_values, site_options, spec_option, take_site
+from tfdist.cli.spec_flags import data_options, single_values, site_options, spec_option, take_site
 from tfdist.cli.streams import show
 from tfdist.report.console import activity
 from tfdist.report.document import rows_document
@@ -38,7 +38,7 @@ _COLUMNS = [
 )
 @spec_option("strategy", "The strategies to verify, as a comma list. Default: all.")
 @spec_option("dataset", "Also check that this dataset can be found.")
-@spec_option("data_dir")
+@data_options()
 @spec_option("device_type")
 @option(
     "--nccl-timeout",

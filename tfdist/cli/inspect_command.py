@@ -7,7 +7,7 @@ import click
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.completion import offer
 from tfdist.cli.shared_flags import format_option
-from tfdist.cli.spec_flags import single_values, spec_option
+from tfdist.cli.spec_flags import DATA_OPTIONS, data_options, single_values, spec_option
 from tfdist.cli.streams import note, show
 from tfdist.report.console import activity
 from tfdist.spec.footprint import UNTRACED
@@ -36,14 +36,12 @@ _OF_THE_STEP = ("batch_size", "precision", "device_type", "xla")
 @spec_option(
     "dataset", "Your own model takes its inputs and classes from this. Default: synthetic."
 )
-@spec_option("data_dir")
+@data_options()
 @spec_option("code_dir")
 @option("--filters", metavar="N,...", help="The filters of an inception block's convolutions.")
 @option("--kernel-sizes", metavar="N,...", help="The kernels of conv_stack. Default: 5,5,5.")
 @format_option
-def inspect(
-    model: str, dataset: str | None, data_dir: str | None, output_format: str, **flags: Any
-) -> None:
+def inspect(model: str, output_format: str, **flags: Any) -> None:
     """Count a model's parameters, operations and memory, layer by layer.
 
     MODEL is one of the names below, or your own: pkg.module:function, FILE.py:function or
@@ -53,13 +51,14 @@ def inspect(
     from tfdist.study.inspection import anatomy_of, choose_subject, with_data
     from tfdist.util.gpus import find_gpus
 
+    data = {name: flags.pop(name) for name in ("dataset", *DATA_OPTIONS)}
     spec = make_spec(single_values({name: flags.pop(name) for name in _OF_THE_STEP}))
     on_gpu = bool(find_gpus().present) if spec.device_type == "auto" else spec.device_type == "gpu"
     xla = on_gpu if spec.xla == "auto" else spec.xla == "on"
     step = {"precision": spec.precision, "kernels": "stock" if on_gpu else spec.kernels}
     subject = choose_subject(model, **flags).model_copy(update=step)
     with activity() as say:
-        anatomy = anatomy_of(with_data(subject, dataset, data_dir, say))
+        anatomy = anatomy_of(with_data(subject, data, say))
     batch_size = spec.batch_size or DEFAULT_BATCH_SIZE
     show(anatomy_document(anatomy, batch_size, "gpu" if on_gpu else "cpu", xla), output_format)
     if not anatomy.footprint.traced:

@@ -12,6 +12,7 @@ from tfdist.cli.shared_flags import RESULTS, format_option, results_argument
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import note_beside, show, warn
 from tfdist.report.console import activity
+from tfdist.spec.labelling import Labelling
 
 _OF_THE_TRAINING = {
     "script": "Estimate this Keras script. It is run as far as its first step.",
@@ -21,6 +22,7 @@ _OF_THE_TRAINING = {
     "batch_size": "Batch per GPU. Default: as measured, or the script's own, or 128.",
     "precision": "Default: as measured, or fp32.",
     **dict.fromkeys(("dataset", "data_dir", "code_dir", "image_size", "input_shape", "classes")),
+    **dict.fromkeys(Labelling._fields),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from tfdist.cli.command_classes import Decorator, option, together
 from tfdist.cli.completion import offer
 from tfdist.spec.datasets import DATASETS
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.declare import Options, UserPath, options_of, validated
 from tfdist.spec.options.site import Site
@@ -15,6 +16,7 @@ from tfdist.spec.strategies import STRATEGY_NAMES
 from tfdist.study.study import split_values
 from tfdist.util.errors import InputError
 
+DATA_OPTIONS = ("data_dir", *Labelling._fields)
 DATASET_NAMES = offer([SYNTHETIC, *DATASETS])
 _NAMED_VALUES = {
     "model": offer(MODELS, or_path=True),
@@ -108,3 +110,8 @@ def as_axes(values: Mapping[str, Any]) -> dict[str, list[Any]]:
         name: split_values(name, value) if isinstance(value, str) else [value]
         for name, value in _given(values).items()
     }
+
+
+def data_options() -> Decorator:
+    """Add the flags that say where a dataset is, and how it is labelled."""
+    return together(*map(spec_option, DATA_OPTIONS))

@@ -71,7 +71,12 @@ def look_up(info: DatasetInfo, slot: str, sources: Stamps | None) -> PreparedDat
 
 
 def store(
-    info: DatasetInfo, slot: str, sources: Stamps, origin: str, splits: Mapping[Split, Examples]
+    info: DatasetInfo,
+    slot: str,
+    sources: Stamps,
+    origin: str,
+    splits: Mapping[Split, Examples],
+    notes: Iterable[str] = (),
 ) -> PreparedData:
     """Keep `splits` in `slot`. The caller holds the dataset's lock."""
     splits = {split: _canonical_order(*splits[split]) for split in SPLITS}
@@ -88,6 +93,7 @@ def store(
         std=std,
         fingerprint=fingerprint,
         origin=origin,
+        notes=tuple(notes),
     )
     if not _intact(data):
         for split in SPLITS:

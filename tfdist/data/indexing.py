@@ -66,7 +66,7 @@ class Indexer:
             raise InputError(
                 f"{where} has {len(names):,} class{'es' * (len(names) > 1)}, such as {names[0]!r}, "
                 f"and training takes 2 to {MAX_CLASSES:,}.",
-                "Give --data-dir the folder that holds one folder per class, or check the labels.",
+                "Check --data-dir, or say where the labels are with --labels.",
             )
         (self._folder / index.CLASSES).write_text(json.dumps(names))
         scanned = np.memmap(scratch, _SCANNED, mode="r")
@@ -195,7 +195,7 @@ class Indexer:
                 raise InputError(
                     f"the validation and training images of {self._listing.location} share no "
                     f"class: only the first have {names[unseen[0]]!r}, for one.",
-                    "Name the classes alike in both, or give --data-dir the training part alone.",
+                    "Name the classes alike in both, or give --validate-on none.",
                 )
             self._listing.notes.append(
                 f"classes with validation images but none to train on: {unseen.size:,}, "

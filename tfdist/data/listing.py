@@ -2,27 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import TypeVar
 
 from tfdist.spec.prepared_data import Split
-
-Part = TypeVar("Part")
 
 MAX_CLASSES = 100_000
 _IMAGE_NAME = re.compile(
     r"[^/\\]\.(jpe?g|jpe|jfif|png|bmp|gif|webp|tiff?|p[bgpn]m|avif|hei[cf])$", re.IGNORECASE
 )
 _NUMBER = re.compile(r"[+-]?(\d{1,18}([.,]\d{0,18})?|[.,]\d{1,18})(e[+-]?\d{1,2})?", re.I | re.A)
-# Where there is both a validation and a test split, the first is used: the second often has no
-# labels, and is not for choosing a recipe by.
-SPLIT_NAMES: dict[Split, tuple[str, ...]] = {
-    "train": ("train", "training"),
-    "test": ("validation", "val", "valid", "dev", "test", "testing"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,38 +35,49 @@ class Listing(ABC):
     def __init__(self, location: Path, origin: str) -> None:
         self.location = location
         self.origin = origin
+        self.labels_from = "the records"
         self.notes: list[str] = []
+        self._noted: set[bool] = set()
 
     @abstractmethod
     def items(self) -> Iterator[Item]: ...
 
-    def files(self) -> Iterator[str]:
-        """Yield every file whose change would change the examples."""
-        return (item.path for item in self.items())
+    @abstractmethod
+    def states(self) -> Iterator[tuple[str, str]]:
+        """Yield every file whose change would change the examples, with how it is used."""
 
     def classes(self, labels: Collection[str]) -> tuple[list[str], dict[str, int]]:
         """Return the names of the classes, and the class of each label that was seen.
 
-        If all labels are numbers, they are ordered as such, and 25 and 25.0 are one class.
+        If all labels are numbers, they are ordered as such, and 25 and 25.0 are one class. But 1.1
+        and 1.10 are two, since they may be sections or versions.
         """
-        if all(map(_NUMBER.fullmatch, labels)):
-            values = {label: Decimal(label.replace(",", ".")).normalize() for label in labels}
-            ranks = {value: rank for rank, value in enumerate(sorted(set(values.values())))}
-            return [f"{v:f}" for v in ranks], {label: ranks[v] for label, v in values.items()}
-        names = sorted(labels)
-        spellings: dict[str, str] = {}
-        for name in names:
-            if (first := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
-                self.notes.append(f"labels such as {first!r} and {name!r} are separate classes")
-                break
-        return names, {name: number for number, name in enumerate(names)}
+        numeric = all(map(_NUMBER.fullmatch, labels))
+        alike = {
+            label: _value(label) if numeric else label.casefold().rstrip(".") for label in labels
+        }
+        names = {label: label for label in labels}
+        if numeric:
+            names |= {label: f"{v:f}" for label in labels if (v := _value(label)) == int(v)}
+        ordered = sorted(labels, key=lambda label: (_value(label) if numeric else 0, label))
+        spellings: dict[object, str] = {}
+        for label in ordered:
+            if (first := spellings.setdefault(alike[label], label)) != label:
+                self.note_spellings(first, label, merged=names[first] == names[label])
+        ranks = {
+            name: rank for rank, name in enumerate(dict.fromkeys(map(names.__getitem__, ordered)))
+        }
+        return list(ranks), {label: ranks[name] for label, name in names.items()}
+
+    def note_spellings(self, first: str, second: str, *, merged: bool) -> None:
+        if merged not in self._noted:
+            self._noted.add(merged)
+            outcome = "one class" if merged else "separate classes"
+            self.notes.append(f"labels such as {first!r} and {second!r} are {outcome}")
 
 
-def by_split(named: Mapping[str, Part]) -> dict[Split, Part]:
-    """Return those parts of a dataset that are named as a split, in any letter case."""
-    lower = {name.lower(): part for name, part in named.items()}
-    found = {split: [lower[n] for n in names if n in lower] for split, names in SPLIT_NAMES.items()}
-    return {split: parts[0] for split, parts in found.items() if parts}
+def _value(number: str) -> Decimal:
+    return Decimal(number.replace(",", ".")).normalize()
 
 
 def named_as_image(name: str) -> bool:

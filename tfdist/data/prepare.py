@@ -12,6 +12,7 @@ from tfdist.data.streamed import find_streamed, prepare_streamed
 from tfdist.spec import entry_points
 from tfdist.spec.code_names import is_function
 from tfdist.spec.datasets import DatasetInfo, dataset_info
+from tfdist.spec.labelling import UNSAID, Labelling
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.user_facts import CodeFiles
 from tfdist.usercode.locate import locate
@@ -50,7 +51,12 @@ def prepare_user_dataset(
 
 
 def prepare_dataset(
-    name: str, data_dir: Path | None, say: Callable[[str], None], *, download: bool = False
+    name: str,
+    data_dir: Path | None,
+    say: Callable[[str], None],
+    labelling: Labelling = UNSAID,
+    *,
+    download: bool = False,
 ) -> PreparedData:
     """Prepare a dataset. This is safe to call from many processes, and instant the second time.
 
@@ -60,7 +66,12 @@ def prepare_dataset(
         return prepare_user_dataset(name, data_dir, locate([name], None), say)
     info = dataset_info(name)
     data_dir = data_dir and expand_home(data_dir).resolve()
-    data = (prepare_streamed if info.streamed else _prepare_arrays)(info, data_dir, say, download)
+    if info.streamed:
+        data = prepare_streamed(info, data_dir, say, download, labelling)
+    else:
+        data = _prepare_arrays(info, data_dir, say, download)
+        for note in data.notes:
+            say(f"Note: {note}")
     if info.published and (data.train_size, data.test_size) != (info.train_size, info.test_size):
         say(
             f"Note: this is only part of {name}: {data.train_size:,} of {info.train_size:,} "
@@ -69,7 +80,9 @@ def prepare_dataset(
     return data
 
 
-def find_prepared(name: str, data_dir: Path | None) -> PreparedData | None:
+def find_prepared(
+    name: str, data_dir: Path | None, labelling: Labelling = UNSAID
+) -> PreparedData | None:
     """Return the dataset if it is prepared already, or else None. This writes nothing.
 
     A `data_dir` that lacks the files raises the InputError that `prepare_dataset` would.
@@ -79,7 +92,7 @@ def find_prepared(name: str, data_dir: Path | None) -> PreparedData | None:
     info = dataset_info(name)
     data_dir = data_dir and expand_home(data_dir).resolve()
     if info.streamed:
-        return find_streamed(info, data_dir)
+        return find_streamed(info, data_dir, labelling)
     return _cached(info, data_dir, _find_source(info, data_dir, download=False))
 
 
@@ -97,7 +110,8 @@ def _prepare_arrays(
         say(f"Preparing {info.name} from {source.origin}")
         # The files are stamped before they are read, so that a change meanwhile is noticed.
         slot, stamps = _slot(data_dir, source), dataset_cache.stamp(source.files)
-        return dataset_cache.store(info, slot, stamps, source.origin, source.read())
+        splits = source.read()
+        return dataset_cache.store(info, slot, stamps, source.origin, splits, source.notes)
 
 
 def _find_source(info: DatasetInfo, data_dir: Path | None, download: bool) -> Source | None:
@@ -116,7 +130,8 @@ def _find_source(info: DatasetInfo, data_dir: Path | None, download: bool) -> So
     fault = f"does not hold {info.name}" if exists else "does not exist"
     raise InputError(
         f"--data-dir {data_dir} {fault}. Looked for {', '.join(reader_for(info).file_names(info))} "
-        "(compressed or not; there, or in a sub-folder or archive named after the dataset) "
+        f"or a copy such as {info.name}.npz (there, or in a sub-folder or archive named after the "
+        "dataset), "
         f"and for tensorflow-datasets' {info.name}/VERSION/dataset_info.json.",
         "Put the files there, or download into it with "
         f"`tfdist data prepare {info.name} --download` and the same --data-dir.",

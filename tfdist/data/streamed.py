@@ -5,6 +5,7 @@ change. It gets that name only once it is complete.
 """
 
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable
@@ -18,18 +19,20 @@ from tfdist.data.indexing import Indexer, printable_name
 from tfdist.data.listing import Listing
 from tfdist.data.sources import tfds_source
 from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.util.digests import file_digest
 from tfdist.util.errors import InputError
 from tfdist.util.files import atomic_write
-from tfdist.util.wording import counted
+from tfdist.util.wording import counted, listed
 
 MANIFEST = "manifest.json"
+FIRST_CLASSES = 5
 Say = Callable[[str], None]
-Finder = Callable[[DatasetInfo, Path | None, bool], Listing | None]
+Finder = Callable[[DatasetInfo, Path | None, bool, Labelling], Listing | None]
 """`DatasetInfo.reader` names such a function.
 
-If its last argument allows a download, it may return None to have TFDS make one.
+If its third argument allows a download, it may return None to have TFDS make one.
 """
 
 
@@ -44,19 +47,28 @@ class IndexManifest(BaseModel):
 
 
 def prepare_streamed(
-    info: DatasetInfo, data_dir: Path | None, say: Say, download: bool
+    info: DatasetInfo, data_dir: Path | None, say: Say, download: bool, labelling: Labelling
 ) -> PreparedData:
-    listing = _find(info, data_dir, download)
+    listing = _find(info, data_dir, download, labelling)
     if listing is None:
+        into = data_dir or tfds_source.download_dir()
         with dataset_cache.locked(info, say):
-            if not _find(info, data_dir, download):
-                tfds_source.download(info, data_dir or tfds_source.download_dir(), say)
-        return prepare_streamed(info, data_dir or tfds_source.download_dir(), say, False)
+            if not _find(info, data_dir, download, labelling):
+                tfds_source.download(info, into, say)
+        return prepare_streamed(info, into, say, False, labelling)
     folder = _index_folder(info, listing)
     manifest = _look_up(folder)
     if manifest is None:
         with dataset_cache.locked(info, say):
             manifest = _look_up(folder) or _write_index(info, listing, folder, say)
+    data = _described(manifest.data, listing)
+    names = listed(
+        [*data.first_classes, *[""] * (data.classes - len(data.first_classes))], FIRST_CLASSES + 1
+    )
+    say(
+        f"Found {data.train_size:,} training and {data.test_size:,} validation images in "
+        f"{data.classes:,} classes: {names}. The labels are from {data.labels_from}"
+    )
     for note in manifest.notes:
         say(f"Note: {note}")
     if count := manifest.data.unreadable:
@@ -65,33 +77,45 @@ def prepare_streamed(
             say(f"  {fault}")
         if count > len(manifest.faults):
             say(f"  All are named in {folder / index.UNREADABLE}")
-    return manifest.data
+    return data
 
 
-def find_streamed(info: DatasetInfo, data_dir: Path | None) -> PreparedData | None:
-    listing = _find(info, data_dir, download=False)
+def find_streamed(
+    info: DatasetInfo, data_dir: Path | None, labelling: Labelling
+) -> PreparedData | None:
+    listing = _find(info, data_dir, False, labelling)
     manifest = _look_up(_index_folder(info, listing)) if listing else None
-    return manifest.data if manifest else None
+    return _described(manifest.data, listing) if listing and manifest else None
 
 
-def _find(info: DatasetInfo, data_dir: Path | None, download: bool) -> Listing | None:
+def _described(data: PreparedData, listing: Listing) -> PreparedData:
+    names = json.loads((data.folder / index.CLASSES).read_text())
+    # One name more is shown, where "and 1 more" would take its place.
+    first = names[: FIRST_CLASSES + (len(names) == FIRST_CLASSES + 1)]
+    found = {"labels_from": printable_name(listing.labels_from)}
+    return data.model_copy(update=found | {"first_classes": tuple(map(printable_name, first))})
+
+
+def _find(
+    info: DatasetInfo, data_dir: Path | None, download: bool, labelling: Labelling
+) -> Listing | None:
     if data_dir and not download and not os.path.exists(data_dir):  # noqa: PTH110
         raise InputError(f"--data-dir {data_dir} does not exist.", "Check the path.")
     finder: Finder = resolve_name(info.reader)
     with dataset_cache.reading_source():
-        return finder(info, data_dir, download or data_dir is None)
+        return finder(info, data_dir, download or data_dir is None, labelling)
 
 
 def _index_folder(info: DatasetInfo, listing: Listing) -> Path:
     digest = hashlib.sha256(f"{index.FORMAT} {listing.origin!a}".encode())
     with dataset_cache.reading_source():
-        for path in listing.files():
+        for path, use in listing.states():
             try:
                 status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call itself)
                 state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             except (OSError, ValueError):
                 state = None
-            digest.update(f"{path!a} {state}".encode())
+            digest.update(f"{path!a} {state}{use}".encode())
     return dataset_cache.dataset_folder(info) / f"index-{digest.hexdigest()[:16]}"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfdist.data.listing import by_split
+from tfdist.data.sources.split_names import by_split
 from tfdist.usercode.importer import UserCode
 from tfdist.util.errors import InputError
 

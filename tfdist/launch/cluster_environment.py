@@ -36,7 +36,7 @@ def detect_member(
 
 def _from_tf_config(environ: Mapping[str, str]) -> Member | None:
     config = parse_tf_config(environ.get("TF_CONFIG", ""))
-    return config and _member("TF_CONFIG", config)
+    return _member("TF_CONFIG", config) if config else None
 
 
 def _from_sagemaker(environ: Mapping[str, str], port: int | None) -> Member | None:

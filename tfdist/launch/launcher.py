@@ -81,8 +81,8 @@ class Target(AbstractContextManager["Target"]):
                 spec.dataset, spec.data_dir, code, say, for_fit=spec.uses_fit
             )
         if look_only:
-            return find_prepared(spec.dataset, spec.data_dir)
-        return prepare_dataset(spec.dataset, spec.data_dir, say)
+            return find_prepared(spec.dataset, spec.data_dir, spec.labelling)
+        return prepare_dataset(spec.dataset, spec.data_dir, say, spec.labelling)
 
     def try_model(self, probe: ModelProbe) -> UserModel:
         """Build the user's model where it is to run, and take a step with it."""

@@ -258,7 +258,14 @@ class RemoteLauncher(Launcher):
             send_code(nodes, code)
         data = wait_all(
             node.submit(
-                Service.prepare, spec.dataset, spec.data_dir, home, look_only, code, spec.uses_fit
+                Service.prepare,
+                spec.dataset,
+                spec.data_dir,
+                spec.labelling,
+                home,
+                look_only,
+                code,
+                spec.uses_fit,
             )
             for node in nodes
         )

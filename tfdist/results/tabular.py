@@ -76,7 +76,7 @@ def normalise_name(heading: str) -> str:
 def read_table(
     path: Path, headings: Headings, required: Sequence[str], warn: Callable[[str], None]
 ) -> CsvTable:
-    file = CsvFile(path, "table", MAX_TABLE_BYTES)
+    file = CsvFile.read(path, "table", MAX_TABLE_BYTES)
     delimiter, heading_row = _find_header(file, headings, required)
     start, header = heading_row.number, heading_row.cells
     columns = _columns(path, start, header, headings)

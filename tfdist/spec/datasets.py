@@ -25,6 +25,7 @@ class DatasetInfo:
     aliases: tuple[str, ...] = ()  # The files' folder or archive may have one of these names.
     first_labels: tuple[int, ...] = ()  # The training file starts so, unlike its look-alikes.
     streamed: bool = False  # If so, `reader` is "module:function"; see `streamed.Finder`.
+    loose_images: bool = False  # If so, it may be folders of images, which a Labelling is about.
     published: bool = True  # If not, the sizes above only stand in during a dry run.
     by_hand: str = ""  # This says how to supply a dataset that cannot be downloaded.
 
@@ -99,10 +100,12 @@ DATASETS: dict[str, DatasetInfo] = {
             test_size=50_000,
             reader="tfdist.data.sources.shards:find_imagenet",
             streamed=True,
+            loose_images=True,
             by_hand="Give --data-dir a tensorflow-datasets folder that has it, the TFRecord shards "
-            "(train-00000-of-01024 and so on), or train/ and val/ with a folder per class.",
+            "(train-00000-of-01024 and so on), Kaggle's folder, or train/ and val/ with a folder "
+            "per class.",
         ),
-        _UNKNOWN,
+        replace(_UNKNOWN, loose_images=True),
     )
 }
 

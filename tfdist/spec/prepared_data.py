@@ -35,6 +35,9 @@ class PreparedData(BaseModel, frozen=True):
     given_dtypes: tuple[str, ...] = ()  # The user's arrays had these types before they were stored.
     as_written: bool = False  # If so, nothing is stored or counted: workers call the function.
     data_dir: Path | None = None  # They give it this folder, which is --data-dir on this host.
+    first_classes: tuple[str, ...] = ()  # Only streamed data has this and the next.
+    labels_from: str | None = None
+    notes: tuple[str, ...] = ()  # These say what was decided while arrays were read.
 
     def load(self, split: Split) -> Examples:
         """Return NHWC images and labels, memory-mapped so that a host's workers share one copy."""

@@ -12,6 +12,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from tfdist.spec.code_names import is_keras_file
+from tfdist.spec.datasets import DATASETS
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.code_files import CODE_OPTIONS
 from tfdist.spec.options.declare import (
@@ -53,6 +55,7 @@ OUTPUT_OPTIONS = ("save_weights", "save_model")
 """These options name files that the chief writes wherever the user says."""
 TENSORFLOW_OPTIONS = frozenset({"xla", "kernels", "inter_op_threads"})
 _NOT_FOR_SCRIPTS = {
+    *Labelling._fields,
     *("data_dir", "image_size", "input_shape", "classes", "dataset_size"),
     *("augment", "cutout", "augment_copies", "zero_gamma", "label_smoothing"),
 }
@@ -153,8 +156,10 @@ class RunSpec(
     def idle_options(self) -> set[str]:
         """Return the options that would do nothing, given the others."""
         synthetic, may_fit = self.dataset == SYNTHETIC, self.trainer != "builtin"
+        loose = self.dataset in DATASETS and DATASETS[self.dataset].loose_images
         does_nothing = {
             "data_dir": synthetic,
+            **dict.fromkeys(Labelling._fields, not loose),
             "input_shape": not synthetic,
             "classes": not (synthetic or (self.has_user_dataset and may_fit)),
             "overrides": not (self.has_user_model and may_fit),
@@ -173,6 +178,10 @@ class RunSpec(
             of_other_strategies |= TENSORFLOW_OPTIONS
         idle = {name for name, is_idle in does_nothing.items() if is_idle} | of_other_strategies
         return idle | _NOT_FOR_SCRIPTS if self.script else idle
+
+    @property
+    def labelling(self) -> Labelling:
+        return Labelling(self.labels, self.train_on, self.validate_on)
 
     def in_mode(self, mode: Mode) -> Self:
         """Return the options that give one device the same batch in this mode of scaling."""

@@ -29,7 +29,7 @@ def draw_preview(
         raise InputError("--data-dir needs a dataset.", "Name one, such as --dataset folder.")
     check_augmentation(spec)
     real = spec.dataset != SYNTHETIC
-    prepared = prepare_dataset(spec.dataset, spec.data_dir, say) if real else None
+    prepared = prepare_dataset(spec.dataset, spec.data_dir, say, spec.labelling) if real else None
     check_images(spec, prepared)
     summary = summarise_data(spec, prepared)
     check_augmentation(spec, spec.resized(summary.shape))

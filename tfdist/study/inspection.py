@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tfdist.data.prepare import prepare_dataset, prepare_user_dataset
 from tfdist.spec import entry_points
@@ -25,14 +25,14 @@ def anatomy_of(subject: Subject) -> Anatomy:
 
 
 def with_data(
-    subject: Subject, dataset: str | None, data_dir: str | None, say: Callable[[str], None]
+    subject: Subject, options: Mapping[str, str | None], say: Callable[[str], None]
 ) -> Subject:
-    """Return `subject` as a run on this dataset would build it."""
+    """Return `subject` as a run with these options of the data would build it."""
     spec = make_spec(
-        {"dataset": dataset or SYNTHETIC, "data_dir": data_dir, "code_dir": subject.code_dir}
+        {**options, "dataset": options["dataset"] or SYNTHETIC, "code_dir": subject.code_dir}
     )
     if spec.dataset == SYNTHETIC:
-        if data_dir:
+        if spec.data_dir:
             raise InputError("--data-dir needs a dataset.", "Name one, such as --dataset folder.")
         return subject
     if not subject.is_users or subject.input_shape or subject.classes:
@@ -48,7 +48,7 @@ def with_data(
             fix = "Leave out --dataset, and give --input-shape and --classes if they are needed."
             raise InputError(error.cause, fix) from None
     else:
-        data = prepare_dataset(spec.dataset, spec.data_dir, say)
+        data = prepare_dataset(spec.dataset, spec.data_dir, say, spec.labelling)
     return subject.model_copy(update={"data": data, "code_dir": spec.code_dir})
 
 

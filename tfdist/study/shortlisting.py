@@ -24,6 +24,7 @@ from tfdist.results.tabular import normalise_name
 from tfdist.spec.anatomy import Subject
 from tfdist.spec.datasets import dataset_info
 from tfdist.spec.footprint import UNTRACED, Footprint
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.length import DEFAULT_BATCH_SIZE
 from tfdist.spec.options.site import Site
@@ -55,7 +56,9 @@ def known_trainings(
             "there is nothing to estimate.",
             "Give --script FILE.py or --model NAME, or results or a table from one GPU.",
         )
-    if not named and (stray := [name for name in (*_OF_THE_DATA, "data_dir") if name in given]):
+    if not named and (
+        stray := [name for name in (*_OF_THE_DATA, "data_dir", *Labelling._fields) if name in given]
+    ):
         raise InputError(
             f"{flag(stray[0])} describes what to trace, and nothing is named.",
             "Add --model NAME or --script FILE.py, or leave it out.",
@@ -136,7 +139,7 @@ def _traced_if_built_in(trainings: Sequence[KnownTraining], say: Say) -> list[Kn
 
 def _step_options(spec: RunSpec) -> RunSpec:
     names = {"model", "dataset", "input_shape", "image_size", "classes", "precision", "data_dir"}
-    return make_spec(spec.model_dump(include=names, exclude_defaults=True))
+    return make_spec(spec.model_dump(include={*names, *Labelling._fields}, exclude_defaults=True))
 
 
 def _spec_for(training: KnownTraining, spec: RunSpec, given: Mapping[str, Any]) -> RunSpec:
@@ -205,7 +208,11 @@ def _subject(spec: RunSpec, say: Say) -> tuple[Subject, int | None]:
     classes, examples = spec.classes, None
     if spec.dataset != SYNTHETIC:
         info = dataset_info(spec.dataset)
-        data = info if info.published else prepare_dataset(spec.dataset, spec.data_dir, say)
+        data = (
+            info
+            if info.published
+            else prepare_dataset(spec.dataset, spec.data_dir, say, spec.labelling)
+        )
         shape, classes, examples = data.shape, data.classes, data.train_size
     if spec.has_user_model:
         sides = shape and spec.resized(shape)

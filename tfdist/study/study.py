@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.options.length import DEFAULT_SECONDS, LENGTHS, SECONDS_OPTIONS, STEPS_OF_FORMAT_1
 from tfdist.spec.options.rates import parse_decay, parse_warmup
 from tfdist.spec.options.recipe import OVERRIDING
@@ -226,7 +227,7 @@ def _differ_only_in_target(specs: Sequence[RunSpec]) -> bool:
 def split_values(name: str, text: str) -> list[str]:
     """Split a comma list. Paths and arguments are never split, nor is a shape with commas."""
     one_shape = name == "input_shape" and "x" not in text.lower()
-    if name in (*PATH_OPTIONS, "script_args") or one_shape:
+    if name in (*PATH_OPTIONS, *Labelling._fields, "script_args") or one_shape:
         return [text]
     return [value.strip() for value in text.split(",") if value.strip()]
 

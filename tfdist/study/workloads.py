@@ -27,6 +27,7 @@ _PROBED = (
     "code_dir",
     "dataset",
     "data_dir",
+    "labelling",
     "precision",
     "needs_images",
 )
@@ -119,7 +120,15 @@ class Workloads:
         if spec.dataset == SYNTHETIC:
             return None
         code = self._code(spec, spec.dataset).digest if spec.has_user_dataset else ""
-        key = ("data", spec.dataset, spec.data_dir, spec.code_dir, code, self._dry_run)
+        key = (
+            "data",
+            spec.dataset,
+            spec.data_dir,
+            spec.labelling,
+            spec.code_dir,
+            code,
+            self._dry_run,
+        )
         for_fit = spec.uses_fit and spec.has_user_dataset
         prepare = partial(self._target.prepare, spec, self._say, look_only=self._dry_run)
         prepared = self._once((*key, for_fit), prepare)

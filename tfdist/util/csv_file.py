@@ -30,9 +30,13 @@ class CsvRow:
 
 
 class CsvFile:
-    def __init__(self, path: Path, kind: str, max_bytes: int) -> None:
+    def __init__(self, path: Path, text: str) -> None:
         self.path = path
-        self._text = read_text(path, kind, max_bytes)
+        self._text = text
+
+    @classmethod
+    def read(cls, path: Path, kind: str, max_bytes: int) -> "CsvFile":
+        return cls(path, read_text(path, kind, max_bytes))
 
     def opening(self, delimiter: str) -> list[CsvRow]:
         """Return the first rows as far as `delimiter` can read them, to judge if it is right."""

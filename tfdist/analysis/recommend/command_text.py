@@ -28,7 +28,7 @@ def command_for(
     if point.servers:  # TF_CONFIG may have placed them, and no option.
         apart = bool(point.server_nodes) or None
         values |= {"parameter_servers": point.servers, "separate_servers": apart}
-    values |= {"data_dir": spec.data_dir}
+    values |= {"data_dir": spec.data_dir, **spec.labelling._asdict()}
     values |= dict.fromkeys(("seconds", "steps", "warmup_seconds", "warmup_steps"))
     if spec.script:
         values |= {"script": Path(spec.code_dir or "", spec.script), "script_args": None}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfdist.data.sources.originals import check_count, check_labels
+from tfdist.data.sources.example_checks import check_count, check_labels
 from tfdist.data.sources.unpack import RawFile
 from tfdist.spec.datasets import DatasetInfo
 from tfdist.spec.prepared_data import Examples, Split
@@ -43,7 +43,11 @@ def file_names(info: DatasetInfo) -> tuple[str, ...]:
 
 def refuse_other_formats(info: DatasetInfo, where: Path, seen: Collection[str]) -> None:
     # The pickled batches have the same names, less the suffix.
-    if any(name.removesuffix(".bin") in seen for name in file_names(info)):
+    batches = any(name.removesuffix(".bin") in seen for name in file_names(info))
+    archive = FILES[info.name].archive.partition("-binary")[0]
+    if batches or any(
+        name.startswith((f"{archive}-python", f"{archive}-batches-py")) for name in seen
+    ):
         raise _pickled(info, str(where))
 
 

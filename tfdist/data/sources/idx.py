@@ -8,9 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tfdist.data.sources.originals import WRONG_FILES, check_count, check_labels
+from tfdist.data.sources.example_checks import (
+    WRONG_FILES,
+    check_count,
+    check_identity,
+    check_labels,
+)
 from tfdist.data.sources.unpack import COPY_AGAIN, RawFile
-from tfdist.spec.datasets import DATASETS, DatasetInfo
+from tfdist.spec.datasets import DatasetInfo
 from tfdist.spec.prepared_data import Examples, Split
 from tfdist.util.errors import InputError
 
@@ -25,25 +30,17 @@ def file_names(info: DatasetInfo) -> tuple[str, ...]:
 
 def refuse_other_formats(info: DatasetInfo, where: Path, seen: Collection[str]) -> None:
     for name in sorted(seen):
-        if "mnist" in name.lower() and name.lower().endswith((".npz", ".csv", ".pkl.gz")):
+        if "mnist" in name.lower() and name.lower().endswith((".pkl", ".pkl.gz", ".pickle")):
             raise InputError(
-                f"{where} has {name}, a format that tfdist does not read, and no IDX files.",
-                f"Supply the original files: {', '.join(file_names(info))}.",
+                f"{where} has {name}, and loading a pickle can run any code.",
+                f"Supply Keras's {info.name}.npz, or the files {', '.join(file_names(info))}.",
             )
 
 
 def read(info: DatasetInfo, files: Mapping[str, RawFile]) -> dict[Split, Examples]:
     train = _read_split(info, *(files[name] for name in TRAIN_FILES), published=info.train_size)
     test = _read_split(info, *(files[name] for name in TEST_FILES), published=info.test_size)
-    # The two datasets share file names, shapes and sizes. Checksums would tell them apart only
-    # until the files are unpacked or compressed again, as Debian's are.
-    for other in DATASETS.values():
-        opening = tuple(train[1][: len(other.first_labels)])
-        if opening and opening == other.first_labels and other.name != info.name:
-            raise InputError(
-                f"{files[TRAIN_FILES[1]].where} belongs to {other.name}, not to {info.name}.",
-                f"Use --dataset {other.name}, or give --data-dir the files of {info.name}.",
-            )
+    check_identity(info, files[TRAIN_FILES[1]].where, train[1])
     return {"train": train, "test": test}
 
 

@@ -1,15 +1,17 @@
-"""Find a dataset's original files under `--data-dir`, and check the examples read from them."""
+"""Find a dataset's original files under `--data-dir`, or else a copy in another format."""
 
 import importlib
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Protocol, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
+from tfdist.data.sources.array_copies import BYTES_PER_PIXEL, choose_copy, read_copy
+from tfdist.data.sources.example_checks import check_identity
 from tfdist.data.sources.unpack import (
     ARCHIVE_SUFFIX,
     RawFile,
@@ -29,7 +31,8 @@ MAX_DEPTH = 3
 # The limit on a file's size makes these generous allowances for labels and headers.
 SPARE_BYTES_PER_EXAMPLE = 16
 SPARE_BYTES_PER_FILE = 2**20
-WRONG_FILES = "Check that --data-dir holds the files of the dataset named by --dataset."
+_KERAS_SUFFIX = re.compile(r"(target|extracted)?(archive)?$")
+_MOST_FOLDERS = 1000
 
 
 class Reader(Protocol):
@@ -57,25 +60,57 @@ class Source:
     files: tuple[Path, ...]
     origin: str
     read: Callable[[], dict[Split, Examples]]
+    notes: list[str] = field(default_factory=list)  # Reading adds to these.
 
 
 def _originals(info: DatasetInfo, location: Path, files: tuple[Path, ...]) -> Source:
     """Describe one archive, or a folder's files in the order of `Reader.file_names`."""
+    reader, notes = reader_for(info), list[str]()
 
     def read() -> dict[Split, Examples]:
-        reader = reader_for(info)
-        example_bytes = math.prod(info.shape) + SPARE_BYTES_PER_EXAMPLE
-        limit = (info.train_size + info.test_size) * example_bytes + SPARE_BYTES_PER_FILE
-        if files == (location,):
-            return reader.read(info, _read_archive(info, location, limit))
-        contents = [read_file(path, limit) for path in files]
-        return reader.read(info, dict(zip(reader.file_names(info), contents, strict=True)))
+        if files != (location,):
+            contents = [read_file(path, _limit(info)) for path in files]
+            return reader.read(info, dict(zip(reader.file_names(info), contents, strict=True)))
+        found, seen = _read_archive(location, reader.file_names(info), _limit(info))
+        if len(found) == len(reader.file_names(info)):
+            return reader.read(info, found)
+        if names := choose_copy(info, seen):
+            found, _ = _read_archive(location, names, BYTES_PER_PIXEL * _limit(info))
+            return _read_copy(info, {name: found[name] for name in names}, notes)
+        reader.refuse_other_formats(info, location, seen)
+        raise _incomplete(info, location, found)
 
-    return Source(location, files, f"original files in {location}", read)
+    return Source(location, files, f"original files in {location}", read, notes)
 
 
-def _read_archive(info: DatasetInfo, archive: Path, max_bytes: int) -> dict[str, RawFile]:
-    wanted = {plain_name(name): name for name in reader_for(info).file_names(info)}
+def _copy(info: DatasetInfo, folder: Path, names: Sequence[str]) -> Source:
+    paths, notes = tuple(folder / name for name in names), list[str]()
+
+    def read() -> dict[Split, Examples]:
+        limit = BYTES_PER_PIXEL * _limit(info)
+        return _read_copy(info, {path.name: read_file(path, limit) for path in paths}, notes)
+
+    return Source(paths[0], paths, " and ".join(map(str, paths)), read, notes)
+
+
+def _read_copy(
+    info: DatasetInfo, files: Mapping[str, RawFile], notes: list[str]
+) -> dict[Split, Examples]:
+    splits = read_copy(info, files, BYTES_PER_PIXEL * _limit(info), notes.append)
+    check_identity(info, next(iter(files.values())).where, splits["train"][1])
+    return splits
+
+
+def _limit(info: DatasetInfo) -> int:
+    example_bytes = math.prod(info.shape) + SPARE_BYTES_PER_EXAMPLE
+    return (info.train_size + info.test_size) * example_bytes + SPARE_BYTES_PER_FILE
+
+
+def _read_archive(
+    archive: Path, names: Sequence[str], max_bytes: int
+) -> tuple[dict[str, RawFile], set[str]]:
+    """Return those of the named files that an archive holds, and the names of all its files."""
+    wanted = {plain_name(name): name for name in names}
     files: dict[str, RawFile] = {}
     seen = set()
     with open_archive(archive) as members:
@@ -91,10 +126,7 @@ def _read_archive(info: DatasetInfo, archive: Path, max_bytes: int) -> dict[str,
                     f"{files[name].where} and {member} have one name and different content.",
                     "Unpack the archive and give --data-dir the folder that you mean.",
                 )
-    if len(files) < len(wanted):
-        reader_for(info).refuse_other_formats(info, archive, seen)
-        raise _incomplete(info, archive, files)
-    return files
+    return files, seen
 
 
 def find_originals(info: DatasetInfo, data_dir: Path) -> Source | None:
@@ -102,9 +134,13 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Source | None:
 
     This lists folders and opens nothing, so it is quick.
     """
-    if data_dir.is_file():
-        return _originals(info, data_dir, (data_dir,))
     reader = reader_for(info)
+    if data_dir.is_file():
+        reader.refuse_other_formats(info, data_dir, [data_dir.name])
+        if not (copy := choose_copy(info, [data_dir.name], named=True)):
+            return _originals(info, data_dir, (data_dir,))
+        pair = choose_copy(info, [path.name for path in data_dir.parent.iterdir()])
+        return _copy(info, data_dir.parent, pair if pair[:1] == copy[:1] else copy[:1])
     names = reader.file_names(info)
     dataset_names = [plain_name(name) for name in (info.name, *info.aliases)]
     listings = dict(_walk(data_dir, dataset_names, MAX_DEPTH))
@@ -113,6 +149,9 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Source | None:
     for folder, files in found.items():
         if len(files) == len(names):
             return _originals(info, folder, tuple(files.values()))
+    for folder, entries in listings.items():
+        if copy := choose_copy(info, [path.name for path in entries if path.is_file()]):
+            return _copy(info, folder, copy)
     archives = {
         plain_name(ARCHIVE_SUFFIX.sub("", path.name)): path
         for entries in listings.values()
@@ -127,9 +166,17 @@ def find_originals(info: DatasetInfo, data_dir: Path) -> Source | None:
     fullest = max(found, key=lambda folder: len(found[folder]))
     if found[fullest]:
         raise _incomplete(info, fullest, found[fullest])
-    for folder, entries in listings.items():
-        reader.refuse_other_formats(info, folder, {path.name for path in entries if path.is_file()})
+    _refuse_anywhere(info, data_dir)
     return None
+
+
+def _refuse_anywhere(info: DatasetInfo, data_dir: Path) -> None:
+    """Name a format that is not read, in whichever of the nearest folders it lies."""
+    folders = [data_dir]
+    for folder in islice(folders, _MOST_FOLDERS):  # The list grows, so this goes level by level.
+        _, below, names = next(os.walk(folder), ("", [], []))
+        reader_for(info).refuse_other_formats(info, folder, set(names))
+        folders += (folder / name for name in sorted(below))
 
 
 def _walk(folder: Path, dataset_names: list[str], depth: int) -> Iterator[tuple[Path, list[Path]]]:
@@ -138,7 +185,8 @@ def _walk(folder: Path, dataset_names: list[str], depth: int) -> Iterator[tuple[
 
     def descend(names: Collection[str]) -> Iterator[tuple[Path, list[Path]]]:
         for path in entries:
-            if depth and plain_name(path.name) in names and path.is_dir():
+            # Keras unpacks an archive into a folder such as cifar-10-batches-py-target.
+            if depth and _KERAS_SUFFIX.sub("", plain_name(path.name)) in names and path.is_dir():
                 yield from _walk(path, dataset_names, depth - 1)
 
     yield from descend(dataset_names)
@@ -165,22 +213,3 @@ def _incomplete(info: DatasetInfo, where: Path, present: Collection[str]) -> Inp
         f"{where} lacks {', '.join(missing)}, which {info.name} needs.",
         "Add what is missing, with or without .gz, or check --dataset and --data-dir.",
     )
-
-
-def check_count(info: DatasetInfo, where: str, count: int, published: int) -> None:
-    """Refuse an empty split, or one larger than published. A smaller one is a sample."""
-    if count == 0:
-        raise InputError(f"{where} holds no examples.", WRONG_FILES)
-    if count > published:
-        raise InputError(
-            f"{where} holds {count:,} examples, where {info.name} has {published:,}.", WRONG_FILES
-        )
-
-
-def check_labels(info: DatasetInfo, where: str, labels: NDArray[np.integer]) -> None:
-    if (wrong := np.flatnonzero((labels < 0) | (labels >= info.classes))).size:
-        raise InputError(
-            f"{where} gives example {wrong[0]:,} the label {labels[wrong[0]]}, "
-            f"but the labels of {info.name} are 0 to {info.classes - 1}.",
-            WRONG_FILES,
-        )

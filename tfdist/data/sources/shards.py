@@ -4,12 +4,15 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tfdist.data.listing import SPLIT_NAMES, Item, Listing, by_split
+from tfdist.data.listing import Item, Listing
 from tfdist.data.sources import tfds_source
-from tfdist.data.sources.folder import split_folders
+from tfdist.data.sources.folder import find_folder
+from tfdist.data.sources.image_tree import Folder
+from tfdist.data.sources.split_names import by_split, is_only_a_role
 from tfdist.data.sources.tfds_description import read_description
 from tfdist.data.sources.tfrecord import read_shard
 from tfdist.spec.datasets import DatasetInfo
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.prepared_data import Split
 from tfdist.util.errors import InputError
 
@@ -35,8 +38,8 @@ class Shards(Listing):
             if match and len(paths) != (total := int(match["total"])):
                 self.notes.append(f"{match['stem']} has {len(paths):,} of its {total:,} shards")
 
-    def files(self) -> Iterator[str]:
-        return (str(path) for paths in self._shards.values() for path in paths)
+    def states(self) -> Iterator[tuple[str, str]]:
+        return ((str(path), "") for paths in self._shards.values() for path in paths)
 
     def items(self) -> Iterator[Item]:
         for split, paths in self._shards.items():
@@ -56,7 +59,9 @@ class Shards(Listing):
         return self._names, numbers
 
 
-def find_tfds(info: DatasetInfo, data_dir: Path | None, may_download: bool) -> Listing | None:
+def find_tfds(
+    info: DatasetInfo, data_dir: Path | None, may_download: bool, labelling: Labelling
+) -> Listing | None:
     for folder in [data_dir] if data_dir else tfds_source.default_data_dirs():
         if found := tfds_source.find_tfds(info, folder):
             return _tfds_shards(found.location, found.origin)
@@ -69,16 +74,19 @@ def find_tfds(info: DatasetInfo, data_dir: Path | None, may_download: bool) -> L
     )
 
 
-def find_imagenet(info: DatasetInfo, data_dir: Path | None, may_download: bool) -> Listing | None:
-    if listing := find_tfds(info, data_dir, may_download=True):
+def find_imagenet(
+    info: DatasetInfo, data_dir: Path | None, may_download: bool, labelling: Labelling
+) -> Listing | None:
+    if listing := find_tfds(info, data_dir, True, labelling):
         return listing
     if data_dir and data_dir.is_dir():
-        folders = [data_dir, *(data_dir / n for names in SPLIT_NAMES.values() for n in names)]
+        folders = [data_dir, *(path for path in data_dir.iterdir() if is_only_a_role(path.name))]
         if "train" in (shards := _find_shards(filter(Path.is_dir, folders), "")):
             names = [str(number) for number in range(info.classes)]
             return Shards(data_dir, f"TFRecord shards in {data_dir}", shards, _CLASSIC_KEYS, names)
-        if listing := split_folders(data_dir):
-            return listing
+        # In a folder of TFDS, loose images are what it unpacked for other datasets.
+        if not (data_dir / "downloads").is_dir() and Folder(data_dir).holds_images:
+            return find_folder(info, data_dir, may_download, labelling)
     if may_download:
         return None
     raise InputError(f"--data-dir {data_dir} does not hold {info.name}.", info.by_hand)

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from tfdist.data.dataset_cache import dataset_folder
-from tfdist.data.sources.originals import WRONG_FILES, Source, check_count, check_labels, reader_for
+from tfdist.data.sources.example_checks import WRONG_FILES, check_count, check_labels
+from tfdist.data.sources.originals import Source, reader_for
 from tfdist.data.sources.tfds_description import MALFORMED
 from tfdist.spec import entry_points
 from tfdist.spec.datasets import DatasetInfo

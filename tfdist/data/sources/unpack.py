@@ -68,21 +68,24 @@ def read_stream(stream: IO[bytes], where: str, max_bytes: int) -> RawFile:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[Iterator[tuple[str, IO[bytes]]]]:
+def open_archive(
+    source: Path | IO[bytes], where: str = ""
+) -> Iterator[Iterator[tuple[str, IO[bytes]]]]:
     """Give the name and content of each file in a tar or zip archive, writing nothing to disk."""
-    with _reading(str(path)):
-        if tarfile.is_tarfile(path):
-            with tarfile.open(path) as tar:
+    where = where or str(source)
+    with _reading(where):
+        if isinstance(source, Path) and tarfile.is_tarfile(source):
+            with tarfile.open(source) as tar:
                 yield ((m.name, f) for m in tar if m.isfile() and (f := tar.extractfile(m)))
                 # gzip verifies its checksum only at the very end, which tar never reaches.
                 while tar.fileobj and tar.fileobj.read(2**20):
                     pass
-        elif zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as zipped:
+        elif zipfile.is_zipfile(source):
+            with zipfile.ZipFile(source) as zipped:
                 yield ((m.filename, zipped.open(m)) for m in zipped.infolist() if not m.is_dir())
         else:
             raise InputError(
-                f"{path} is neither a folder nor a whole tar or zip archive.",
+                f"{where} is neither a folder nor a whole tar or zip archive.",
                 "Give --data-dir the folder that holds the files, or copy the archive again.",
             )
 

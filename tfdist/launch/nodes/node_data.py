@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfdist.data.prepare import find_prepared, prepare_dataset, prepare_user_dataset
+from tfdist.spec.labelling import UNSAID, Labelling
 from tfdist.spec.prepared_data import PreparedData
 from tfdist.spec.user_facts import CodeFiles
 from tfdist.util.errors import InputError
@@ -45,6 +46,7 @@ class NodeData:
         say: Callable[[str], None],
         *,
         look_only: bool,
+        labelling: Labelling = UNSAID,
         code: CodeFiles | None = None,
         for_fit: bool = False,
     ) -> PreparedData | None:
@@ -52,7 +54,7 @@ class NodeData:
 
         def prepare(folder: Path | None) -> PreparedData:
             if code is None:
-                return prepare_dataset(name, folder, say)
+                return prepare_dataset(name, folder, say, labelling)
             key = (name, folder, code.digest, for_fit)
             if key not in self._user_datasets:  # Every run asks again.
                 data = prepare_user_dataset(name, folder, code, say, for_fit=for_fit)
@@ -67,7 +69,7 @@ class NodeData:
         if data_dir and not data_dir.exists() and data_dir.is_relative_to(home):
             at_home = Path.home() / data_dir.relative_to(home)
             data_dir = at_home if at_home.exists() else data_dir
-        return find_prepared(name, data_dir) if look_only else prepare(data_dir)
+        return find_prepared(name, data_dir, labelling) if look_only else prepare(data_dir)
 
     def close(self) -> None:
         if self._staged:

@@ -23,6 +23,7 @@ from tfdist.results.record import Environment
 from tfdist.results.store import RunFolder
 from tfdist.spec.families.topology import LibraryBuild
 from tfdist.spec.job import Job
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.layout import DeviceType
 from tfdist.spec.loops.loop_info import NodeFacts
 from tfdist.spec.model_probe import ModelProbe
@@ -114,13 +115,21 @@ class Service:
         self,
         name: str,
         data_dir: Path | None,
+        labelling: Labelling,
         home: Path,
         look_only: bool,
         code: CodeFiles | None,
         for_fit: bool,
     ) -> PreparedData | None:
         return self._data.prepare(
-            name, data_dir, home, self.say, look_only=look_only, code=code, for_fit=for_fit
+            name,
+            data_dir,
+            home,
+            self.say,
+            labelling=labelling,
+            look_only=look_only,
+            code=code,
+            for_fit=for_fit,
         )
 
     def sees(self, path: Path) -> bool:

@@ -102,7 +102,7 @@ def _command(training: KnownTraining, machine: MachineOption, terms: dict[str, A
         values = {"script": None} if spec.script else {"model": spec.model}
         values |= {k: v for k, v in settings.items() if k not in _NOT_FOR_MEASURING}
         # The code will lie elsewhere on the rented machine, so its folder is left out.
-        values["data_dir"] = spec.data_dir
+        values |= {"data_dir": spec.data_dir, **spec.labelling._asdict()}
     half = half_precision(training.precision)
     values |= {"batch_size": training.batch_size, "precision": half, "devices": machine.sizes}
     values |= {"instance": machine.vm.name, **terms, "out": f"results/{slug(machine.vm.name)}"}

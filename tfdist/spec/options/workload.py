@@ -1,5 +1,6 @@
 """Declare what is trained, and on which data."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tfdist.spec.code_names import is_function, is_users, refuse_near_miss
 from tfdist.spec.datasets import DATASETS, TFDS_PREFIX, dataset_info
+from tfdist.spec.labelling import Labelling
 from tfdist.spec.models import MODELS
 from tfdist.spec.options.code_files import spell_out_files
 from tfdist.spec.options.declare import Choice, Option, Options, Shape, Side, UserPath
@@ -51,6 +53,17 @@ def _dataset(text: str) -> str:
     except InputError:
         cause = f"there is no dataset named {text!r}."
         raise InputError(cause, suggest(name, _DATASET_NAMES)) from None
+
+
+def _labels(text: str | None) -> str | None:
+    fix = r"Put brackets round the label in a regular expression, as in 'names:^(\d+)_'."
+    try:
+        pattern = Labelling(text).name_pattern
+    except (re.error, OverflowError) as error:
+        raise InputError(f"--labels cannot be {text!r}: {error}.", fix) from None
+    if pattern and not pattern.groups:
+        raise InputError(f"--labels {text} does not say which part of a name is the label.", fix)
+    return text or None
 
 
 def _arguments(value: Any) -> Any:
@@ -108,6 +121,30 @@ class WorkloadOptions(Options):
             "Workload",
             "PATH",
             "Original files, a TFDS folder, class folders or a CSV file.",
+            "operational",
+        ),
+    ] = None
+    labels: Annotated[
+        str | None,
+        AfterValidator(_labels),
+        Option(
+            "Workload",
+            "SOURCE",
+            "Where a folder's labels are: folders, names, names:PATTERN, a list's COLUMN, FILE or "
+            "FILE:COLUMN. Default: as its structure shows.",
+            "operational",
+        ),
+    ] = None
+    train_on: Annotated[
+        str | None,
+        Option("Workload", "NAME", "The training folder or list in --data-dir.", "operational"),
+    ] = None
+    validate_on: Annotated[
+        str | None,
+        Option(
+            "Workload",
+            "NAME",
+            "The validation folder or list, or none to hold out a tenth.",
             "operational",
         ),
     ] = None

@@ -85,6 +85,7 @@ def plan_queue(
             str(site.stage_data or run.spec.data_dir),
             run.environment.versions,
             run.environment.switches,
+            *[run.spec.labelling] * any(run.spec.labelling),
         ]
         return Ticket(
             store.root / scheduler.folder_name / f"{run.point_id}-{digest(conditions, 6)}"

@@ -1,0 +1,312 @@
+"""Read a file that lists images, perhaps with their labels and splits, as people save it."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from textwrap import shorten
+from typing import NamedTuple
+
+from tfdist.data.listing import named_as_image
+from tfdist.data.sources.image_tree import Folder
+from tfdist.data.sources.split_names import Role, is_only_a_role, role_of
+from tfdist.util.csv_file import CsvFile, CsvRow
+from tfdist.util.errors import InputError
+from tfdist.util.text_files import MIB
+
+_WHOLE_LINE = "\x1f"  # No list holds this character, so under it a line is one cell.
+# The comma comes late, since it also turns up in numbers and names.
+DELIMITERS = "\t;|, "
+MAX_BYTES = 1024 * MIB
+MAX_COLUMNS = 2000
+PATH_COLUMNS = ("path", "filepath", "fullpath", "imagepath", "file", "filename", "image")
+LABEL_COLUMNS = ("label", "class", "age", "category", "target", "labels", "classname", "classid")
+SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+_ID_COLUMN = re.compile(r"(image|img|file|photo)?(id|name|number)?(code)?")
+_IS_SPLIT: dict[str, tuple[Role, Role]] = {
+    **dict.fromkeys(("isvalid", "isval", "istest"), ("validation", "train")),
+    **dict.fromkeys(("istrain", "istraining"), ("train", "validation")),
+}
+"""A column with one of these headings gives the first split where it is true."""
+FORMAT_FIX = "Each row needs an image's path or name, and a label: cats/1.jpg,cat."
+
+
+class ListRow(NamedTuple):
+    number: int
+    name: str
+    cells: list[str]
+    path: str
+    fault: str
+
+
+@dataclass(frozen=True)
+class _Naming:
+    """A _Naming says which column of a list names the images, and where they lie."""
+
+    delimiter: str
+    column: int
+    start: int
+    """This is the index of the first of the opening rows that names an image."""
+    base: Path | None
+    """The names are paths from this folder. Without one, each has to be looked up."""
+
+
+class ImageList:
+    def __init__(self, file: CsvFile, naming: _Naming, scope: Folder, role: Role | None) -> None:
+        self.path = file.path
+        self.role = role
+        self._file, self._naming, self._scope = file, naming, scope
+        opening = file.opening(naming.delimiter)
+        heading_row, first = _header(opening[: naming.start]), opening[naming.start]
+        self.header = heading_row.cells if heading_row else []
+        self._keys = list(map(_key, self.header))
+        self._first_row = heading_row.number + 1 if heading_row else first.number
+        self._width = max(len(self.header or first.cells), naming.column + 1)
+        self.sample = [row for row in map(self._row, opening[naming.start :]) if not row.fault]
+        self.split_column = self._find_splits()
+        self._others = [
+            column
+            for column, cell in enumerate((self.header or first.cells)[:MAX_COLUMNS])
+            if cell and column not in (naming.column, self.split_column)
+        ]
+
+    @classmethod
+    def read(cls, path: Path, scope: Folder, role: Role | None) -> "ImageList | None":
+        """Return the list at `path`, or None if the file names no image of `scope`."""
+        file = _open(path)
+        naming = _find_naming(file, scope)
+        return cls(file, naming, scope, role) if naming else None
+
+    @property
+    def finds_images(self) -> bool:
+        return any(os.path.isfile(row.path) for row in self.sample)  # noqa: PTH113
+
+    @property
+    def has_more_columns(self) -> bool:
+        return self.split_column is not None or not all(map(self._counts_rows, self._others))
+
+    def numbers(self) -> set[int]:
+        """Return the labels, if the only other column holds nothing but numbers."""
+        if len(self._others) != 1 or not self.has_more_columns:
+            return set()
+        values = {row.cells[self._others[0]] for row in self.rows() if not row.fault}
+        return (
+            set(map(int, values)) if all(v.isdecimal() and len(v) < 10 for v in values) else set()
+        )
+
+    def rows(self) -> Iterator[ListRow]:
+        delimiter = self._naming.delimiter
+        for row in self._file.rows(delimiter):
+            if any(_holds_a_row(cell, delimiter) for cell in row.cells if "\n" in cell):
+                raise self._file.unclosed_quote(row.number, "runs on into the rows below it")
+            # Joining files repeats the header, and people leave comments.
+            if row.number >= self._first_row and (
+                not (found := self._row(row)).fault
+                or not (row.cells[0].startswith("#") or [*map(_key, found.cells)] == self._keys)
+            ):
+                yield found
+
+    def role_in(self, row: ListRow) -> Role | None:
+        """Return the split that a row's own column gives it."""
+        if self.split_column is None or row.fault:  # It may be a row of totals.
+            return None
+        value = row.cells[self.split_column]
+        if either := _IS_SPLIT.get(self._keys[self.split_column]):
+            return either[value.lower() not in ("true", "1", "yes")]
+        if not (role := role_of(value)):
+            raise InputError(
+                f"{self.path}, row {row.number} is in the split {value!r}.",
+                "Use train, validation or test, or rename the column to have it ignored.",
+            )
+        return role
+
+    def column_named(self, text: str) -> int | None:
+        """Find the column that the user has named by its heading or its number."""
+        exact = self.header.index(text) if text in self.header else self._named([_key(text)])
+        numbered = text.isdecimal() and 0 < int(text[:9]) <= self._width
+        return int(text) - 1 if exact is None and numbered else exact
+
+    def column_of(self, classes: Collection[str]) -> int | None:
+        """Find the column that mostly holds these names, perhaps with more words after them."""
+        for column in self._others:
+            values = (class_in(value, classes) for value in self._values(column))
+            if 2 * sum(value in classes for value in values) > len(self.sample):
+                return None if self._counts_rows(column) else column
+        return None
+
+    def label_columns(self) -> list[int]:
+        """Return the column of labels, or each class's column of 0 and 1, or none if it has none.
+
+        Raise InputError if several could be the label.
+        """
+        if (named := self._named(LABEL_COLUMNS)) is not None:
+            return [named]
+        others = [column for column in self._others if not self._counts_rows(column)]
+        if len(others) < 2:
+            return others
+        marks = ([row.cells[column].removesuffix(".0") for column in others] for row in self.sample)
+        one_hot = (row.count("1") == 1 and row.count("0") == len(row) - 1 for row in marks)
+        if self.header and self.sample and all(one_hot):
+            return others
+        for column in others:
+            if self.sample and all(row.cells[column] == _parent(row.path) for row in self.sample):
+                return [column]
+        fewest = min(others, key=lambda column: len(set(self._values(column))))
+        names = self.header or self.sample[0].cells if self.header or self.sample else []
+        example = shlex.quote(self.header[fewest] if self.header else str(fewest + 1))
+        raise InputError(
+            f"{self.path} has the columns {shorten(', '.join(names), 300)}, "
+            "and none is clearly the label.",
+            f"Name it by its heading or number, as in --labels {example}. "
+            "Or give --labels folders or --labels names.",
+        )
+
+    def describe(self, columns: Sequence[int]) -> str:
+        if len(columns) > 1:
+            return f"the columns of 0 and 1 in {self.path.name}"
+        name = repr(self.header[columns[0]]) if self.header else columns[0] + 1
+        return f"column {name} of {self.path.name}"
+
+    def _row(self, row: CsvRow) -> ListRow:
+        cells = row.cells + [""] * (self._width - len(row.cells))
+        name = cells[self._naming.column]
+        if base := self._naming.base:
+            path = os.path.join(base, _slashed(name))  # noqa: PTH118
+            fault = "" if named_as_image(name) else "it is not named as an image"
+        else:
+            found = _look_up(self._scope, name, cells)
+            path = found[0] if len(found) == 1 else ""
+            fault = "" if path else f"{'several images have' if found else 'no image has'} its name"
+        if not fault and any(cells[self._width :]):
+            fault = "its row has too many cells"
+        return ListRow(row.number, name, cells, path, fault)
+
+    def _values(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.sample]
+
+    def _named(self, names: Sequence[str]) -> int | None:
+        return next((self._keys.index(name) for name in names if name in self._keys), None)
+
+    def _counts_rows(self, column: int) -> bool:
+        """Tell whether a column with no heading only numbers the rows, as in ImageNet's lists."""
+        values = [int(v) for v in self._values(column) if v.isdecimal() and len(v) < 19]
+        whole = not self.header and len(values) == len(self.sample) > 3
+        return whole and values[0] == 1 and all(b == a + 1 for a, b in pairwise(values))
+
+    def _find_splits(self) -> int | None:
+        if (named := self._named([*SPLIT_COLUMNS, *_IS_SPLIT])) is not None:
+            return named
+        for column, key in enumerate(self._keys[:MAX_COLUMNS]):
+            free = column != self._naming.column and key not in LABEL_COLUMNS
+            if free and self.sample and all(map(is_only_a_role, self._values(column))):
+                return column
+        return None
+
+
+def names_files(path: Path) -> bool:
+    opening = _open(path).opening
+    return any(any(map(named_as_image, row.cells)) for one in DELIMITERS for row in opening(one))
+
+
+def _open(path: Path) -> CsvFile:
+    return CsvFile.read(path, "list of images", MAX_BYTES)
+
+
+def class_in(cell: str, classes: Collection[str]) -> str:
+    """Return the class that a cell starts with, as in "n01440764 85 1 499 272", or the cell."""
+    first = cell.partition(" ")[0]
+    return first if cell not in classes and first in classes else cell
+
+
+def _find_naming(file: CsvFile, scope: Folder) -> _Naming | None:
+    by_path = _by_paths(file, scope)
+    if by_path and by_path[0]:
+        return by_path[1]
+    # If nothing is found, rows that look like paths are kept, so that each is named as missing.
+    return _by_names(file, scope) or (by_path[1] if by_path else None)
+
+
+def _by_paths(file: CsvFile, scope: Folder) -> tuple[bool, _Naming] | None:
+    """Find a column of paths with extensions, and say whether most of them lead to files."""
+    beside = file.path.parent
+    bases = dict.fromkeys((beside, beside / "images", file.path.with_suffix(""), scope.path))
+    unfound = None
+    for delimiter in _WHOLE_LINE + DELIMITERS:
+        rows = file.opening(delimiter)
+        least = 1 if delimiter == _WHOLE_LINE else 2
+        naming = (len(r.cells) >= least and any(map(named_as_image, r.cells)) for r in rows)
+        if (start := next((i for i, names in enumerate(naming) if names), None)) is None:
+            continue
+        heading_row = _header(rows[:start])
+        keys = list(map(_key, heading_row.cells)) if heading_row else []
+        columns = [i for i, cell in enumerate(rows[start].cells) if named_as_image(cell)]
+        named = (i for name in PATH_COLUMNS for i in columns if keys[i : i + 1] == [name])
+        column = next(named, columns[0])
+        sample = [_slashed(row.cells[column]) for row in rows[start:] if len(row.cells) > column]
+        # Path.is_file would raise for a name that is too long.
+        hits = {base: sum(os.path.isfile(base / name) for name in sample) for base in bases}  # noqa: PTH113
+        base = max(bases, key=hits.__getitem__)
+        if 2 * hits[base] > len(sample):
+            return True, _Naming(delimiter, column, start, base)
+        if delimiter != _WHOLE_LINE:
+            unfound = unfound or (False, _Naming(delimiter, column, start, base))
+    return unfound
+
+
+def _by_names(file: CsvFile, scope: Folder) -> _Naming | None:
+    """Find the column that names the most images, if most of its cells name one."""
+    best, most = None, (0, False)
+    for delimiter in DELIMITERS:
+        rows = file.opening(delimiter)
+        for column in range(min(max((len(row.cells) for row in rows), default=0), MAX_COLUMNS)):
+            hits = {
+                index: found[0]
+                for index, row in enumerate(rows)
+                if column < len(row.cells)
+                and len(found := _look_up(scope, row.cells[column], row.cells)) == 1
+            }
+            if not hits or 2 * len(hits) <= len(rows) - (start := min(hits)):
+                continue
+            heading_row = _header(rows[:start])
+            heading = "".join(heading_row.cells[column : column + 1]) if heading_row else ""
+            is_id = bool(heading) and bool(_ID_COLUMN.fullmatch(_key(heading)))
+            # Any table may hold numbers that happen to be the names of images.
+            if heading_row and not is_id and rows[start].cells[column].isdecimal():
+                continue
+            if (score := (len(set(hits.values())), is_id)) > most:
+                best, most = _Naming(delimiter, column, start, None), score
+    return best
+
+
+def _look_up(scope: Folder, name: str, cells: Sequence[str]) -> list[str]:
+    """Return the images of this name. Of several, another cell may name the folder."""
+    found = scope.matching(_slashed(name))
+    return [path for path in found if _parent(path) in cells] or found if found[1:] else found
+
+
+def _header(above: Sequence[CsvRow]) -> CsvRow | None:
+    """Pick the header from these rows. Titles may stand above it, and pathless rows below."""
+    wide = [row for row in reversed(above) if sum(map(bool, row.cells)) > 1]
+    known = [row for row in wide if {*map(_key, row.cells)} & {*PATH_COLUMNS, *LABEL_COLUMNS, "id"}]
+    return next(iter(known or wide), None)
+
+
+def _holds_a_row(cell: str, delimiter: str) -> bool:
+    """Tell whether a quote was left open, so that the cell has taken in the row below it."""
+    return named_as_image(cell.partition("\n")[2].partition(delimiter)[0])
+
+
+def _key(heading: str) -> str:
+    """Keep a heading's letters and digits, less any unit in brackets: "Age (years)" is `age`."""
+    return re.sub(r"\([^()]*\)|[\W_]", "", heading.lower())
+
+
+def _parent(path: str) -> str:
+    return path.rpartition(os.sep)[0].rpartition(os.sep)[2]
+
+
+def _slashed(path: str) -> str:
+    return path.replace("\\", "/")
