@@ -23,7 +23,7 @@ from tfdist.analysis.statistics import Estimate
 from tfdist.report.document import rows_document
 from tfdist.report.export import export
 from tfdist.report.tables import Column, number
-from tfdist.results.gpu_speed_tables import SpeedRow, read_gpu_speeds
+from tfdist.results.imported.gpu_speed_tables import SpeedRow, read_gpu_speeds
 from tfdist.util.grouping import grouped
 
 TABLE = Path(__file__).parent / "data" / "published-gpu-speeds.csv"

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfdist.analysis.prediction.backtest import backtest
 from tfdist.analysis.summary import summarise
-from tfdist.results.outside_tables import read_outside
+from tfdist.results.reading import read_inputs
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def random_cluster(random):
 
 def table_points(path: Path, text: str):
     path.write_text(text)
-    return summarise(read_outside(path, lambda message: None)).points
+    return summarise(read_inputs([path], lambda message: None)).points
 
 
 def simulated_points(path, count, sizes, mode, seed=0):

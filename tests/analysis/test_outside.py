@@ -8,8 +8,8 @@ from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
 from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
+from tfdist.results.imported.sheets import MAX_TABLE_BYTES, MAX_TABLE_ROWS
 from tfdist.results.reading import read_inputs
-from tfdist.results.tabular import MAX_TABLE_BYTES, MAX_TABLE_ROWS
 from tfdist.util.errors import InputError
 
 approx = pytest.approx
@@ -110,11 +110,8 @@ def test_numbers_in_any_locale_come_back(read):
         (HEADER + "1.5,10", "not a whole number"),
         (HEADER + "0,10", "out of range"),
         (HEADER + '1,10\n2,"20\n4,40', "row 3 runs on"),
-        (HEADER + "count,k img/s\n1,2", "is not a number"),
-        ("GPUs,Images/s per GPU\n1,10", "no column for images_per_second.*'Images/s per GPU'"),
+        (HEADER + "count,k img/s\n1,2", "no column for a speed"),
         ("GPUs,Img/s,Images/sec\n1,10,11", "columns 2 .* and 3 .* could both be"),
-        ("GPUs,Throughput\n,img/s per worker\n2,95", "row 2, column 'Throughput'.*unit"),
-        ("GPUs,Throughput\ncount,steps/s\n2,95", "row 2, column 'Throughput'.*unit"),
         ("GPUs,Img/s,Notes\n1,900\n2,1,438", "row 3, .* could be the start of 1,438"),
         ("GPUs;Img/s;lr\n1;950;0.1\n2;1.800;0.2", r"could be 1\.8 or 1800"),
         ("GPUs;Img/s;Python\n2;1.800;3.11", r"could be 1\.8 or 1800"),
@@ -174,9 +171,9 @@ def test_unlike_rows_are_never_pooled(read):
 
 
 def test_like_rows_are_repeats(read):
-    (point,) = read("GPUs,Img/s,Optimizer\n1,100,sgd\n1,300,adam")
+    (point,) = read("GPUs,Img/s,Memory\n1,100,5.1\n1,300,5.2")
     assert (point.repeats, point.images_per_second.value) == (2, approx(150))
-    assert "differ in Optimizer" in point.notes[-2].text
+    assert "differ in Memory" in point.notes[-2].text
     assert point.notes[-1].kind == "noisy"
 
 

@@ -14,7 +14,7 @@ from tfdist.analysis.prices.gpu_specs import gpu_specs
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.shortlist.roofline import FITTED
 from tfdist.cli.main import cli
-from tfdist.results.gpu_speed_tables import read_gpu_speeds
+from tfdist.results.imported.gpu_speed_tables import read_gpu_speeds
 from tfdist.util.errors import InputError
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"

@@ -43,12 +43,12 @@ def test_what_is_not_text_is_refused(saved, content):
 
 
 def test_rows_are_numbered_as_a_spreadsheet_shows_them(saved):
-    file = CsvFile(saved(b'a; "b\nc"\n\n;\n d ;"e;f"'), "table", MIB)
+    file = CsvFile.read(saved(b'a; "b\nc"\n\n;\n d ;"e;f"'), "table", MIB)
     assert list(file.rows(";")) == [CsvRow(1, ["a", "b\nc"]), CsvRow(4, ["d", "e;f"])]
 
 
 def test_a_quote_that_only_a_wrong_delimiter_opens_is_no_error(saved):
-    file = CsvFile(saved(b'a;b\nc,"d;e\n'), "table", MIB)
+    file = CsvFile.read(saved(b'a;b\nc,"d;e\n'), "table", MIB)
     assert file.opening(",") == [CsvRow(1, ["a;b"])]
     assert list(file.rows(";"))[1] == CsvRow(2, ['c,"d', "e"])
     with pytest.raises(InputError, match="row 2 runs on to the end"):

@@ -1,15 +1,19 @@
 """Pool the repeats of all-reduce benchmarks, and fit a latency and a bandwidth to each."""
 
+import math
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tfdist.analysis.caveats import STAND_IN, shared_cores
 from tfdist.analysis.labels import name_series
 from tfdist.analysis.point import Point
+from tfdist.analysis.prices.gpu_specs import find_gpu
 from tfdist.analysis.series import find_series
+from tfdist.results.imported.nccl_output import NcclRun
 from tfdist.results.record import RunRecord
-from tfdist.spec.families.topology import Topology
+from tfdist.spec.families.topology import Topology, ring_traffic
 from tfdist.spec.strategies import resolve_strategy
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined, size_name
@@ -18,6 +22,9 @@ LATENCY_SIZES = 3
 """The latency is read from this many of the smallest message sizes."""
 MIN_TRANSFER_SHARE = 0.5
 """If transfer takes a smaller share of the largest message's time, the bandwidth is noise."""
+NCCL_TESTS = "nccl-tests"
+MAX_LATENCY_BYTES = 2**16
+"""A larger message's time is not the latency."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Link:
     """A Link is the fitted all-reduce of one strategy at one size, as prediction uses it."""
 
     strategy: str
+    """This is NCCL_TESTS for NCCL itself, whichever strategy calls it."""
     devices: int
     nodes: int
     latency_seconds: float
@@ -32,11 +40,14 @@ class Link:
 
     def seconds(self, size_bytes: float) -> float:
         """Return the time of one all-reduce of this many bytes."""
-        sent = _topology(self.strategy).traffic(self.devices) * size_bytes
+        traffic = ring_traffic if self.strategy == NCCL_TESTS else _topology(self.strategy).traffic
+        sent = traffic(self.devices) * size_bytes
         return self.latency_seconds + sent / self.bus_bytes_per_second
 
     def is_for(self, point: Point) -> bool:
         """Return whether the strategy of `point` sums its gradients in this way."""
+        if self.strategy == NCCL_TESTS:
+            return point.outside or _uses_nccl(point, clustered=self.nodes > 1)
 
         def name(asked: str) -> str:
             strategy = resolve_strategy(asked, clustered=self.nodes > 1)
@@ -63,8 +74,11 @@ class Benchmark:
     """A Benchmark holds the pooled all-reduce timings of one strategy at one size."""
 
     series: str
-    record: RunRecord
-    """This is one of the repeats, which stands for their settings and machine."""
+    devices: int
+    nodes: int
+    device_model: str | None
+    record: RunRecord | None
+    """This is one of the repeats, which stands for their settings. nccl-tests leaves none."""
     repeats: int
     timings: tuple[MessageTiming, ...]
     latency_seconds: float | None
@@ -73,22 +87,18 @@ class Benchmark:
 
     @property
     def name(self) -> str:
-        layout = self.record.layout
-        return f"{self.series}, {size_name(layout.devices, layout.nodes)}"
+        return f"{self.series}, {size_name(self.devices, self.nodes)}"
 
     @property
     def link(self) -> Link | None:
-        record = self.record
-        if self.latency_seconds is None or not (self.bus_bytes_per_second and record.effective):
+        record, strategy = self.record, NCCL_TESTS
+        if not self.bus_bytes_per_second or (record and not record.effective):
             return None
-        name, collective = record.effective.strategy, record.effective.collective.name
-        return Link(
-            strategy=_topology(name).explicit_name(name, record.layout.device_type, collective),
-            devices=record.layout.devices,
-            nodes=record.layout.nodes,
-            latency_seconds=self.latency_seconds,
-            bus_bytes_per_second=self.bus_bytes_per_second,
-        )
+        if record and record.effective:
+            name, collective = record.effective.strategy, record.effective.collective.name
+            strategy = _topology(name).explicit_name(name, record.layout.device_type, collective)
+        latency = self.latency_seconds or 0.0
+        return Link(strategy, self.devices, self.nodes, latency, self.bus_bytes_per_second)
 
 
 def pool_benchmarks(records: Iterable[RunRecord]) -> list[Benchmark]:
@@ -101,26 +111,97 @@ def pool_benchmarks(records: Iterable[RunRecord]) -> list[Benchmark]:
     ]
 
 
+def nccl_benchmarks(runs: Iterable[NcclRun]) -> list[Benchmark]:
+    """Return a benchmark for each run. Its figures are those that nccl-tests itself prints."""
+    found, seen = [], Counter[Hashable]()
+    for run in runs:
+        factor = ring_traffic(run.devices)
+        timings = tuple(_timing(size, seconds, factor) for size, seconds in run.times)
+        smallest, largest = timings[0], timings[-1]
+        latency = smallest.seconds if smallest.size_bytes <= MAX_LATENCY_BYTES else None
+        shows_rate = (latency or 0) <= (1 - MIN_TRANSFER_SHARE) * largest.seconds
+        notes = [
+            "From nccl-tests, and not measured by tfdist. The latency is the time of the smallest "
+            "message, and the bandwidth that of the largest.",
+            *["No message was small enough to show the latency. Add -b 8."] * (not latency),
+            *["The messages were too small to show the bandwidth. Raise -e."] * (not shows_rate),
+        ]
+        seen[key := (run.path.name, run.devices, run.nodes)] += 1
+        found.append(
+            Benchmark(
+                series=run.path.name + (f" ({seen[key]})" if seen[key] > 1 else ""),
+                devices=run.devices,
+                nodes=run.nodes,
+                device_model=run.gpu,
+                record=None,
+                repeats=1,
+                timings=timings,
+                latency_seconds=latency,
+                bus_bytes_per_second=largest.bus_bytes_per_second if shows_rate else None,
+                notes=tuple(notes),
+            )
+        )
+    return found
+
+
 def links_for(
     points: Sequence[Point], benchmarks: Sequence[Benchmark], warn: Callable[[str], None]
 ) -> list[Link]:
     """Return the links that prediction may use for all of `points`, the plainest settings first."""
-    machines = [point.environment for point in points if point.environment and point.repeats]
     links = []
-    for one in sorted(benchmarks, key=lambda one: len(one.record.spec.settings())):
-        machine, layout = one.record.environment, one.record.layout
-        if not ((link := one.link) and any(map(link.is_for, points))):
+    for one in sorted(
+        benchmarks, key=lambda b: len(b.record.spec.settings()) if b.record else math.inf
+    ):
+        link = one.link
+        if one.record and not (link and any(map(link.is_for, points))):
             continue
-        name = f"the all-reduce of {one.series} on {size_name(layout.devices, layout.nodes)}"
-        if any((m.hardware, m.switches) != (machine.hardware, machine.switches) for m in machines):
-            warn(f"{name} is not used: some runs had other hardware or variables. Try --series.")
-        elif shared_cores([one.record]) and not any(point.shared_cores for point in points):
-            warn(f"{name} is not used: its devices shared cores, and those of the runs did not.")
-        elif one.record.spec.compression != "none":
-            warn(f"{name} is not used: measure the link without --compression.")
-        else:
+        if why := _unlike(one.record, points) if one.record else _nccl_unlike(one, points):
+            size = size_name(one.devices, one.nodes)
+            warn(f"the all-reduce of {one.series} on {size} is not used: {why}")
+        elif link:
             links.append(link)
     return links
+
+
+def _unlike(record: RunRecord, points: Sequence[Point]) -> str | None:
+    """Return why a benchmark says nothing of the machines that `points` ran on."""
+    machine = record.environment
+    machines = [point.environment for point in points if point.environment and point.repeats]
+    if any((m.hardware, m.switches) != (machine.hardware, machine.switches) for m in machines):
+        return "some runs had other hardware or variables. Try --series."
+    if shared_cores([record]) and not any(point.shared_cores for point in points):
+        return "its devices shared cores, and those of the runs did not."
+    return "measure the link without --compression." if record.spec.compression != "none" else None
+
+
+def _nccl_unlike(benchmark: Benchmark, points: Sequence[Point]) -> str | None:
+    if not (link := benchmark.link):
+        return "its messages were too small to show the bandwidth."
+    if not (served := list(filter(link.is_for, points))):
+        return "no series here sums its gradients through NCCL."
+    gpu = find_gpu(benchmark.device_model or "")
+    if gpu and any(find_gpu(point.device_model or "") not in (gpu, None) for point in served):
+        return f"some runs had other GPUs than its {benchmark.device_model}. Try --series."
+    return None
+
+
+def _uses_nccl(point: Point, *, clustered: bool) -> bool:
+    strategy = resolve_strategy(point.strategy, clustered=clustered)
+    ran = point.device_type == "gpu" and point.effective_collective in ("nccl", "none")
+    return ran and strategy.topology.uses_nccl(strategy.name)
+
+
+def _timing(
+    size_bytes: int, seconds: float, bus_factor: float, tensors: int = 1, gradients: bool = False
+) -> MessageTiming:
+    return MessageTiming(
+        size_bytes=size_bytes,
+        tensors=tensors,
+        gradients=gradients,
+        seconds=seconds,
+        algorithm_bytes_per_second=size_bytes / seconds,
+        bus_bytes_per_second=bus_factor * size_bytes / seconds,
+    )
 
 
 def _topology(strategy: str) -> Topology:
@@ -163,14 +244,7 @@ def _pool(series: str, repeats: Sequence[RunRecord]) -> Benchmark:
         first = same_size[0]
         seconds = statistics.fmean(statistics.median(one.seconds) for one in same_size)
         timings.append(
-            MessageTiming(
-                size_bytes=first.size_bytes,
-                tensors=first.tensors,
-                gradients=first.gradients,
-                seconds=seconds,
-                algorithm_bytes_per_second=first.size_bytes / seconds,
-                bus_bytes_per_second=bus_factor * first.size_bytes / seconds,
-            )
+            _timing(first.size_bytes, seconds, bus_factor, first.tensors, first.gradients)
         )
     times = sorted((one.size_bytes, one.seconds) for one in timings if not one.gradients)
     latency, rate = fit(times) if ok and times else (None, None)
@@ -189,6 +263,9 @@ def _pool(series: str, repeats: Sequence[RunRecord]) -> Benchmark:
         notes.append("Sizes are before fp16 compression, so half as many bytes were sent.")
     return Benchmark(
         series=series,
+        devices=devices,
+        nodes=record.layout.nodes,
+        device_model=record.environment.device_model,
         record=record,
         repeats=len(ok),
         timings=tuple(timings),

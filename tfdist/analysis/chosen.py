@@ -7,12 +7,12 @@ from typing import NamedTuple
 from tfdist.analysis.allreduce import Link, links_for
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import summarise
+from tfdist.results.imported.column_choice import ColumnsGiven, normalise_name
 from tfdist.results.reading import read_inputs
-from tfdist.results.tabular import normalise_name
 from tfdist.spec.code_names import file_and_function
 from tfdist.util.errors import InputError
 
-CHOICES = ("series", "model", "script")
+CHOICES = ("series", "model", "script", "columns", "dataset_size")
 
 
 class Chosen(NamedTuple):
@@ -30,15 +30,17 @@ def read_chosen(
     model: str | None,
     script: str | None = None,
     target: float | str | None = None,
+    columns: ColumnsGiven = None,
+    dataset_size: int | None = None,
 ) -> Chosen:
     """Return the points that match --series, --model and --script, and what bears on them."""
     if model and script:
         raise InputError("--script and --model were both given.", "Leave one out.")
-    summary = summarise(read_inputs(paths, warn), target_accuracy=target)
+    summary = summarise(read_inputs(paths, warn, columns, dataset_size), target_accuracy=target)
     if not (every := summary.points):
         raise InputError(
             "these results hold only all-reduce benchmarks, and no training run.",
-            "Also name a folder from tfdist train or scale. One device is enough.",
+            "Also name a table, or a folder from tfdist train or scale. One device is enough.",
         )
     if parts := file_and_function(model or ""):
         model = f"{Path(parts[0]).stem}:{parts[1]}"

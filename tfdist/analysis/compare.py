@@ -120,9 +120,13 @@ def _pair(a: Point, b: Point) -> Pair:
 
 
 def _ratio(a: Point, b: Point, confidence: float) -> Estimate | None:
-    if not (a.step_sample and b.step_sample and a.images_per_second and b.images_per_second):
+    # Tables that have only times are compared by the first time that both give.
+    pairs = [(b.images_per_second, a.images_per_second), (a.epoch_seconds, b.epoch_seconds)]
+    if a.relative_speed and b.relative_speed and a.mode == b.mode:
+        pairs += [(a.step_seconds, b.step_seconds), (a.train_seconds, b.train_seconds)]
+    ratio = next((over.value / under.value for over, under in pairs if over and under), None)
+    if not (a.step_sample and b.step_sample and ratio):
         return None
-    ratio = b.images_per_second.value / a.images_per_second.value
     return a.step_sample.over(b.step_sample, confidence).around(ratio)
 
 

@@ -73,6 +73,7 @@ def with_cost(point: Point, pricing: Pricing) -> Point:
     hours = _times(point.train_seconds, point.devices / 3600)
     point = point.but(
         gpu_hours=hours,
+        epoch_seconds=point.epoch_seconds or _per_epoch(point, point.train_seconds),
         projected_gpu_hours=_times(point.projected_train_seconds, point.devices / 3600),
         notes=(*point.notes, _CPU_HOURS) if hours and point.device_type == "cpu" else point.notes,
     )
@@ -93,7 +94,11 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
     if pricing.bills_wall_time:
         run, to_target = point.wall_time, point.wall_seconds_to_target
         projected = projected and _with_startup(point, projected)
-    cost = _times(run, per_second)
+    # A table may give only one of the times.
+    given_epoch = point.epoch_seconds if point.outside else None
+    cost = _times(
+        run or (point.outside and (point.train_seconds or point.wall_time)) or None, per_second
+    )
     gpus = bill.gpus
     if pricing.per_node_hour is not None and point.device_type == "gpu" and point.devices_per_node:
         gpus = max(point.nodes * point.devices_per_node, point.devices)
@@ -110,11 +115,11 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
         price_usd_per_gpu_hour=pricing.per_gpu_hour or (bill.usd_per_hour / gpus if gpus else None),
         price_usd_per_useful_gpu_hour=(
             efficiency.into(bill.usd_per_hour / point.devices)
-            if gpus and efficiency and speed
+            if gpus and efficiency and (speed or point.relative_speed)
             else None
         ),
         cost_usd=cost,
-        cost_usd_per_epoch=_times(cost, 1 / point.epochs_run) if point.epochs_run else None,
+        cost_usd_per_epoch=_per_epoch(point, cost) or _times(given_epoch, per_second),
         cost_usd_per_million_images=speed and speed.into(1e6 * per_second),
         cost_usd_to_target=_times(to_target, per_second),
         projected_cost_usd=_times(projected, per_second),
@@ -148,6 +153,10 @@ def _price_notes(point: Point, vm: Vm | None, pricing: Pricing) -> Iterator[Note
 
 def _joined(texts: Iterable[str | None]) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, texts))) or None
+
+
+def _per_epoch(point: Point, whole: Estimate | None) -> Estimate | None:
+    return _times(whole, 1 / point.epochs_run) if point.epochs_run else None
 
 
 def _times(estimate: Estimate | None, factor: float) -> Estimate | None:

@@ -1,22 +1,38 @@
 """Build points from the rows of outside tables."""
 
 import math
+import statistics
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from operator import attrgetter
 
 from tfdist.analysis.caveats import MAX_SPREAD
+from tfdist.analysis.outside_series import (
+    OutsideSeries,
+    Rows,
+    global_batch,
+    size_of,
+    sort_into_series,
+)
 from tfdist.analysis.point import Note, Point
-from tfdist.analysis.statistics import Sample
-from tfdist.results.outside_tables import OutsideRow
+from tfdist.analysis.statistics import Estimate, Sample, sample_of
+from tfdist.results.imported.column_choice import columns_flag
+from tfdist.results.imported.outside_row import OutsideRow
 from tfdist.util.grouping import grouped
-from tfdist.util.wording import joined
+from tfdist.util.wording import listed
 
-Rows = list[OutsideRow]
-ColumnReader = Callable[[OutsideRow], str | None]
+SHORTER_STEP = 0.8
+"""Under weak scaling a step does not shrink to this share of its time as devices are added."""
 
-_NO_MODE = Note("outside", "The table gives no mode, so weak scaling is assumed.")
+_NO_MODE = Note(
+    "outside",
+    "The table gives no mode, so weak scaling is assumed. Otherwise give --columns mode=strong.",
+)
+_STEPS_SHORTEN = Note(
+    "outside",
+    "Steps get shorter as devices are added, so they are read as strong scaling. If they are not, "
+    "give --columns mode=weak.",
+)
 _BATCH_IS_GLOBAL = Note(
     "outside", "The batch size is the same at every size, so it is read as the global batch."
 )
@@ -28,80 +44,38 @@ _BATCH_VARIES = Note(
 )
 _NOISY = Note("noisy", f"Noisy: rows of one size vary in speed by more than {MAX_SPREAD:.0%}.")
 
-# Rows that differ in their file, their series or these are never one series.
-_NAMING_COLUMNS = [attrgetter(name) for name in ("framework", "strategy", "model", "mode")]
-# These may follow the size, as "4xV100" does, so they split a series only where two rows of one
-# size differ in them.
-_SPLITTING_COLUMNS: tuple[ColumnReader, ...] = (
-    lambda row: row.hardware,
-    lambda row: row.dataset,
-    lambda row: row.precision,
-    lambda row: _batch_words(row),
-    lambda row: row.source,
-)
-
 
 def outside_series(rows: Sequence[OutsideRow], taken: Collection[str]) -> list[list[Point]]:
     """Return the points of each series, in the tables' order, with labels that are not `taken`."""
-    named: list[tuple[str, Rows]] = []
-    for same_name in grouped(rows, lambda row: (row.path, row.series)).values():
-        first = same_name[0]
-        varying = [column for column in _NAMING_COLUMNS if len(set(map(column, same_name))) > 1]
-        by_names = grouped(same_name, lambda row: tuple(column(row) for column in _NAMING_COLUMNS))
-        for group in by_names.values():
-            words = [column(group[0]) for column in varying]
-            for part, more in _split(group, _SPLITTING_COLUMNS):
-                label = joined(first.series or first.path.stem, *words, *more)
-                named.append((label, part))
-
-    uses = Counter([*taken, *(label for label, _ in named)])
-    seen = Counter(taken)
-    found = []
-    for label, part in named:
-        if uses[label] > 1:
-            label += f" ({part[0].path.name})"
-        seen[label] += 1
-        found.append(_points(label + (f" ({seen[label]})" if seen[label] > 1 else ""), part))
-    return found
+    return list(map(_points, sort_into_series(rows, taken)))
 
 
-def _split(rows: Rows, columns: Sequence[ColumnReader]) -> Iterator[tuple[Rows, list[str | None]]]:
-    """Split `rows` by each column that differs within a size. Yield each part and its values."""
-    sizes = grouped(rows, _size).values()
-    for index, column in enumerate(columns):
-        if any(len(set(map(column, same_size))) > 1 for same_size in sizes):
-            for word, part in grouped(rows, column).items():
-                for smaller, words in _split(part, columns[index + 1 :]):
-                    yield smaller, [word, *words]
-            return
-    yield rows, []
-
-
-def _batch_words(row: OutsideRow) -> str | None:
-    if row.mode == "strong" and (row.global_batch_size or row.batch_size):
-        return f"global batch {row.global_batch_size or (row.batch_size or 0) * row.devices}"
-    if row.batch_size:
-        return f"batch {row.batch_size}"
-    return f"global batch {row.global_batch_size}" if row.global_batch_size else None
-
-
-def _size(row: OutsideRow) -> tuple[int, int]:
-    return row.devices, row.nodes or math.ceil(row.devices / (row.devices_per_node or row.devices))
-
-
-def _points(label: str, rows: Rows) -> list[Point]:
-    notes = [Note("outside", f"From {rows[0].path.name}: not measured by tfdist.")]
+def _points(series: OutsideSeries) -> list[Point]:
+    rows = series.rows
+    files = listed(dict.fromkeys(row.path.name for row in rows))
+    said = (f"From {files}: not measured by tfdist.", *series.notes)
+    notes = [
+        Note("outside", t) for t in dict.fromkeys((*said, *(n for r in rows for n in r.notes)))
+    ]
     several = len({row.devices for row in rows}) > 1
     batches = {row.batch_size for row in rows}
     mode = rows[0].mode
     only_batch = not any(row.global_batch_size for row in rows) and None not in batches
+    if (
+        not mode
+        and len(batches) == 1
+        and not any(row.global_batch_size for row in rows)
+        and _steps_shorten(rows)
+    ):
+        mode = "strong"
+        notes.append(_STEPS_SHORTEN)
     fixed = mode == "strong" and len(batches) == 1
     grows = mode != "strong" and len({(row.batch_size or 0) / row.devices for row in rows}) == 1
     if several and only_batch and (fixed or grows):
         rows = [replace(row, batch_size=None, global_batch_size=row.batch_size) for row in rows]
         notes.append(_BATCH_IS_GLOBAL if fixed else _BATCH_GROWS)
 
-    totals = [_global_batch(row) for row in rows]
+    totals = [global_batch(row) for row in rows]
     known = [(total, row.devices) for total, row in zip(totals, rows, strict=True) if total]
     fits = {
         "weak": len({total / devices for total, devices in known}) < 2,
@@ -118,27 +92,28 @@ def _points(label: str, rows: Rows) -> list[Point]:
     total, devices = max(known, key=lambda pair: pair[1], default=(1, 1))
 
     def images(row: OutsideRow) -> float:
-        if all(totals) and (batch := _global_batch(row)):
+        if all(totals) and (batch := global_batch(row)):
             return batch
         return total * row.devices / devices if mode == "weak" else total
 
-    sizes = grouped(rows, _size)
-    return [_point(label, mode, sizes[at], images(sizes[at][0]), notes) for at in sorted(sizes)]
+    sizes = grouped(rows, size_of)
+    return [
+        _timed(_point(series.label, mode, sizes[at], notes), sizes[at], images(sizes[at][0]))
+        for at in sorted(sizes)
+    ]
 
 
-def _global_batch(row: OutsideRow) -> int | None:
-    return row.global_batch_size or (row.batch_size and row.batch_size * row.devices)
+def _steps_shorten(rows: Rows) -> bool:
+    paces = sorted((r.devices, r.pace.value) for r in rows if r.pace and r.pace.per_step)
+    return bool(paces) and paces[-1][0] > paces[0][0] and paces[0][1] < SHORTER_STEP * paces[-1][1]
 
 
-def _point(label: str, mode: str, rows: Rows, images: float, notes: list[Note]) -> Point:
+def _point(label: str, mode: str, rows: Rows, notes: list[Note]) -> Point:
     first = rows[0]
-    devices, nodes = _size(first)
-    total = _global_batch(first)
-    step = Sample.of([images / row.images_per_second for row in rows])
-    speed = step.as_time().into(images)
-    # This keeps the table's figure exact, where inverting it twice would round it.
-    if len(rows) == 1:
-        speed = replace(speed, value=first.images_per_second)
+    devices, nodes = size_of(first)
+    total = global_batch(first)
+    wall = _time(row.wall_seconds for row in rows)
+    epochs = {row.epochs for row in rows}
     return Point(
         series=label,
         method=label,
@@ -154,15 +129,52 @@ def _point(label: str, mode: str, rows: Rows, images: float, notes: list[Note]) 
         batch_size=total // devices if total and not total % devices else None,
         global_batch_size=total,
         repeats=len(rows),
-        images_per_second=speed,
-        step_sample=step,
-        step_seconds=speed.into(total) if total else None,
+        step_seconds=_time(row.step_seconds for row in rows),
+        epoch_seconds=_time(row.epoch_seconds for row in rows),
+        train_seconds=_time(row.train_seconds for row in rows),
+        wall_seconds=wall.value if wall else None,
+        wall_time=wall,
+        epochs_run=first.epochs if len(epochs) == 1 else None,
+        val_accuracy=_fraction(row.accuracy for row in rows),
+        val_top5_accuracy=_fraction(row.top5_accuracy for row in rows),
         model=first.model,
         dataset=first.dataset,
         device_model=first.hardware,
         precision=first.precision,
-        notes=(*notes, *_pooling_notes(rows), *[_NOISY] * (step.spread > MAX_SPREAD)),
+        notes=(*notes, *_pooling_notes(rows)),
     )
+
+
+def _timed(point: Point, rows: Rows, images: float) -> Point:
+    """Add the speed. Without the size of an epoch or a step, a time gives only a relative one."""
+
+    def rate(row: OutsideRow) -> float:
+        by_pace = row.pace.value * (images if row.pace.per_step else 1) if row.pace else 0
+        return row.images_per_second or by_pace
+
+    if not (rates := list(filter(None, map(rate, rows)))):
+        return point
+    total = point.global_batch_size
+    step = Sample.of([images / one for one in rates])
+    # This keeps a table's figure exact, where inverting it twice would round it.
+    speed = replace(step.as_time().into(images), value=statistics.harmonic_mean(rates))
+    point = point.but(
+        step_sample=step, notes=(*point.notes, *[_NOISY] * (step.spread > MAX_SPREAD))
+    )
+    timed = [row for row in rows if rate(row)]
+    by_step = total and all(row.pace and row.pace.per_step and row.step_seconds for row in timed)
+    if not (by_step or all(row.images_per_second for row in timed)):
+        return point.but(relative_speed=speed)
+    step_seconds = speed.into(total) if total else point.step_seconds
+    return point.but(images_per_second=speed, step_seconds=step_seconds)
+
+
+def _time(values: Iterable[float | None]) -> Estimate | None:
+    return sample.as_time() if (sample := sample_of(values)) else None
+
+
+def _fraction(values: Iterable[float | None]) -> Estimate | None:
+    return sample.as_fraction() if (sample := sample_of(values)) else None
 
 
 def _pooling_notes(rows: Rows) -> Iterator[Note]:
@@ -171,5 +183,6 @@ def _pooling_notes(rows: Rows) -> Iterator[Note]:
         differing = sorted(name for name, count in values.items() if count > 1)
         text = "Rows of the same series and size are pooled as repeats"
         if differing:
-            text += f", though they differ in {', '.join(differing)}. A series column parts them"
+            text += f", though they differ in {', '.join(differing)}"
+            text += f". To part them, give {columns_flag([('series', differing[0])])}"
         yield Note("outside", f"{text}.")

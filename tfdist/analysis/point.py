@@ -213,6 +213,8 @@ class Point:
     energy_wh: float | None = None
     """All GPUs of one run drew this from launch to exit."""
     energy_wh_per_million_images: float | None = None
+    epoch_seconds: Estimate | None = None
+    """This is the training time of one epoch, where whole epochs were run."""
 
     curves: tuple[Curve, ...] = ()
     """There is a curve for each repeat that finished an epoch, and succeeded or diverged."""
@@ -238,6 +240,8 @@ class Point:
     """This is a hash of the user's model and loss, if either was given."""
     step_sample: Sample | None = None
     """This holds seconds per step. An outside point with no batch size has an arbitrary step."""
+    relative_speed: Estimate | None = None
+    """An outside point that has only a time has this, in a unit that only its series shares."""
     wall_time: Estimate | None = None
     """This is `wall_seconds` with its interval, over the repeats that succeeded."""
     startup_and_step: tuple[tuple[float, float], ...] = ()
@@ -266,6 +270,11 @@ class Point:
     def diverged(self) -> bool:
         """Return whether any repeat diverged."""
         return self.diverged_repeats > 0
+
+    @property
+    def given_accuracy(self) -> Estimate | None:
+        """Return the accuracy that an outside table gives, top-1 if it has that."""
+        return self.val_accuracy or self.val_top5_accuracy if self.outside else None
 
     @property
     def reduces_nothing(self) -> bool:

@@ -29,16 +29,17 @@ def with_scaling(series: Sequence[Point]) -> list[Point]:
 
 
 def _compared(point: Point, baseline: Point) -> Point:
-    if not (point.step_sample and point.images_per_second):
+    speed, base = (one.images_per_second or one.relative_speed for one in (point, baseline))
+    if not (point.step_sample and speed):
         return point
     assert baseline.step_sample
-    assert baseline.images_per_second
+    assert base
     if (point.devices, point.nodes) == (baseline.devices, baseline.nodes):
         bound = 1.0 if point.step_sample.count > 1 else None
         step_ratio = Estimate(1.0, bound, bound)
     else:
         step_ratio = point.step_sample.over(baseline.step_sample)
-    speedup = step_ratio.around(point.images_per_second.value / baseline.images_per_second.value)
+    speedup = step_ratio.around(speed.value / base.value)
     efficiency = speedup.times(baseline.devices / point.devices)
     return point.but(
         speedup=speedup,

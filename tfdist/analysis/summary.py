@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfdist.analysis.accuracy import parse_target, with_accuracy
-from tfdist.analysis.allreduce import Benchmark, pool_benchmarks
+from tfdist.analysis.allreduce import Benchmark, nccl_benchmarks, pool_benchmarks
 from tfdist.analysis.cost import (
     DEFAULT_PROJECT_EPOCHS,
     check_project_epochs,
@@ -26,7 +26,8 @@ from tfdist.analysis.scaling import with_scaling
 from tfdist.analysis.series import find_series
 from tfdist.analysis.trained_work import common_unit
 from tfdist.analysis.verdicts import Standing
-from tfdist.results.outside_tables import OutsideRow
+from tfdist.results.imported.nccl_output import NcclRun
+from tfdist.results.imported.outside_row import OutsideRow
 from tfdist.results.record import Environment, RunRecord
 from tfdist.util.garbage import paused_gc
 from tfdist.util.grouping import grouped
@@ -108,7 +109,7 @@ def _epoch_row(epoch: EpochValues, *, with_logs: bool) -> dict[str, Any]:
 
 @paused_gc()
 def summarise(
-    records: Iterable[RunRecord | OutsideRow],
+    records: Iterable[RunRecord | OutsideRow | NcclRun],
     *,
     pricing: Pricing | None = None,
     project_epochs: int = DEFAULT_PROJECT_EPOCHS,
@@ -148,7 +149,10 @@ def summarise(
         pricing=pricing,
         environments=_environments(ran),
         commands=[shlex.join(c) for c in dict.fromkeys(tuple(run.command) for run in ran) if c],
-        benchmarks=pool_benchmarks(runs),
+        benchmarks=[
+            *pool_benchmarks(runs),
+            *nccl_benchmarks(one for one in results if isinstance(one, NcclRun)),
+        ],
     )
 
 

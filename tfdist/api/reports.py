@@ -17,6 +17,7 @@ from tfdist.analysis.verdicts import Standing
 from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
 from tfdist.report.findings import findings
+from tfdist.results.imported.column_choice import ColumnsGiven
 from tfdist.results.reading import Result, read_inputs
 from tfdist.spec.run_spec import parse_accuracy
 from tfdist.util.errors import InputError
@@ -49,6 +50,7 @@ class Report:
         project_epochs: int = DEFAULT_PROJECT_EPOCHS,
         target_accuracy: float | str | None = None,
         dataset_size: int | None = None,
+        columns: ColumnsGiven = None,
     ) -> None:
         if not paths:
             raise InputError("no results were named.", "Give a results folder or a CSV file.")
@@ -61,7 +63,7 @@ class Report:
         )
         target = parse_accuracy(target_accuracy)
         self._summary: Summary = summarise(
-            read_inputs(map(Path, paths), warn),
+            read_inputs(map(Path, paths), warn, columns, dataset_size),
             pricing=pricing,
             project_epochs=project_epochs,
             target_accuracy=target,

@@ -31,7 +31,7 @@ from tfdist.spec.run_spec import OPTIONS
 from tfdist.util.errors import InputError
 
 if TYPE_CHECKING:
-    from tfdist.results.record import RunRecord
+    from tfdist.results.reading import Result
     from tfdist.study.runner import Observer
 
 _GROUPS = ("Distribution", "All-reduce", "Faults")
@@ -47,7 +47,7 @@ _IGNORED = {
     "tfdist allreduce results --format json",
     common=("--strategy", "--devices", "--max-size", "--model", "--repeats", "--out"),
 )
-@results_argument("[DIR...]", required=False)
+@results_argument("[DIR|FILE...]", required=False)
 @option("--max-size", metavar="SIZE", help="The largest message, such as 16MB. Default: 256MB.")
 @spec_option("devices", "Replicas over all nodes. Default: 2, or the cluster.")
 @spec_options(without={*_IGNORED, "devices"})
@@ -63,10 +63,10 @@ def allreduce(
     """Measure the latency and bandwidth of each strategy's all-reduce.
 
     It sums messages from 1 KB up, then the gradients of --model, and checks every sum. Options take
-    comma lists. tfdist predict uses the results that it finds in its folders. With DIR, it shows
-    stored results and measures nothing.
+    comma lists. tfdist predict uses the results that it finds in its folders. With DIR, or a FILE
+    of nccl-tests' output, it shows those results and measures nothing.
     """
-    from tfdist.results.reading import read_results
+    from tfdist.results.reading import read_inputs
     from tfdist.results.store import Store
     from tfdist.study.allreduce_study import run_allreduce
     from tfdist.study.executor import Executor
@@ -78,7 +78,7 @@ def allreduce(
                 f"{paths[0]} names stored results, and the other flags are for measuring.",
                 f"To measure into it, use --out {paths[0]}.",
             )
-        _show(read_results(paths, warn), output_format, figure)
+        _show(read_inputs(paths, warn), output_format, figure)
         return
     executor = Executor(
         store=Store(out),
@@ -99,7 +99,7 @@ def allreduce(
         click.get_current_context().exit(1)
 
 
-def _show(records: Sequence["RunRecord"], output_format: str, figure: Path | None) -> None:
+def _show(records: Sequence["Result"], output_format: str, figure: Path | None) -> None:
     from tfdist.analysis.summary import summarise
     from tfdist.report.documents.allreduce_document import benchmarks_document, note_lines
 
@@ -107,7 +107,7 @@ def _show(records: Sequence["RunRecord"], output_format: str, figure: Path | Non
     if not summary.benchmarks:
         raise InputError(
             "these results hold no all-reduce benchmark.",
-            "Measure one with tfdist allreduce --out DIR.",
+            "Measure one with tfdist allreduce --out DIR, or give the output of all_reduce_perf.",
         )
     show(benchmarks_document(summary.benchmarks), output_format)
     note_beside(note_lines(summary.benchmarks), output_format)

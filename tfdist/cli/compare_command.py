@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from tfdist.cli.command_classes import command, option
-from tfdist.cli.shared_flags import PathType, format_option
+from tfdist.cli.shared_flags import PathType, columns_option, format_option
 from tfdist.cli.streams import show, warn
 from tfdist.util.errors import InputError
 from tfdist.util.wording import printable
@@ -20,8 +20,11 @@ from tfdist.util.wording import printable
     metavar="RATIO",
     help="Exit with status 1 if B is surely below this share of A's speed, or fails where A ran.",
 )
+@columns_option
 @format_option
-def compare(a: Path, b: Path, fail_below: float | None, output_format: str) -> None:
+def compare(
+    a: Path, b: Path, fail_below: float | None, columns: tuple[str, ...], output_format: str
+) -> None:
     """Compare the speed of two results folders, such as before and after an upgrade.
 
     Points match when their settings and size are the same. Each gets the ratio of B's throughput
@@ -34,10 +37,13 @@ def compare(a: Path, b: Path, fail_below: float | None, output_format: str) -> N
         gate_line,
         why_unmatched,
     )
-    from tfdist.results.reading import read_inputs
+    from tfdist.results.reading import read_sides
 
     check_gate(fail_below)
-    before, after = (summarise(read_inputs([path], warn)).points for path in (a, b))
+    before, after = (summarise(side).points for side in read_sides([[a], [b]], warn, columns))
+    for path, points in ((a, before), (b, after)):
+        if not points:
+            raise InputError(f"{path} holds no training run.", "Show it with tfdist allreduce.")
     comparison = compare_points(before, after, fail_below)
     if not comparison.pairs:
         raise InputError(

@@ -8,7 +8,13 @@ import click
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.completion import offer
 from tfdist.cli.reporting import report_options, show_report
-from tfdist.cli.shared_flags import FIGURE_FORMATS, PathType, results_argument, target_option
+from tfdist.cli.shared_flags import (
+    FIGURE_FORMATS,
+    PathType,
+    columns_option,
+    results_argument,
+    target_option,
+)
 from tfdist.cli.streams import show, warn
 from tfdist.report.document import Document, Paragraphs
 from tfdist.util.errors import InputError, suggest
@@ -20,13 +26,14 @@ from tfdist.util.files import check_writable
     "tfdist report results paper.csv --instance aws:p4d.24xlarge --html report.html",
 )
 @results_argument("DIR|TABLE...")
+@columns_option
 @report_options
 @target_option("Report the epochs, time and cost to reach this.")
 @option(
     "--dataset-size",
     type=int,
     metavar="N",
-    help="Examples in an epoch, for runs whose input does not say, such as a generator.",
+    help="Examples in an epoch, for a table of epoch times, or runs whose input does not say.",
 )
 @option("--per-epoch", is_flag=True, help="Print each run's curve in place of the report.")
 @option("--figures", type=PathType(), metavar="DIR", help="Also write figures into this folder.")
@@ -39,8 +46,8 @@ from tfdist.util.files import check_writable
 def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -> None:
     """Show throughput, scaling, accuracy, time and cost of stored runs.
 
-    Each DIR is a folder that train, scale or run wrote with --out. Each TABLE is a CSV or TSV file
-    of results from elsewhere, with the columns devices and images_per_second. All are merged.
+    Each DIR is a folder that train, scale or run wrote with --out. Each TABLE holds results from
+    elsewhere: a CSV, Markdown or .xlsx file of devices and speed or time, or a benchmark's log.
     """
     from tfdist.results.reading import read_inputs
     from tfdist.util.garbage import paused_gc
@@ -49,7 +56,8 @@ def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -
     if options["figures"]:
         check_writable(options["figures"], "--figures", is_folder=True)
     with paused_gc():
-        show_report(read_inputs(paths, warn), figure_formats=formats, **options)
+        results = read_inputs(paths, warn, options.pop("columns"), options["dataset_size"])
+        show_report(results, figure_formats=formats, **options)
     plain = not (options["figures"] or options["html"] or options["per_epoch"])
     if plain and options["output_format"] == "table":
         hint = Paragraphs(["Add --html FILE or --figures DIR to draw these results."])

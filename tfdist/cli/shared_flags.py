@@ -49,6 +49,14 @@ rerun_option = option(
 )
 
 
+columns_option = option(
+    "--columns",
+    multiple=True,
+    metavar="KEY=HEADING,...",
+    help="Say what a table's columns hold, as in 'devices=GPUs,epoch_time=Seconds'.",
+)
+
+
 def results_argument(metavar: str, *, required: bool = True) -> Decorator:
     return click.argument("paths", metavar=metavar, nargs=-1, required=required, type=PathType())
 
@@ -116,6 +124,7 @@ MAX_VALUES = 64
 Number = TypeVar("Number", int, float)
 prediction_options = together(
     results_argument("DIR|TABLE..."),
+    columns_option,
     option("--series", metavar="TEXT", help="Use only the series whose names hold this."),
     option(
         "--model",

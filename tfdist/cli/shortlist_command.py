@@ -8,7 +8,7 @@ import click
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, MAX_PROJECT_EPOCHS
 from tfdist.cli.command_classes import command, option, together
 from tfdist.cli.price_flags import COST, prices_option
-from tfdist.cli.shared_flags import RESULTS, format_option, results_argument
+from tfdist.cli.shared_flags import RESULTS, columns_option, format_option, results_argument
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import note_beside, show, warn
 from tfdist.report.console import activity
@@ -64,6 +64,7 @@ _OF_THE_TRAINING = {
     section=RESULTS,
     help="Name this many machines.",
 )
+@columns_option
 @format_option
 def shortlist(paths: tuple[Path, ...], output_format: str, **options: Any) -> None:
     """Estimate which GPU machines are worth measuring.
@@ -84,7 +85,7 @@ def shortlist(paths: tuple[Path, ...], output_format: str, **options: Any) -> No
     vms = analysis.rentable(load_catalog(options["prices"], warn), spot)
     given = single_values({name: options[name] for name in _OF_THE_TRAINING})
     with activity() as say:
-        trainings = known_trainings(paths, given, options["series"], say, warn)
+        trainings = known_trainings(paths, given, options["series"], say, warn, options["columns"])
     lists = [
         analysis.shortlist(
             training.lasting(options["epochs"], options["dataset_size"]), vms, goal, spot=spot

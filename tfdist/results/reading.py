@@ -2,13 +2,20 @@
 
 import json
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from tfdist.results.outside_tables import OutsideRow, read_outside
+from tfdist.results.imported.benchmark_logs import is_benchmark_log, read_benchmark_log
+from tfdist.results.imported.column_choice import ColumnChoice, ColumnsGiven
+from tfdist.results.imported.nccl_output import NcclRun, is_nccl_output, read_nccl_output
+from tfdist.results.imported.outside_row import OutsideRow
+from tfdist.results.imported.outside_tables import read_outside
+from tfdist.results.imported.sheets import MARKDOWN_SUFFIXES, TableFile
+from tfdist.results.imported.table_plan import KEYS
 from tfdist.results.record import FORMAT_VERSION, RunRecord
 from tfdist.results.record_checks import impossible_value
 from tfdist.util.errors import InputError
@@ -18,16 +25,56 @@ from tfdist.util.garbage import paused_gc
 RECORD_NAME = "record.json"
 MAX_RECORD_BYTES = 256 * 2**20
 
-Result = RunRecord | OutsideRow
+Result = RunRecord | OutsideRow | NcclRun
 
 _DAMAGED = "Run its command again to measure that point anew."
 
 
-def read_inputs(paths: Iterable[Path | str], warn: Callable[[str], None]) -> list[Result]:
-    """Read the results folders and tables at `paths`, in any mix, ready for `summarise`."""
-    folders, tables = split_inputs(paths)
-    records = read_results(folders, warn)
-    return [*records, *(row for path in tables for row in read_outside(path, warn))]
+def read_inputs(
+    paths: Iterable[Path | str],
+    warn: Callable[[str], None],
+    columns: ColumnsGiven = None,
+    dataset_size: int | None = None,
+) -> list[Result]:
+    """Read the results folders, tables and logs at `paths`, in any mix, ready for `summarise`.
+
+    `dataset_size` turns a table's epoch times into throughput.
+    """
+    (results,) = read_sides([paths], warn, columns)
+    return [
+        replace(one, images_per_second=dataset_size / one.epoch_seconds)
+        if dataset_size
+        and isinstance(one, OutsideRow)
+        and one.epoch_seconds
+        and one.pace
+        and not one.pace.per_step
+        else one
+        for one in results
+    ]
+
+
+def read_sides(
+    sides: Iterable[Iterable[Path | str]], warn: Callable[[str], None], columns: ColumnsGiven
+) -> list[list[Result]]:
+    """Read several groups of inputs that share one --columns."""
+    choice = ColumnChoice(columns, KEYS)
+    found: list[list[Result]] = [
+        [*read_results(folders, warn), *(one for p in files for one in _read_file(p, choice, warn))]
+        for folders, files in map(split_inputs, sides)
+    ]
+    choice.check_used()
+    return found
+
+
+def _read_file(path: Path, choice: ColumnChoice, warn: Callable[[str], None]) -> Sequence[Result]:
+    file = TableFile(path)
+    # A page may quote a log beside its tables.
+    if not (path.suffix.lower() in MARKDOWN_SUFFIXES and file.has_markdown_table):
+        if is_nccl_output(file.text):
+            return read_nccl_output(path, file.text, warn)
+        if is_benchmark_log(file.text):
+            return read_benchmark_log(path, file.text, warn)
+    return read_outside(file, choice, warn)
 
 
 def split_inputs(paths: Iterable[Path | str]) -> tuple[list[Path], list[Path]]:
@@ -89,7 +136,7 @@ def read_results(paths: Iterable[Path], warn: Callable[[str], None]) -> list[Run
         if not path.exists():
             raise InputError(
                 f"{path} does not exist.",
-                "Name the folder that --out was given for the runs, or a CSV or TSV table.",
+                "Name the folder that --out was given for the runs, or a table.",
             )
         found = 0
         for file in [path] if path.is_file() else record_files(path, warn):

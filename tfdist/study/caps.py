@@ -11,22 +11,15 @@ from typing import Self
 from tfdist.analysis.prices.pricing import Pricing, exact_dollars
 from tfdist.launch.launcher import Stop
 from tfdist.spec.layout import Layout
+from tfdist.util.durations import duration_seconds
 from tfdist.util.errors import InputError
 from tfdist.worker.events import Failure
-
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_PART = r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
 
 
 def parse_duration(text: str, flag: str) -> float:
     """Parse 90, 45m, 1.5h, 1h30m or 1:30:00. A bare number is seconds, as in other flags."""
-    plain, seconds = text.strip().lower(), 0.0
-    if re.fullmatch(r"\d+(\.\d+)?", plain, re.ASCII):
-        seconds = float(plain)
-    elif clock := re.fullmatch(r"(\d{1,6}):(\d\d):(\d\d)", plain, re.ASCII):
-        seconds = 3600.0 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3])
-    elif re.fullmatch(f"(?:{_PART})+", plain, re.ASCII):
-        seconds = sum(float(size) * _UNITS[unit[0]] for size, unit in re.findall(_PART, plain))
+    bare = re.fullmatch(r"\d+(\.\d+)?", text.strip(), re.ASCII)
+    seconds = float(text) if bare else duration_seconds(text) or 0.0
     if not 0 < seconds < math.inf:
         raise InputError(
             f"{flag} cannot be {text!r}.", "Give a time such as 90s, 45m, 2h or 1h30m."

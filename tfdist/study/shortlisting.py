@@ -18,9 +18,9 @@ from tfdist.analysis.summary import summarise
 from tfdist.data.prepare import prepare_dataset
 from tfdist.launch.launcher import Say
 from tfdist.launch.selection import find_launcher, target_class
-from tfdist.results.gpu_speed_tables import read_gpu_speeds
+from tfdist.results.imported.column_choice import ColumnChoice, ColumnsGiven, normalise_name
+from tfdist.results.imported.gpu_speed_tables import SPEED_KEYS, read_gpu_speeds
 from tfdist.results.reading import read_results, split_inputs
-from tfdist.results.tabular import normalise_name
 from tfdist.spec.anatomy import Subject
 from tfdist.spec.datasets import dataset_info
 from tfdist.spec.footprint import UNTRACED, Footprint
@@ -47,7 +47,12 @@ Warn = Callable[[str], None]
 
 
 def known_trainings(
-    paths: Sequence[Path], given: Mapping[str, Any], series: str | None, say: Say, warn: Warn
+    paths: Sequence[Path],
+    given: Mapping[str, Any],
+    series: str | None,
+    say: Say,
+    warn: Warn,
+    columns: ColumnsGiven = None,
 ) -> list[KnownTraining]:
     """Return a training for each series at `paths`, or one for the run's options in `given`."""
     spec, named = make_spec(given), bool(given.keys() & {"model", "script"})
@@ -63,7 +68,7 @@ def known_trainings(
             f"{flag(stray[0])} describes what to trace, and nothing is named.",
             "Add --model NAME or --script FILE.py, or leave it out.",
         )
-    measured, others = _read(paths, warn)
+    measured, others = _read(paths, warn, columns)
     chosen = [one for one in measured if _matches(one, spec, given, series)]
     if named:
         trace = cache(lambda one: _traced(one, say, own_batch="batch_size" not in given))
@@ -85,11 +90,15 @@ def known_trainings(
     return found
 
 
-def _read(paths: Sequence[Path], warn: Warn) -> tuple[list[KnownTraining], list[KnownTraining]]:
+def _read(
+    paths: Sequence[Path], warn: Warn, columns: ColumnsGiven
+) -> tuple[list[KnownTraining], list[KnownTraining]]:
     """Return the trainings with a speed on one GPU, and one of each work that has run at all."""
     folders, tables = split_inputs(paths)
     points = summarise(read_results(folders, warn)).points
-    rows = [row for path in tables for row in read_gpu_speeds(path, warn)]
+    choice = ColumnChoice(columns, SPEED_KEYS)
+    rows = [row for path in tables for row in read_gpu_speeds(path, warn, choice)]
+    choice.check_used()
     ran = grouped((point for point in points if point.effective_strategy), work)
     measured = [*trainings_of_points(points, warn), *trainings_of_rows(rows)]
     return measured, [unmeasured(alike[0]) for alike in ran.values()]

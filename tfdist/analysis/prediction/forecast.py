@@ -22,6 +22,10 @@ MAX_SERIES = 500
 FAR = 8
 """Beyond this multiple of the largest measured size, a prediction is called a rough guide."""
 BYTES_PER_GIGABIT = 1e9 / 8
+TIME_TO_THROUGHPUT = (
+    "Times in a known unit give one: with --dataset-size if they are of epochs, or with "
+    "--columns batch_size=N if of steps."
+)
 
 _NOTES_KEPT = ("noisy", "fallback", "threads", "substituted", "input")
 
@@ -127,9 +131,11 @@ def predict(
                 else:
                     predictions.append(predict_size(evidence, count, speed))
     known = {evidence.last.series for evidence in all_evidence}
-    for name in dict.fromkeys(point.series for point in points if point.series not in known):
-        fix = "See why with tfdist report, and run it again."
-        refused[name, "none of its runs measured a speed.", fix] = set(devices)
+    for name, point in {p.series: p for p in points if p.series not in known}.items():
+        why = "none of its runs measured a speed.", "See why with tfdist report, and run it again."
+        if point.outside:
+            why = "its table gives no throughput.", TIME_TO_THROUGHPUT
+        refused[name, *why] = set(devices)
     refusals = [Refusal(name, tuple(sorted(at)), *why) for (name, *why), at in refused.items()]
     return Outlook(predictions, refusals, all_evidence)
 
@@ -202,7 +208,8 @@ def refusal_reason(
         where = "across nodes" if size.nodes > 1 else "within a node"
         return (
             f"it was measured only on {counted(last.devices, 'device')}: too few points.",
-            f"Add rows for at least two device counts, such as {more}."
+            f"Add rows for at least two device counts, such as {more}. Or give nccl-tests' output "
+            "for the link, with --parameters N and a batch size."
             if last.outside
             else f"Run tfdist scale with the same options and --devices {more}, "
             f"or measure the link {where} with tfdist allreduce.",
@@ -280,6 +287,8 @@ def _notes(
             f"It uses the all-reduce measured on {counted(link.devices, 'device')} and "
             f"{counted(link.nodes, 'node')}: {link.bus_bytes_per_second / 1e6:,.1f} MB/s."
         )
+    elif facts.inter_node if size.nodes > 1 else facts.intra_node:
+        yield "The all-reduce measurement is not used: that takes --parameters and a batch size."
     sizes = [one.size for one in evidence.observations]
     if len({one.devices for one in sizes}) == 2:
         yield "It rests on only two device counts. A third would show how the loss grows."

@@ -7,8 +7,9 @@ from typing import Any
 
 from tfdist.analysis.prices.calendar_dates import has_come, last_day
 from tfdist.analysis.prices.catalog import MAX_PRICE, UNDATED, Price, shipped_prices
-from tfdist.results.table_numbers import is_given, read_numbers
-from tfdist.results.tabular import CsvTable, Headings, TableRow, quoted, read_table
+from tfdist.results.imported.headings import Headings, read_table
+from tfdist.results.imported.table_numbers import is_given, read_numbers
+from tfdist.results.imported.tabular import FoundTable, TableRow, quoted
 from tfdist.util.errors import InputError
 
 DEFAULT_PROVIDER = "own"
@@ -40,6 +41,11 @@ _HEADINGS: Headings = {
     "date": (r"asof",),
     **dict.fromkeys((*_TEXTS, *_SIZES, *_SWITCHES), ()),
 }
+_REQUIRED = {
+    "instance": "a machine's name",
+    "gpus": "its GPUs",
+    "usd_per_hour": "its US dollars per hour",
+}
 _ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -50,7 +56,7 @@ def load_catalog(user_file: Path | None, warn: Callable[[str], None]) -> dict[st
 
 
 def read_prices(path: Path, warn: Callable[[str], None]) -> list[Price]:
-    table = read_table(path, _HEADINGS, ("instance", "gpus", "usd_per_hour"), warn)
+    table = read_table(path, _HEADINGS, _REQUIRED, warn)
     numbers = {
         key: read_numbers(table, key, "price" if "usd" in key else "count", warn)
         for key in ("usd_per_hour", "spot_usd_per_hour", "gpus", "vcpus", "most_per_vm")
@@ -71,7 +77,7 @@ def read_prices(path: Path, warn: Callable[[str], None]) -> list[Price]:
     return [price for _, price in prices.values()]
 
 
-def _price(table: CsvTable, row: TableRow, values: dict[str, float]) -> Price:
+def _price(table: FoundTable, row: TableRow, values: dict[str, float]) -> Price:
     for key, value in values.items():
         least, most = int(key == "most_per_vm"), MAX_PRICE if "usd" in key else MAX_COUNT
         if not least <= value <= most:
@@ -107,7 +113,7 @@ def _price(table: CsvTable, row: TableRow, values: dict[str, float]) -> Price:
     )
 
 
-def _facts(table: CsvTable, warn: Callable[[str], None]) -> dict[int, dict[str, Any]]:
+def _facts(table: FoundTable, warn: Callable[[str], None]) -> dict[int, dict[str, Any]]:
     """Return what each row says beside its price, by row number.
 
     No bill depends on these columns, and a file may use their headings in its own way. So what

@@ -10,7 +10,11 @@ from tfdist.analysis.equal_work import epoch_key, model_name, training_key
 from tfdist.analysis.goal import Goal
 from tfdist.analysis.point import Point
 from tfdist.analysis.prediction.evidence import gather_evidence
-from tfdist.analysis.prediction.forecast import check_request, check_series_count
+from tfdist.analysis.prediction.forecast import (
+    TIME_TO_THROUGHPUT,
+    check_request,
+    check_series_count,
+)
 from tfdist.analysis.recommend.price_matching import (
     Offer,
     check_offers,
@@ -81,6 +85,8 @@ def recommend(
     """
     check_request(devices or (), links, ())
     ran = [point for point in points if point.images_per_second]
+    if not ran and any(point.outside for point in points):
+        raise InputError("these tables give no throughput.", TIME_TO_THROUGHPUT)
     check_offers(offers, ran)
     _require_equal_work(ran)
     _require_metric(points, length)

@@ -11,7 +11,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.prices.gpu_specs import GpuSpec, find_gpu, gpu_specs
 from tfdist.analysis.shortlist.roofline import RESNET_50, Demand, GpuSpeed, half_precision
 from tfdist.analysis.utilisation import computes_in
-from tfdist.results.gpu_speed_tables import SpeedRow
+from tfdist.results.imported.gpu_speed_tables import SpeedRow
 from tfdist.spec.footprint import Footprint
 from tfdist.spec.run_spec import RunSpec
 from tfdist.util.errors import InputError, suggest

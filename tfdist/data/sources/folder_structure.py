@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from tfdist.data.sources.image_tree import Folder
 from tfdist.data.sources.split_names import VALIDATING, is_only_a_role, role_of, with_role
@@ -13,12 +12,11 @@ from tfdist.util.wording import listed
 
 MOST_SPLITS = 3
 """More folders than this are classes, unless their names say otherwise."""
-_MOST_COUNTED = 100_000
 
 
 @dataclass(frozen=True)
-class Structure:
-    """A Structure says which folders hold the training images, and which may be validated on."""
+class FolderRoles:
+    """A FolderRoles says which folders hold the training images, and which may be validated on."""
 
     top: Folder
     """This is the folder inside any wrappers, which holds the splits or the classes."""
@@ -34,14 +32,14 @@ class Structure:
 
 def find_structure(
     folder: Folder, train: Folder | None = None, *, alone: bool = False
-) -> Structure:
+) -> FolderRoles:
     """Return the structure below `folder`. `train` is the training folder, if the user named it.
 
     A list that was given `alone` may lie among any other folders, which are then not looked at.
     """
     way_down, unused = [folder], []
     if alone:
-        return Structure(folder, folder, way_down=way_down)
+        return FolderRoles(folder, folder, way_down=way_down)
     while inner := _wrapped(folder):
         unused += [other for other in folder.with_images if other is not inner]
         way_down.append(folder := inner)
@@ -49,17 +47,17 @@ def find_structure(
     if train:
         train = next((part for part in parts if part.path == train.path), train)
     elif not (train := _training_split(parts)):
-        return Structure(folder, folder, (), unused, way_down=way_down, doubt=_doubt(folder))
+        return FolderRoles(folder, folder, (), unused, way_down=way_down, doubt=_doubt(folder))
     others = [part for part in parts if not train.path.is_relative_to(part.path)]
     named = [(part.name, part) for part in others]
     validating = [part for role in VALIDATING for part in with_role(named, role)]
     alike = [part for part in others if not role_of(part.name) and _alike(part, train)]
     validating += alike if len(alike) == 1 else []
     unused += [part for part in others if part not in validating]
-    return Structure(folder, train, validating, unused, way_down=way_down)
+    return FolderRoles(folder, train, validating, unused, way_down=way_down)
 
 
-def splits_inside(classes: Sequence[Folder]) -> list[Structure] | None:
+def splits_inside(classes: Sequence[Folder]) -> list[FolderRoles] | None:
     """Return each class's structure if every class holds splits, as cat/train and cat/test."""
     if not all(_training_split(one.with_images) and not one.is_flat for one in classes):
         return None
@@ -121,7 +119,7 @@ def _doubt(folder: Folder) -> InputError | None:
     else:
         return None
     candidates = (nested or parts)[: MOST_SPLITS + 1]
-    largest = max(candidates, key=lambda part: len(list(islice(part.images(), _MOST_COUNTED))))
+    largest = max(candidates, key=lambda part: len(part.some_images()))
     return InputError(
         f"the folders {listed(part.name for part in parts)} of {folder.path} could be splits or "
         f"classes: {why}.",

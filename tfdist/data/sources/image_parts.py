@@ -79,6 +79,9 @@ class Part(Protocol):
     @property
     def labels(self) -> Labels: ...
 
+    @property
+    def place(self) -> Path: ...
+
     def items(self, listing: Listing) -> Iterator[Item]: ...
 
 
@@ -87,6 +90,10 @@ class FolderPart:
     folder: Folder
     split: Split
     labels: Labels
+
+    @property
+    def place(self) -> Path:
+        return self.folder.path
 
     def items(self, listing: Listing) -> Iterator[Item]:
         ignored, example = 0, ""
@@ -110,6 +117,10 @@ class ListPart:
     labels: Labels
     folders: Sequence[Folder] = ()
     """A row with no split of its own is held out if its image lies in one of these."""
+
+    @property
+    def place(self) -> Path:
+        return self.images.path
 
     @cached_property
     def validating(self) -> Role | None:
@@ -147,12 +158,9 @@ class LooseImages(Listing):
     """LooseImages lists the examples of its parts, and trains on none that it validates on."""
 
     def __init__(self, location: Path, parts: Sequence[Part], notes: Sequence[str]) -> None:
-        self._lists = [part.images.path for part in parts if isinstance(part, ListPart)]
-        names = " and ".join(map(str, dict.fromkeys(self._lists)))
-        listed = all(isinstance(part, ListPart) for part in parts)
-        super().__init__(
-            location, f"the images listed in {names}" if listed else f"the images in {location}"
-        )
+        self._has_lists = any(isinstance(part, ListPart) for part in parts)
+        places = [str(part.place) for part in parts] if len(parts) < 3 else [str(location)]
+        super().__init__(location, f"the images of {' and '.join(places)}")
         self.labels_from = " and ".join(dict.fromkeys(part.labels.source for part in parts))
         self.notes += notes
         self._parts = parts
@@ -163,7 +171,7 @@ class LooseImages(Listing):
 
     def items(self) -> Iterator[Item]:
         # Only lists can name an image twice, and a set of all paths would not suit huge folders.
-        later = self._parts[1:] if self._lists else ()
+        later = self._parts[1:] if self._has_lists else ()
         held_out = {i.path for part in later for i in part.items(self) if i.split == "test"} - {""}
         twice = 0
         for part in self._parts:

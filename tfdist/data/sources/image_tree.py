@@ -4,12 +4,14 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from tfdist.data.listing import named_as_image
 
 # Operating systems and network disks leave these among people's files.
 _LITTER = ("__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "lost+found")
+_SAMPLE = 100_000
 _CONTAINERS = ("images", "image", "imgs", "img", "jpegimages", "jpg", "jpeg", "png", "data")
 
 
@@ -61,8 +63,9 @@ class Folder:
         inner = self.unwrapped.with_images
         return {folder.name for folder in inner} if len(inner) > 1 else set()
 
-    def images(self) -> Iterator[str]:
-        return filter(named_as_image, files_below(self.path))
+    def some_images(self) -> list[str]:
+        """Return enough of the images to judge the folder by."""
+        return list(islice(filter(named_as_image, files_below(self.path)), _SAMPLE))
 
     def matching(self, name: str) -> list[str]:
         """Return the images that `name` may mean.
@@ -82,7 +85,7 @@ class Folder:
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         by_stem: dict[str, list[str]] = {}
-        for path in self.images():
+        for path in filter(named_as_image, files_below(self.path)):
             by_stem.setdefault(_parts(path.rpartition(os.sep)[2])[-1], []).append(path)
         return by_stem
 

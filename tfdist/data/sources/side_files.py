@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from tfdist.data.sources.folder_structure import Structure
+from tfdist.data.sources.folder_structure import FolderRoles
 from tfdist.data.sources.image_lists import ImageList, names_files
 from tfdist.data.sources.image_tree import Folder, entries
 from tfdist.data.sources.split_names import Role, role_of, words_of
@@ -21,7 +21,7 @@ _MAX_FOLDERS = 20
 class SideFiles:
     """SideFiles finds the candidates at once, and reads each only if it is asked for."""
 
-    def __init__(self, structure: Structure, *, look: bool = True) -> None:
+    def __init__(self, structure: FolderRoles, *, look: bool = True) -> None:
         self._structure = structure
         self._parts = [structure.train, *structure.validating]
         self.paths = list(dict.fromkeys(self._find())) if look else []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tfdist.analysis.allreduce import Benchmark, MessageTiming
+from tfdist.analysis.allreduce import NCCL_TESTS, Benchmark, MessageTiming
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Document, Items, Table
 from tfdist.report.tables import Column, number
@@ -37,14 +37,16 @@ def fit_row(benchmark: Benchmark) -> dict[str, Any]:
     record, rate = benchmark.record, benchmark.bus_bytes_per_second
     return {
         "series": benchmark.series,
-        "strategy": record.spec.strategy,
-        "effective_collective": record.effective and record.effective.collective.name,
-        "devices": record.layout.devices,
-        "nodes": record.layout.nodes,
-        "model": record.spec.model,
-        "status": record.status,
-        "failure_kind": record.failure_kind,
-        "reason": record.reason,
+        "strategy": record.spec.strategy if record else NCCL_TESTS,
+        "effective_collective": record.effective and record.effective.collective.name
+        if record
+        else "nccl",
+        "devices": benchmark.devices,
+        "nodes": benchmark.nodes,
+        "model": record.spec.model if record else None,
+        "status": record.status if record else "ok",
+        "failure_kind": record.failure_kind if record else None,
+        "reason": record.reason if record else None,
         "repeats": benchmark.repeats,
         "latency_seconds": benchmark.latency_seconds,
         "bus_bytes_per_second": rate,
@@ -77,6 +79,6 @@ def _blocks(benchmarks: Sequence[Benchmark]) -> Iterator[Block]:
 
 
 def _timing_row(benchmark: Benchmark, timing: MessageTiming) -> dict[str, Any]:
-    model = f"{benchmark.record.spec.model}'s {counted(timing.tensors, 'gradient')}"
-    what = model if timing.gradients else None
+    record, gradients = benchmark.record, counted(timing.tensors, "gradient")
+    what = f"{record.spec.model}'s {gradients}" if record and timing.gradients else None
     return asdict(timing) | {"series": benchmark.name, "what": what}

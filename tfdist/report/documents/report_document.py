@@ -28,6 +28,7 @@ _ACCURACY = [
     number("target_name", "Target", str),
     *TO_TARGET,
 ]
+_TIMES = ("train_seconds", "wall_seconds", "epoch_seconds")
 _EPOCH = [
     number("epoch", "Epoch"),
     number("wall_seconds", "Wall\ntime", numbers.duration),
@@ -72,12 +73,14 @@ def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
     if learned := [
         _accuracy_row(point, row)
         for point, row in zip(summary.points, rows, strict=True)
-        if point.best_val_accuracy or (point.epochs_run and point.trainer == "builtin")
+        if point.best_val_accuracy
+        or point.given_accuracy
+        or (point.epochs_run and point.trainer == "builtin")
     ]:
         yield Table("Validation accuracy", learned, _ACCURACY)
     yield from metric_tables(summary)
     measured = [row for row in rows if row["status"] == "ok" and not row["stand_in"]]
-    if timed := [row for row in measured if not row["outside"]]:
+    if timed := [row for row in measured if not row["outside"] or any(map(row.get, _TIMES))]:
         yield Table(_time_title(summary), timed, _time_columns(summary))
     if measured and summary.pricing:
         title = f"Unit costs {summary.pricing.title}"
@@ -197,6 +200,7 @@ def _time_columns(summary: Summary) -> list[Column]:
         tables.REPEATS,
         number("wall_seconds", "Wall\ntime", numbers.duration),
         number("train_seconds", "Training\ntime", numbers.duration),
+        *[tables.EPOCH_TIME] * any(p.outside and bool(p.epoch_seconds) for p in summary.points),
         number(key, capitalised(name), show),
         number("projected_train_seconds", "Projected\ntime", numbers.duration),
         number(f"projected_{key}", f"Projected\n{name}", show),

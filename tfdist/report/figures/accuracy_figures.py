@@ -1,5 +1,6 @@
 """Chart learning curves, and the best accuracy against the global batch."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
@@ -112,10 +113,15 @@ def _percent(fraction: float | None) -> float | None:
 
 def best_accuracy_chart(summary: Summary) -> Chart:
     panels = []
-    for title, points in _by_task(trained(summary.points)):
-        if len(points) < 2:
+    given = [p for p in summary.points if p.outside and p.val_accuracy and p.global_batch_size]
+    outside = {
+        f"{name} (outside)": [point.but(best_val_accuracy=point.val_accuracy) for point in series]
+        for name, series in grouped(given, lambda point: _without_batch(point.series)).items()
+    }
+    for title, points in _by_task(trained(summary.points)) or [("", [])]:
+        if len(points) + len(given) < 2:
             continue
-        named = by_recipe(points)
+        named = (by_recipe(points) if points else {}) | outside
         for heading, names in in_parts(title, list(named), LINES_IN_ONE_PANEL):
             lines = {
                 Key.nth(index, name or points[0].method, dashes=()): named[name]
@@ -126,12 +132,17 @@ def best_accuracy_chart(summary: Summary) -> Chart:
             keys += [_DIVERGED] * any(point.diverged for point in shown)
             panels.append(Panel(heading, partial(_draw_best, lines), keys))
     points = trained(summary.points)
-    notes = ["Each run counts with its best epoch."]
+    notes = ["Each run counts with its best epoch."] * bool(points)
+    notes += ["Outside values are as their tables give them."] * bool(given)
     if any(p.best_val_accuracy and p.best_val_accuracy.low is not None for p in points):
         notes.append("Whiskers are 95% intervals over repeats.")
     if any(point.diverged for point in points):
         notes.append("A cross on the lower edge is a run that diverged.")
     return Chart("Best accuracy by global batch", panels, notes, _caveats(summary))
+
+
+def _without_batch(label: str) -> str:
+    return re.sub(r", (global )?batch [\d/]+$", "", label)
 
 
 def _by_task(points: Sequence[Point]) -> list[tuple[str, list[Point]]]:

@@ -24,14 +24,15 @@ _GRADIENTS = Key("the model's gradients", marker="*", hollow=True)
 def collectives_chart(summary: Summary) -> Chart:
     timed = [one for one in summary.benchmarks if one.timings]
     lines = [(Key.nth(index, one.name), one) for index, one in enumerate(timed)]
-    keys = [*(key for key, _ in lines), _FITTED, _GRADIENTS]
+    keys = [*(key for key, _ in lines), _FITTED]
+    keys += [_GRADIENTS] * any(timing.gradients for one in timed for timing in one.timings)
     panels = [
         Panel(title, partial(_draw_collectives, lines, as_time), keys)
         for title, as_time in (("Time", True), ("Bus bandwidth", False))
         if lines
     ]
     notes = ["Bus bandwidth is size / time × 2(n − 1)/n, which compares with a link's speed."]
-    devices = joined(*dict.fromkeys(one.record.environment.device_model for one in timed))
+    devices = joined(*dict.fromkeys(one.device_model for one in timed))
     return Chart(
         "All-reduce by message size", panels, notes, allreduce_document.note_lines(timed), devices
     )
@@ -39,7 +40,7 @@ def collectives_chart(summary: Summary) -> Chart:
 
 def _draw_collectives(lines: Sequence[tuple[Key, Benchmark]], as_time: bool, axes: Axes) -> None:
     for key, one in lines:
-        devices = one.record.layout.devices
+        devices = one.devices
 
         def draw(times: Sequence[tuple[float, float]], key: Key, n: int = devices) -> None:
             sizes, seconds = np.array(times).reshape(-1, 2).T

@@ -45,7 +45,14 @@ def results_section(summary: Summary) -> Iterator[Html]:
     # The result comes first in each table, since a phone shows only its first columns.
     speed = [*tables.SIZE, tables.throughput("images_per_second", summary.unit), *_STANDING]
     yield table("Speed", points, [*speed, *[_AUGMENTED] * copies, *_SCALING])
-    if timed := [p for p in points if p.train_seconds or p.cost_usd_per_million_images]:
+    if timed := [
+        p
+        for p in points
+        if p.train_seconds
+        or p.epoch_seconds
+        or (p.outside and p.wall_time)
+        or p.cost_usd_per_million_images
+    ]:
         title = f"Time and cost {summary.pricing.title}" if summary.pricing else "Time"
         yield table(title, timed, _time_columns(summary))
         notes = summary.price_lines
@@ -53,7 +60,7 @@ def results_section(summary: Summary) -> Iterator[Html]:
             notes.append("Equal steps need not be equal work, so compare the projected columns.")
         if notes:
             yield macros.paragraph(" ".join(notes))
-    if learned := trained(points):
+    if learned := [*trained(points), *(point for point in points if point.given_accuracy)]:
         yield table("Accuracy", learned, _accuracy_columns(summary))
     yield from map(blocks.table, metric_tables(summary))
 
@@ -67,6 +74,7 @@ def _time_columns(summary: Summary) -> list[Column]:
         number(f"projected_{key}", f"{capitalised(name)}, {projected}", show),
         number("train_seconds", "Training time", numbers.duration),
         number(key, f"{capitalised(name)} of run", show),
+        *[tables.EPOCH_TIME] * any(p.outside and bool(p.epoch_seconds) for p in summary.points),
         number("wall_seconds", "Wall time", numbers.duration),
         Column("length", "Length of run"),
         number("cost_usd_per_epoch", "Per epoch", numbers.dollars),

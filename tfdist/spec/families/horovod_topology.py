@@ -21,6 +21,7 @@ class HorovodTopology(Topology):
     name = "horovod"
     factory = "tfdist.distribute.horovod:Horovod"
     library = "horovod"
+    nccl_by_default = True
     joins = ("horovodrun", "mpirun", "TF_CONFIG", "SM_HOSTS", "srun")
     recorded_variables = (
         "HOROVOD_AUTOTUNE",

@@ -24,6 +24,7 @@ class OneProcessTopology(Topology):
 
 class MirroredTopology(OneProcessTopology):
     name = "mirrored"
+    nccl_by_default = True
     factory = "tfdist.distribute.mirrored:Mirrored"
 
     def strategies(self) -> Sequence[StrategyInfo]:

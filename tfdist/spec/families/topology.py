@@ -81,6 +81,7 @@ class Topology(ABC):
     library: str | None = None
     """This names the entry of `install.libraries.LIBRARIES` that every node needs."""
     spans_nodes = True
+    nccl_by_default = False
     joins: tuple[Origin, ...] = ()
     """Its workers can be started by these external launchers."""
     needs_rendezvous_alone = False
@@ -138,6 +139,11 @@ class Topology(ABC):
     def traffic(self, devices: int) -> float:
         """Return the bytes that the busiest link carries for each byte of gradients."""
         return ring_traffic(devices)
+
+    def uses_nccl(self, strategy: str) -> bool:
+        """Say whether `strategy` sums through NCCL on GPUs, where the library has it."""
+        name = self.explicit_name(strategy, "gpu", None)
+        return name.endswith(":nccl") or (self.nccl_by_default and name == self.name)
 
     def explicit_name(self, strategy: str, device_type: str | None, transport: str | None) -> str:
         """Return the variant that `strategy` amounted to, so that like all-reduces are matched."""

@@ -5,21 +5,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfdist.results.outside_tables import HEADINGS, MAX_COUNT, RATES, measured_rows
-from tfdist.results.table_numbers import is_given, read_numbers
-from tfdist.results.tabular import CsvTable, Headings, TableRow, normalise_name, read_table
+from tfdist.results.imported.column_choice import ColumnChoice, normalise_name
+from tfdist.results.imported.headings import Headings, read_table
+from tfdist.results.imported.outside_row import MAX_COUNT, RATE_RANGE
+from tfdist.results.imported.table_checks import measured_rows, refuse_estimates
+from tfdist.results.imported.table_numbers import is_given, read_numbers
+from tfdist.results.imported.table_plan import HEADINGS
+from tfdist.results.imported.tabular import FoundTable, TableRow
 
+_RATE = r"((images?|imgs?|ims?|samples?|examples?)(pers|(per)?sec(ond)?s?)|ips)"
+_WHOLE = r"(total|global|aggregate|overall|mean|average|avg|measured|train(ing)?)*"
 _HEADINGS: Headings = {
     "gpu": (r"(gpu|device|accelerator)(model|name|type)|hardware", "device|accelerator"),
     "devices": HEADINGS["devices"][:2],
-    **{
-        name: HEADINGS[name]
-        for name in ("images_per_second", "series", "model", "batch_size", "precision", "source")
-    },
+    "images_per_second": (
+        rf"{_WHOLE}((throughput|speed|performance)(in)?)?{_RATE}{_WHOLE}",
+        rf"{_WHOLE}throughput",
+    ),
+    **{name: HEADINGS[name] for name in ("series", "model", "batch_size", "precision", "source")},
     "image_size": ("resolution",),
     "forward_gmacs": ("gmacs",),
     "activations_millions": (),
 }
+SPEED_KEYS = tuple(_HEADINGS)
+_REQUIRED = {"gpu": "the GPU's model", "images_per_second": "a throughput, and never a time"}
 _PRECISIONS = {
     "fp32": ("float32", "32", "32bit", "single", "float"),
     "tf32": (),
@@ -44,8 +53,12 @@ class SpeedRow:
     source: str | None
 
 
-def read_gpu_speeds(path: Path, warn: Callable[[str], None]) -> list[SpeedRow]:
-    table = measured_rows(read_table(path, _HEADINGS, ("gpu", "images_per_second"), warn), warn)
+def read_gpu_speeds(
+    path: Path, warn: Callable[[str], None], choice: ColumnChoice | None = None
+) -> list[SpeedRow]:
+    table = read_table(path, _HEADINGS, _REQUIRED, warn, choice or ColumnChoice())
+    refuse_estimates(table)
+    table = measured_rows(table, ["images_per_second"], warn)
     counts = {key: read_numbers(table, key, "count", warn) for key in ("devices", "batch_size")}
     amounts = ("images_per_second", "forward_gmacs", "activations_millions")
     numbers = {key: read_numbers(table, key, "rate", warn) for key in amounts} | counts
@@ -53,7 +66,7 @@ def read_gpu_speeds(path: Path, warn: Callable[[str], None]) -> list[SpeedRow]:
     for row in table.rows:
         values = {key: column.get(row.number) for key, column in numbers.items()}
         for key, value in values.items():
-            least, most = (1, MAX_COUNT) if key in counts else RATES
+            least, most = (1, MAX_COUNT) if key in counts else RATE_RANGE
             if value is not None and not least <= value <= most:
                 fix = "Give a number above 0, or leave the cell empty."
                 raise table.error(row, key, "is out of range", fix)
@@ -88,7 +101,7 @@ def _side(text: str | None) -> int | None:
     return int(found[0]) if found else None
 
 
-def _precision(table: CsvTable, row: TableRow) -> str | None:
+def _precision(table: FoundTable, row: TableRow) -> str | None:
     if not is_given(text := table.text(row, "precision")):
         return None
     for name, others in _PRECISIONS.items():

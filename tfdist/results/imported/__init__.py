@@ -1,0 +1,1 @@
+"""This package reads what was measured elsewhere: tables, and the logs of other benchmarks."""

@@ -1,0 +1,297 @@
+"""Read the results in a table from elsewhere, as in a paper, a README or a workbook."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tfdist.results.imported import measures
+from tfdist.results.imported.column_choice import ColumnChoice, columns_flag, normalise_name
+from tfdist.results.imported.measures import Measure
+from tfdist.results.imported.outside_row import MAX_COUNT, RATE_RANGE, OutsideRow, Pace
+from tfdist.results.imported.sheets import TableFile
+from tfdist.results.imported.table_checks import check_meaning, measured_rows, refuse_estimates
+from tfdist.results.imported.table_numbers import (
+    device_counts,
+    device_words,
+    is_given,
+    read_fractions,
+    read_numbers,
+    read_times,
+    rough_number,
+)
+from tfdist.results.imported.table_plan import Plan, header_score, make_plan
+from tfdist.results.imported.tabular import MAX_TITLES, FoundTable, TableRow, find_tables, quoted
+from tfdist.util.errors import InputError
+from tfdist.util.grouping import grouped
+
+Warn = Callable[[str], None]
+Titles = tuple[str, ...]
+
+_COUNTS = ("batch_size", "global_batch_size", "devices_per_node", "nodes")
+_TEXTS = ("strategy", "framework", "model", "dataset", "precision", "hardware", "source")
+_NAMES = ("series", "strategy", "framework", "model", "hardware")
+_NO_UNIT = (
+    "Its times have no unit, so they give only speed-up. Give one, as in --columns time_unit=s."
+)
+_EQUAL_WORK = "Speed-up is the ratio of total times, so every row is taken to have done equal work."
+
+
+def read_outside(file: TableFile, choice: ColumnChoice, warn: Warn) -> list[OutsideRow]:
+    def score(cells: list[str]) -> int:
+        return header_score(cells, choice)
+
+    sheets = file.sheets()
+    tables = [table for sheet in sheets for table in find_tables(file.path, sheet, score)]
+    if not tables:
+        raise InputError(f"{file.path} is empty.", "It needs a column of devices and one of speed.")
+    tables = [table for table in tables if score(table.header)] or tables[:1]
+    found: list[tuple[Titles, OutsideRow]] = []
+    refusals: list[InputError] = []
+    headers = list(dict.fromkeys(tuple(table.header) for table in tables))
+    for table in sorted(tables, key=lambda table: -score(table.header)):
+        refuse_estimates(table)
+        remarks = list(table.remarks)
+        # Tables that follow each other with no title are told apart if their headers differ.
+        other = f"table {headers.index(tuple(table.header)) + 1}"
+        try:
+            rows = list(_table_rows(make_plan(table, choice), remarks.append))
+        except InputError as error:
+            if len(sheets) == 1 and table.rows:
+                raise
+            refusals.append(error)
+            continue
+        found += [((*table.sheet.titles, *_padded(titles), other), row) for titles, row in rows]
+        for remark in dict.fromkeys(remarks):
+            warn(remark)
+    if not found:
+        raise refusals[0]
+    for refusal in refusals:
+        warn(f"{refusal.cause} That table is left out. {refusal.fix}")
+    return _named_by_titles(found, in_one_sheet=len(sheets) == 1, warn=warn)
+
+
+def _padded(titles: Titles) -> Titles:
+    return (*titles, *[""] * MAX_TITLES)[:MAX_TITLES]
+
+
+def _named_by_titles(
+    found: list[tuple[Titles, OutsideRow]], *, in_one_sheet: bool, warn: Warn
+) -> list[OutsideRow]:
+    """Make a series of each table, with the titles that tell it from the others as its name."""
+    sections = grouped(found, lambda pair: pair[0])
+    sizes = [{(row.devices, row.nodes) for _, row in rows} for rows in sections.values()]
+    # A remark among a table's rows is no title, if the sizes only go on below it.
+    untitled = (
+        not any(next(iter(sections))[-MAX_TITLES - 1 : -1])
+        and len({titles[-1] for titles in sections}) == 1
+    )
+    goes_on = in_one_sheet and untitled and sum(map(len, sizes)) == len(set().union(*sizes))
+    if len(sections) == 1 or goes_on:
+        return [row for _, row in found]
+    if in_one_sheet:
+        warn(f"{found[0][1].path} has several tables, so their titles name the series.")
+    names = dict(_distinct(list(sections), 0))
+    return [replace(row, parts=(*names[titles], *row.parts)) for titles, row in found]
+
+
+def _distinct(all_titles: Collection[Titles], level: int) -> Iterator[tuple[Titles, Titles]]:
+    if len(all_titles) == 1:
+        yield from ((titles, ()) for titles in all_titles)
+        return
+    groups = grouped(all_titles, lambda titles: titles[level])
+    for word, group in groups.items():
+        for titles, words in _distinct(group, level + 1):
+            yield titles, (word, *words) if word and len(groups) > 1 else words
+
+
+def _table_rows(plan: Plan, warn: Warn) -> Iterator[tuple[Titles, OutsideRow]]:
+    try:
+        table = _filled_down(plan, warn)
+        for index, lead in plan.leading.items():
+            columns = _columns_of(plan, index)
+            indices = {kind: at for kind, (at, _) in columns.items()}
+            part = replace(table, columns=table.columns | indices)
+            if len(plan.leading) > 1 and not any(rough_number(r.cells[index]) for r in table.rows):
+                continue
+            named = len(plan.leading) > 1 or (lead.variant and not plan.chosen)
+            for row, result in _Reading(plan, part, columns, warn).rows():
+                yield row.titles, replace(result, parts=(lead.variant,) if named else ())
+    except InputError as error:
+        shown = "" if "--columns" in error.fix else f"\nThe table was read as by {plan.flag}."
+        raise InputError(error.cause, error.fix + shown) from None
+
+
+def _columns_of(plan: Plan, index: int) -> dict[str, tuple[int, Measure]]:
+    """Return a leading column first, and then the other measures of the same model or setting."""
+    lead = plan.measured[index]
+    columns = {lead.kind: (index, lead)}
+    for kind, alike in grouped(plan.measured.items(), lambda pair: pair[1].kind).items():
+        variants = (normalise_name(lead.variant), "")
+        own = [one for name in variants for one in alike if normalise_name(one[1].variant) == name]
+        # An accuracy may be named after its dataset, and a column that was chosen after anything.
+        lone = len(plan.leading) == 1 and (kind not in measures.SPEEDS or plan.chosen)
+        if fitting := own or alike * lone:
+            columns.setdefault(kind, fitting[0])
+    return columns
+
+
+class _Reading:
+    """A _Reading turns one series of columns into results. Only the first column must be sound."""
+
+    def __init__(
+        self, plan: Plan, table: FoundTable, columns: Mapping[str, tuple[int, Measure]], warn: Warn
+    ) -> None:
+        self._plan, self._warn = plan, warn
+        self._measures = {kind: measure for kind, (_, measure) in columns.items()}
+        self._lead = next(iter(columns))
+        scores = [kind for kind in columns if kind not in measures.SPEEDS]
+        self._table = table = measured_rows(table, [self._lead, *scores], warn)
+        self._counts = {key: read_numbers(table, key, "count", warn) for key in _COUNTS}
+        self._counts["devices"] = device_counts(table, warn)
+        self._in_seconds: set[str] = set()
+        self._values = {key: self._read(key) for key in (*columns, "epochs", "steps")}
+
+    def rows(self) -> list[tuple[TableRow, OutsideRow]]:
+        found = [(row, self._result(row)) for row in self._table.rows]
+        check_meaning(self._plan, self._table, self._lead, found, self._warn)
+        return found
+
+    def _read(self, key: str) -> dict[int, float]:
+        table, warn = self._table, self._warn
+        try:
+            if key in measures.TIMES:
+                values, in_seconds = read_times(table, key, self._measures[key].unit, warn)
+                self._in_seconds |= {key} if in_seconds else set()
+            elif key in measures.KINDS and key not in measures.RATES:
+                return read_fractions(table, key, warn)
+            else:
+                values = read_numbers(table, key, "rate", warn)
+            for row in table.rows:
+                if not RATE_RANGE[0] <= values.get(row.number, 1) <= RATE_RANGE[1]:
+                    what = "throughput" if key in measures.RATES else "time or a length"
+                    fix = "Give a number above 0, or leave the cell empty."
+                    raise table.error(row, key, f"cannot be a {what}", fix)
+        except InputError as error:
+            if key == self._lead:
+                raise
+            warn(f"{error.cause} The column is left out.")
+            return {}
+        return values
+
+    def _result(self, row: TableRow) -> OutsideRow:
+        table = self._table
+        sizes = {k: int(col[row.number]) for k, col in self._counts.items() if row.number in col}
+        _check_sizes(table, row, sizes)
+        values = {k: col[row.number] for k, col in self._values.items() if row.number in col}
+        for measure in self._measures.values():
+            values |= [measure.length] if measure.length else []
+        texts: dict[str, Any] = {key: table.text(row, key) for key in ("series", *_TEXTS)}
+        texts["hardware"] = texts["hardware"] or device_words(table.text(row, "devices"))
+        speed, notes = self._speed(values, sizes["devices"])
+        known: dict[str, Any] = sizes | texts | speed | self._times(values)
+        return OutsideRow(
+            path=table.path,
+            number=row.number,
+            mode=_mode(table, row),
+            accuracy=_score(values, measures.ACCURACY, measures.ERROR),
+            top5_accuracy=_score(values, measures.TOP5_ACCURACY, measures.TOP5_ERROR),
+            unread=tuple((table.header[index], row.cells[index]) for index in self._plan.unread),
+            notes=(*self._plan.notes, *notes),
+            **known,
+        )
+
+    def _speed(self, values: Mapping[str, float], devices: int) -> tuple[dict[str, Any], list[str]]:
+        lead = self._lead
+        if lead not in values or lead not in measures.SPEEDS:
+            return {}, []
+        value = values[lead]
+        if lead == measures.RATE:
+            return {"images_per_second": value}, []
+        if lead == measures.DEVICE_RATE:
+            heading = quoted(self._table.header[self._table.columns[lead]])
+            note = f"The throughput is {heading} times the devices."
+            return {"images_per_second": value * devices}, [note]
+        if lead == measures.STEP_RATE:
+            return {"pace": Pace(value, True), "step_seconds": 1 / value}, []
+        notes = [] if lead in self._in_seconds else [_NO_UNIT]
+        if lead in (measures.STEP_TIME, measures.EPOCH_TIME):
+            return {"pace": Pace(1 / value, lead == measures.STEP_TIME)}, notes
+        if "epochs" in values or "steps" not in values:
+            notes += [] if "epochs" in values else [_EQUAL_WORK]
+            return {"pace": Pace(values.get("epochs", 1) / value, False)}, notes
+        step = {} if notes else {"step_seconds": value / values["steps"]}
+        return {"pace": Pace(values["steps"] / value, True), **step}, notes
+
+    def _times(self, values: Mapping[str, float]) -> dict[str, Any]:
+        seconds = {kind: values[kind] for kind in self._in_seconds if kind in values}
+        epochs = values.get("epochs")
+        total, epoch = seconds.get(measures.TOTAL_TIME), seconds.get(measures.EPOCH_TIME)
+        times = {
+            "step_seconds": seconds.get(measures.STEP_TIME),
+            "epoch_seconds": epoch or (total and epochs and total / epochs),
+            "train_seconds": total or (epoch and epochs and epoch * epochs),
+            "wall_seconds": seconds.get(measures.WALL_TIME),
+            "epochs": epochs,
+        }
+        return {name: value for name, value in times.items() if value}
+
+
+def _score(values: Mapping[str, float], accuracy: str, error: str) -> float | None:
+    return values.get(accuracy, round(1 - values[error], 12) if error in values else None)
+
+
+def _filled_down(plan: Plan, warn: Warn) -> FoundTable:
+    """Fill in merged cells, which are saved as a name in their first row and nothing below."""
+    table = plan.table
+    size = table.columns.get("devices", table.columns.get("devices_per_node", 0))
+    others = {table.header[index]: index for index in plan.unread if index < size}
+    keys = ("series", *_TEXTS, "mode", "batch_size", "global_batch_size", "nodes")
+    described = others | {key: table.columns[key] for key in keys if key in table.columns}
+    named = replace(table, columns=described)
+    lead = next((key for key in (*_NAMES, *others) if key in described), None)
+    rows = table.rows[:1]
+    warned = False
+    for row in table.rows[1:]:
+        cells = {key: (rows[-1].cells[at], row.cells[at]) for key, at in described.items()}
+        empty = [key for key, (above, here) in cells.items() if above and not here]
+        alike = all(here in ("", above) for above, here in cells.values())
+        if lead in empty or (empty and alike and row.cells[size] != rows[-1].cells[size]):
+            if not warned and any(row.cells[index] for index in plan.leading):
+                place = named.place(row, empty[0])
+                warn(f"{place} is empty, so this row and any like it continue the one above.")
+                warned = True
+            filled = {described[key]: cells[key][0] for key in empty}
+            row = replace(row, cells=[filled.get(i) or cell for i, cell in enumerate(row.cells)])
+        rows.append(row)
+    return replace(table, rows=rows)
+
+
+def _check_sizes(table: FoundTable, row: TableRow, sizes: dict[str, int]) -> None:
+    for key, size in sizes.items():
+        if key in table.columns and not 1 <= size <= MAX_COUNT:
+            raise table.error(row, key, "is out of range", f"Give 1 to {MAX_COUNT:,}.")
+    if "devices" not in sizes:
+        key = next(
+            k for k in ("devices", "nodes", "devices_per_node") if k in table.columns.keys() - sizes
+        )
+        raise table.error(row, key, "gives no device count", "Write the count there.")
+    devices = sizes["devices"]
+    fewest = math.ceil(devices / sizes.get("devices_per_node", devices))
+    if not fewest <= sizes.get("nodes", fewest) <= devices:
+        heading = table.header[table.columns["devices"]]
+        fix = (
+            f"The column {quoted(heading)} must count the devices of all nodes together. If it "
+            f"counts one node's, give {columns_flag([('devices_per_node', heading)])}."
+        )
+        raise table.error(row, "nodes", f"does not fit a device count of {devices}", fix)
+
+
+def _mode(table: FoundTable, row: TableRow) -> str | None:
+    text = table.text(row, "mode")
+    if not text or not is_given(text):
+        return None
+    mode = normalise_name(text).removesuffix("scaling")
+    if mode not in ("strong", "weak"):
+        raise table.error(row, "mode", "is not a scaling mode", "Write strong or weak.")
+    return mode
