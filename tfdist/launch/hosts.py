@@ -97,7 +97,7 @@ def _line(line: str, unknown: set[str]) -> Iterator[Host]:
     """Yield a line's hosts, and add to `unknown` the keys that mean nothing to tfdist."""
     line = line.translate(_AS_TYPED)
     if grid := _GRID_ENGINE.fullmatch(line.partition("#")[0]):
-        yield Host(grid["host"], _slots(grid["slots"]))
+        yield _host(grid["host"], {"slots": grid["slots"]})
         return
     try:
         quoted = shlex.split(re.sub(r"(?<!\s)\s*([=:])\s*(?=\S)", r"\1", line), comments=True)

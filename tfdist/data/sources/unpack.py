@@ -21,7 +21,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 MAX_GZIP_LAYERS = 2  # Some servers compress a .gz again on the way.
 _DAMAGE = (
     EOFError,
-    UnicodeDecodeError,
+    ValueError,
     gzip.BadGzipFile,
     lzma.LZMAError,
     tarfile.TarError,

@@ -126,7 +126,7 @@ class _TableReader:
         least = max(self._score(header.cells[:MAX_HEADINGS]), 1)
         before = CsvRow(0, [])
         for row in map(_tidied, self._sheet.content.rows(self._delimiter)):
-            if _RULE.fullmatch("".join(row.cells)):
+            if row.number != header.number and _RULE.fullmatch("".join(row.cells)):
                 continue
             if row.number < header.number:
                 self._take_as_title(row)
