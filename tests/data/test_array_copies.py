@@ -75,6 +75,7 @@ COPIES = {
         ),
         "",
     ),
+    "the label last": (both(header=(), row=lambda n, label, pixels: [*pixels, label]), ""),
     "an archive": ({"archive.zip": zipped(both())}, "archive.zip"),
 }
 

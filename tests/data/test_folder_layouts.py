@@ -75,6 +75,25 @@ SPLIT = {
     "one name": two("x/TrainSet/{c}/{n}.png", "x/rest/{c}/{n}.png"),
     "only the test named": two("main/{c}/{n}.png", "Testing/{c}/{n}.png"),
     "classes first": two("{c}/train/{n}.png", "{c}/test/{n}.png"),
+    "beside figures": two("set/train/{c}/{n}.png", "set/valid/{c}/{n}.png")
+    | images("test/{n}.png", SPARE),
+    "beside more to train on": two("train/{c}/{n}.png", "val/{c}/{n}.png")
+    | images("extra/{c}/{n}.png", SPARE),
+    "a list of splits with no header": images("images/{c}/{n}.png", EVERY)
+    | {
+        "split.csv": "\n".join(
+            fill("{c}/{n}.png," + ("train", "test")[n in TEST], n) for n in EVERY
+        ).encode()
+    },
+    "classes in their own order": FLAT_VALIDATION
+    | {
+        "classes.txt": b"wasp\nbee\nant",
+        "val.txt": "\n".join(f"v{n - 12}.png {2 - n % 3}" for n in TEST).encode(),
+    },
+    "a table of the validation images": FLAT_VALIDATION
+    | rows("truth.csv", "v{i}.png,{c}", TEST, "file,label"),
+    "results beside the splits": two("train/{c}/{n}.png", "test/{c}/{n}.png")
+    | rows("results.csv", "test/{c}/{n}.png,ant", TEST, "file,label"),
     "Tiny ImageNet": two("train/{c}/images/{n}.JPEG", "val/images/val_{i}.JPEG")
     | images("test/images/test_{i}.JPEG", SPARE)
     | rows("train/ant/ant_boxes.txt", "{n}.JPEG\t0\t1\t5\t6", range(1))
@@ -143,6 +162,21 @@ UNSPLIT = {
     | rows("sample_submission.csv", "test/{n}.png,{c}", SPARE, "file,species"),
     "folders that are parts": two("part_1/I{n}.jpg", "part_2/I{n}.jpg")
     | rows("metadata.csv", "L{k},I{n},{c}", EVERY, "lesion,image_id,label"),
+    "a copy inside": images("set/{c}/{n}.png", EVERY) | images("set/set/{c}/{n}.png", EVERY),
+    "a backup": images("train/{c}/{n}.png", EVERY) | images("backup/{c}/{n}.png", TEST),
+    "class names by number": images("{c}/{n}.png", EVERY)
+    | rows("classes.csv", "{n},x{c}", range(3), "id,name"),
+    "a test file with other columns": images("train/a{n}.png", EVERY)
+    | images("test/b{n}.png", SPARE)
+    | rows("train.csv", "{n},a{n}.png,{c}", EVERY, "id,image,label")
+    | rows("test.csv", "{n},b{n}.png", SPARE, "id,image"),
+    "a test file with a made-up label": images("train/a{n}.png", EVERY)
+    | images("test/b{n}.png", SPARE)
+    | rows("train.csv", "a{n},{c}", EVERY, "id,label")
+    | rows("test.csv", "b{n},0", SPARE, "id,label"),
+    "ids of the training folder": images("train/{j}.png", EVERY)
+    | images("test/{j}.png", SPARE)
+    | rows("labels.csv", "{j},{c}", EVERY, "id,label"),
     "credits": images("{c}/{n}.jpg", EVERY) | rows("LICENSE.txt", "{c}/{n}.jpg CC-BY", EVERY),
     "a training log": images("{c}/{n}.jpg", EVERY)
     | rows("log.csv", "{n},0.{n}", EVERY, "epoch,loss"),
@@ -158,7 +192,14 @@ def test_without_labelled_test_images_some_are_held_out(tmp_path, layout):
 
 
 @pytest.mark.parametrize(
-    "names", [("bus", "car", "train"), ("bullet_train", "valley", "zebra"), ("a", "b", "test_tube")]
+    "names",
+    [
+        ("bus", "car", "train"),
+        ("bullet_train", "valley", "zebra"),
+        ("a", "b", "test_tube"),
+        ("image", "table", "text"),
+        ("invalid", "other", "valid"),
+    ],
 )
 def test_a_class_may_have_a_splits_name(tmp_path, names):
     data = prepare(tmp_path, {f"{names[n % 3]}/{n}.png": PICTURES[n] for n in EVERY})
@@ -203,6 +244,26 @@ UNDECIDED = {
         "--labels a.csv",
         {"labels": "b.csv:2"},
     ),
+    "a table that disagrees": (
+        two("train/{c}/{n}.png", "test/{c}/{n}.png")
+        | rows("credits.csv", "train/{c}/{n}.png,u{i}", TRAIN, "file,author"),
+        "--labels folders",
+        {"labels": "folders"},
+    ),
+    "versions": (
+        two("big/train/{c}/{n}.png", "big/test/{c}/{n}.png")
+        | images("small/train/{c}/{n}.png", SPARE)
+        | images("small/test/{c}/{n}.png", SPARE),
+        "/in/big",
+        {"train_on": "big"},
+    ),
+    "ages beside the label": (
+        POOL
+        | rows("train.csv", "{c}_{n},{c},{n}", TRAIN, "id,dx,age")
+        | rows("val.csv", "{n},{c}_{n},{c}", TEST, "age,id,dx"),
+        "--labels dx",
+        {"labels": "dx"},
+    ),
     "several folds": (
         images("images/{c}/{n}.png", EVERY)
         | rows("labels/train1.txt", "{c}/{n}.png", TRAIN)
@@ -244,6 +305,33 @@ def test_class_numbers_follow_the_training_list_and_are_not_guessed_from_1(tmp_p
     assert contents(data, "test") == labelled(TEST, "321")
 
 
+@pytest.mark.parametrize(
+    ("files", "labelling"),
+    [
+        (two("{c}/{n}.png", "mine/{c}/{n}.png"), {"validate_on": "mine"}),
+        (two("{c}.{n}.png", "check/{c}.{n}.png"), {"validate_on": "check", "labels": "names"}),
+        (
+            two("a/{n}.png", "b/{n}.png")
+            | images("c/{n}.png", SPARE)
+            | rows("labels.csv", "{n},{c}", range(22), "id,label"),
+            {"train_on": "a", "validate_on": "b"},
+        ),
+    ],
+)
+def test_the_named_splits_are_kept_apart(tmp_path, files, labelling):
+    data = prepare(tmp_path, files, **labelling)
+    assert (contents(data, "train"), contents(data, "test")) == (labelled(TRAIN), labelled(TEST))
+
+
+def test_copies_of_training_images_among_the_validation_images_are_counted(tmp_path):
+    prepare(
+        tmp_path,
+        images("train/{c}/{n}.png", TRAIN) | images("val/{c}/{n}.png", range(10, 16)),
+        said := [],
+    )
+    assert "Note: validation images that are copies of training images: 2" in said
+
+
 def test_imagenet_is_read_from_kaggles_top_folder(tmp_path):
     assert contents(prepare(tmp_path, KAGGLE_IMAGENET, dataset="imagenet2012"), "test") == labelled(
         TEST
@@ -279,7 +367,7 @@ def test_labels_that_look_alike_get_a_note(tmp_path, written, classes, note):
     [
         ({"labels": "colour"}, "not a column of labels.csv"),
         ({"train_on": "trian"}, "is not in .* It has test, train"),
-        ({"validate_on": "test"}, "neither class folders nor a list"),
+        ({"validate_on": "test"}, "has no labels like those"),
     ],
 )
 def test_a_flag_that_fits_nothing_is_refused(tmp_path, labelling, message):

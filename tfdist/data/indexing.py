@@ -73,6 +73,8 @@ class Indexer:
         classes = np.array([numbers[label] for label in self._labels], np.int32)
         counts, fingerprint = self._write_splits(scanned, self._test_mask(scanned), classes, names)
         scratch.unlink()
+        if 2 * int((counts.sum(axis=0) == 1).sum()) > len(names):
+            self._listing.notes.append("most classes have only one image, so check the labels")
         train_size, test_size = counts.sum(axis=1).tolist()
         size = self._common_size(train_size + test_size)
         channels = 1 if self._grey else 3
@@ -156,7 +158,12 @@ class Indexer:
                 "Check --data-dir.",
             )
         if scanned["test"].any():
-            return np.asarray(scanned["test"])
+            keys, is_test = scanned["hold_out_key"], np.asarray(scanned["test"])
+            if copies := int(np.isin(keys[is_test], keys[~is_test]).sum()):
+                self._listing.notes.append(
+                    f"validation images that are copies of training images: {copies:,}"
+                )
+            return is_test
         count = max(len(scanned) // HOLD_OUT_ONE_IN, 1)
         self._listing.notes.append(
             f"there is no validation split, so {count:,} of the {len(scanned):,} images are held "

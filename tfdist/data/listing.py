@@ -1,6 +1,7 @@
 """Define the listing of examples that a source of encoded images gives to the indexer."""
 
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -56,7 +57,9 @@ class Listing(ABC):
         alike = {
             label: _value(label) if numeric else label.casefold().rstrip(".") for label in labels
         }
-        names = {label: label for label in labels}
+        # macOS writes an accent as a character of its own, which looks the same.
+        composed = {unicodedata.normalize("NFC", label): label for label in sorted(labels)}
+        names = {label: composed[unicodedata.normalize("NFC", label)] for label in labels}
         if numeric:
             names |= {label: f"{v:f}" for label in labels if (v := _value(label)) == int(v)}
         ordered = sorted(labels, key=lambda label: (_value(label) if numeric else 0, label))

@@ -36,16 +36,21 @@ def choose_copy(info: DatasetInfo, names: Collection[str], *, named: bool = Fals
     tables = []
     for name in sorted(names):
         found = _COPY.fullmatch(PurePosixPath(name).name)
-        if found and (named or _ROLE.sub("", plain_name(found["stem"])) in ours):
+        if found and (named or _dataset_in(found["stem"]) in ours):
             if found["kind"].lower() == "npz":
                 return [name]
             tables.append((found["stem"], name))
     if info.shape[2] > 1:  # A row of pixels does not say how its colours are ordered.
         return []
+    tables = [one for one in tables if _dataset_in(one[0])] or tables
     whole = [name for stem, name in tables if named or not role_of(stem)]
     if not (train := with_role(tables, "train") or whole):
         return []
     return [train[0], *[name for role in VALIDATING for name in with_role(tables, role)][:1]]
+
+
+def _dataset_in(stem: str) -> str:
+    return _ROLE.sub("", plain_name(stem))
 
 
 def read_copy(
@@ -135,10 +140,12 @@ def _read_pixels(info: DatasetInfo, file: RawFile, most: int) -> Examples | None
     kept = [i for i, name in enumerate(names) if not header or name not in ("", "id", "index")]
     if len(kept) == pixels:
         return None
-    label = next((i for i in kept if _LABEL.fullmatch(names[i])), kept[0] if kept else None)
-    if label is None:
+    if not kept:
         raise InputError(f"{file.where} holds no examples.", WRONG_FILES)
     table = frame.to_numpy()
+    # The label is first or last. Unless a heading tells, the other is a pixel of the background.
+    ends = [i for i in (kept[0], kept[-1]) if _LABEL.fullmatch(names[i])] or [kept[0], kept[-1]]
+    label = max(ends, key=lambda i: (table[:, i].max() < info.classes, len(np.unique(table[:, i]))))
     return _examples(
         info, file.where, table[:, [i for i in kept if i != label]], table[:, label], most
     )

@@ -3,7 +3,10 @@
 "Your own images" in docs/data.md gives the rules.
 """
 
+import re
+import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from tfdist.data.listing import Listing
@@ -39,31 +42,50 @@ def find_folder(
             "Unpack it, and give --data-dir the folder.",
         )
     data = FolderContents(data_dir, labelling)
-    return LooseImages(data_dir, _splits_inside_classes(data) or _parts(data), data.notes)
+    parts = _splits_inside_classes(data) or _parts(data)
+    used = [Path(path) for part in parts if data.structure.others for path in part.some_paths()]
+    for folder in data.structure.others:
+        said = any(note.startswith(f"{data.short(folder.path)} is") for note in data.notes)
+        if not (said or any(path.is_relative_to(folder.path) for path in used)):
+            data.notes.append(f"{data.short(folder.path)} is not used")
+    return LooseImages(data_dir, parts, data.notes)
 
 
 def _parts(data: FolderContents) -> list[Part]:
-    train = data.structure.train
+    train, held_out = data.structure.train, data.validate_on
     if images := _training_list(data):
-        folders = data.structure.validating if images.role != "train" else ()
-        folders = () if data.labelling.validate_on else folders
-        part: Part = ListPart(images, "train", _labels_of(data, images), folders)
+        unsaid = not data.labelling.validate_on
+        part: Part = ListPart(
+            images,
+            "train",
+            _labels_of(data, images),
+            folders=data.structure.validating if images.role != "train" else (),
+            within=train if data.train_on and data.train_on.is_dir() else None,
+            may_validate=unsaid,
+        )
     else:
-        part = FolderPart(train.unwrapped, "train", _labels_without_list(data, train))
+        labels = _labels_without_list(data, train)
+        part = FolderPart(train.unwrapped, "train", labels, [held_out] if held_out else [])
+    if held_out and part.place.is_relative_to(held_out):
+        raise InputError(
+            f"--validate-on {data.labelling.validate_on} holds the training images.",
+            "Name the training images with --train-on, or validate on others.",
+        )
     validation = validation_part(data, part)
     return [part, validation] if validation else [part]
 
 
 def _splits_inside_classes(data: FolderContents) -> Sequence[Part] | None:
-    top, train = data.structure.top, data.structure.train
-    unsaid = not (data.given_list or any(data.labelling))
-    inner = unsaid and train is top and top.class_names and splits_inside(top.with_images)
-    if not inner:
+    top, labelling = data.structure.top, data.labelling
+    if data.given_list or data.train_on or data.validate_on or data.structure.train is not top:
+        return None
+    unsaid = labelling.labels in (None, FROM_FOLDERS) and top.class_names
+    if not (inner := unsaid and splits_inside(top.with_images)):
         return None
     labels = image_parts.by_folder([top], "the class folders")
     folders: dict[Split, list[Folder]] = {
         "train": [one.train for one in inner],
-        "test": [folder for one in inner for folder in one.validating[:1]],
+        "test": [f for one in inner for f in one.validating[:1] if not labelling.validate_on],
     }
     return [FolderPart(one, split, labels) for split, some in folders.items() for one in some]
 
@@ -74,20 +96,64 @@ def _training_list(data: FolderContents) -> ImageList | None:
     named = data.train_on if data.train_on and data.train_on.is_file() else None
     if path := named or data.given_list:
         return data.must_read(path)
-    by_folders = bool(train.class_names) and not data.column
+    in_splits = train is not data.structure.top
     paths = [p for p in side.paths if side.role(p) in ("train", None)]
-    if data.labelling.labels == FROM_FOLDERS or data.labelling.name_pattern:
-        paths = [p for p in paths if side.role(p) and train is data.structure.top]
-    elif data.label_file:
-        paths = [p for p in paths if side.role(p) and train is data.structure.top]
-        return data.one_of(paths, "train") or data.must_read(data.label_file)
-    elif by_folders and train is not data.structure.top:
-        # Other files beside class folders often list only some images, or their boxes.
-        tables = [p for p in paths if side.is_table_at_top(p) and side.has_paths(p)]
-        paths = tables if not _has_numbered_validation(data) else paths
-    elif by_folders:  # A text file with no split in its name is more likely a list of credits.
+    # These say only which images are trained on.
+    splitting = [] if in_splits else [p for p in paths if side.role(p) or "split" in p.name.lower()]
+    if data.labelling.labels == FROM_FOLDERS or data.labelling.name_pattern or data.label_file:
+        if found := data.one_of(splitting, "train") or _split_table(data, splitting):
+            return found
+        table = data.must_read(data.label_file) if data.label_file else None
+        # Beside class folders, the file may be there for the validation images alone.
+        for_validation = table and in_splits and train.class_names and not any(table.rows_in(train))
+        return None if for_validation else table
+    if not train.class_names or data.column:
+        return (
+            data.one_of(paths, "train") or _split_table(data, splitting) or data.one_of(paths, None)
+        )
+    if not in_splits:  # A text file with no split in its name is more likely a list of credits.
         paths = [p for p in paths if side.role(p) or p.suffix.lower() in TABLE_SUFFIXES]
-    return data.one_of(paths, "train") or data.one_of(paths, None)
+    elif not _has_numbered_validation(data):
+        # Other files beside class folders often list only some images, or their boxes.
+        paths = [p for p in paths if side.is_table_at_top(p) and side.has_paths(p)]
+    outranks = partial(_outranks_folders, data)
+    return (
+        data.one_of(paths, "train", outranks)
+        or _split_table(data, splitting)
+        or data.one_of(paths, None, outranks)
+    )
+
+
+def _split_table(data: FolderContents, paths: Sequence[Path]) -> ImageList | None:
+    found = filter(None, map(data.side.read, paths))
+    return next((images for images in found if images.split_column is not None), None)
+
+
+def _outranks_folders(data: FolderContents, images: ImageList) -> bool:
+    """Tell whether to train on a list and not on the class folders, or refuse if either may do."""
+    train = data.structure.train
+    if not (images.has_label_column and images.found_in_sample):
+        return True
+    rows = list(images.rows_in(train))
+    count = len(train.some_images())
+    if not rows or (2 * len(rows) < count and not images.names_its_labels):
+        cover = f"{len(rows):,} of the images to train on"
+        data.notes += [f"{data.short(images.path)} is not used: it lists {cover}"] * bool(rows)
+        return False
+    if 2 * len(rows) < count and images.role != "train":
+        data.notes.append(f"{data.short(images.path)} lists only {len(rows):,} of the images")
+    # Folders such as 00 to 99 or part_1 only keep the files of one folder few.
+    numbered = len({re.sub(r"\d+", "", name) for name in train.class_names}) == 1
+    if images.names_its_labels or numbered or not (labels := data.labels_in(images)):
+        return True
+    folders = image_parts.by_folder([train.unwrapped], "")
+    pairs = {(labels.of(r.path, r.cells), folders.of(r.path, ())) for r in rows if not r.fault}
+    if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+        raise InputError(
+            f"{labels.source} and the class folders of {train.path} label the images differently.",
+            f"Choose with --labels {shlex.quote(data.short(images.path))} or --labels folders.",
+        )
+    return True
 
 
 def _has_numbered_validation(data: FolderContents) -> bool:
@@ -100,29 +166,32 @@ def _has_numbered_validation(data: FolderContents) -> bool:
 
 
 def _labels_of(data: FolderContents, images: ImageList) -> Labels:
+    train = data.structure.train
     if data.labelling.labels == FROM_FOLDERS or data.labelling.name_pattern:
-        return _labels_without_list(data, data.structure.train)
+        return _labels_without_list(data, train)
     if data.label_file in (None, images.path) and (labels := data.labels_in(images)):
         return labels
     if data.label_file:
         other: ImageList | None = data.must_read(data.label_file)
-    else:
+    elif train.class_names:
         tables = [p for p in data.side.paths if p.suffix.lower() in TABLE_SUFFIXES]
-        other = data.one_of(tables if data.structure.train.class_names else data.side.paths, None)
+        other = data.one_of(tables, None, partial(_outranks_folders, data))
+    else:
+        other = data.one_of(data.side.paths, None)
     if other and (labels := data.labels_in(other)):
         return image_parts.by_other_list(other, labels)
-    return _labels_without_list(data, data.structure.train)
+    return _labels_without_list(data, train)
 
 
 def _labels_without_list(data: FolderContents, train: Folder) -> Labels:
     structure = data.structure
     if pattern := data.labelling.name_pattern:
         return image_parts.by_name(pattern)
-    if data.column or data.label_file:
+    if (data.column and not data.label_file) or (data.label_file and not structure.validating):
         raise data.unknown_labels("a list's column of labels")
     if not train.class_names:
         raise _unlabelled(data, train)
-    if structure.doubt and not data.labelling.labels:
+    if structure.doubt and not (data.labelling.labels or (data.validate_on and not data.train_on)):
         raise structure.doubt
     folders = [train.unwrapped, *(data.classes_in(one) for one in structure.validating)]
     return image_parts.by_folder(folders, "the class folders")

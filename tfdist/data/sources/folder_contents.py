@@ -1,10 +1,10 @@
 """Hold what is in a --data-dir of loose images, and what the user has said of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tfdist.data.sources import image_parts
-from tfdist.data.sources.folder_structure import find_structure
+from tfdist.data.sources.folder_structure import FolderRoles, find_structure
 from tfdist.data.sources.image_lists import FORMAT_FIX, ImageList
 from tfdist.data.sources.image_parts import Labels
 from tfdist.data.sources.image_tree import Folder
@@ -22,14 +22,19 @@ class FolderContents:
         self.data_dir, self.labelling = data_dir, labelling
         self.given_list = data_dir if data_dir.is_file() else None
         self.root = Folder(data_dir.parent if self.given_list else data_dir)
-        self.structure = find_structure(self.root, alone=bool(self.given_list))
+        by_folders = labelling.labels == FROM_FOLDERS
+        # A list that is given alone may lie among any other folders, which are not looked at.
+        self.structure = FolderRoles(self.root, self.root, way_down=[self.root])
+        if not self.given_list:
+            self.structure = find_structure(self.root, by_folders=by_folders)
         self.side = SideFiles(self.structure, look=not self.given_list)
         self.train_on = self.named("--train-on", labelling.train_on)
+        self.validate_on = self.named("--validate-on", labelling.validate_on)
         if self.train_on and self.train_on.is_dir():
-            self.structure = find_structure(self.root, Folder(self.train_on))
-            self.side = SideFiles(self.structure)
+            self.structure = find_structure(self.root, self.root.below(self.train_on))
+            self.side = SideFiles(self.structure, look=not self.given_list)
         self.label_file, self.column = self._label_choice()
-        self.notes = [f"{self.short(one.path)} is not used" for one in self.structure.unused]
+        self.notes: list[str] = []
 
     def named(self, flag: str, text: str | None) -> Path | None:
         if not text or (flag == "--validate-on" and text == NO_VALIDATION):
@@ -45,7 +50,7 @@ class FolderContents:
         )
 
     def _find(self, text: str) -> Path | None:
-        places = [folder.path / text for folder in self.structure.way_down]
+        places = [folder.path / text for folder in reversed(self.structure.way_down)]
         places += [path for path in self.side.paths if path.name == text]
         return next((path for path in places if len(text) < 255 and path.exists()), None)
 
@@ -59,10 +64,16 @@ class FolderContents:
                 return path, column
         return None, text
 
-    def one_of(self, paths: Iterable[Path], role: Role | None) -> ImageList | None:
+    def one_of(
+        self,
+        paths: Iterable[Path],
+        role: Role | None,
+        usable: Callable[[ImageList], bool] | None = None,
+    ) -> ImageList | None:
         """Return the one list of this role. A table comes before a text file."""
         found = [i for p in paths if self.side.role(p) == role and (i := self.side.read(p))]
-        found = [images for images in found if role or images.has_more_columns]
+        found = [one for one in found if role or one.has_label_column]
+        found = list(filter(usable, found))
         found = [one for one in found if one.path.suffix.lower() in TABLE_SUFFIXES] or found
         plainest = role and with_role(((images.path.stem, images) for images in found), role)
         if len(found := plainest or found) > 1:
@@ -82,11 +93,10 @@ class FolderContents:
     def lists_of(self, folder: Folder) -> list[ImageList]:
         role = role_of(folder.name) or "validation"
         paths = [p for p in self.side.paths if self.side.role(p) == role]
-        paths += [self.label_file] if self.label_file else []
         return [images for path in paths if (images := self.side.read(path, folder))]
 
     def labels_in(self, images: ImageList) -> Labels | None:
-        if not (self.column and images.has_more_columns):
+        if not (self.column and images.has_label_column):
             columns = images.label_columns()
             return image_parts.by_columns(images, columns) if columns else None
         if (column := images.column_named(self.column)) is None:

@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from textwrap import shorten
@@ -23,14 +25,10 @@ DELIMITERS = "\t;|, "
 MAX_BYTES = 1024 * MIB
 MAX_COLUMNS = 2000
 PATH_COLUMNS = ("path", "filepath", "fullpath", "imagepath", "file", "filename", "image")
-LABEL_COLUMNS = ("label", "class", "age", "category", "target", "labels", "classname", "classid")
+LABEL_COLUMNS = ("label", "class", "category", "target", "labels", "classname", "classid")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _ID_COLUMN = re.compile(r"(image|img|file|photo)?(id|name|number)?(code)?")
-_IS_SPLIT: dict[str, tuple[Role, Role]] = {
-    **dict.fromkeys(("isvalid", "isval", "istest"), ("validation", "train")),
-    **dict.fromkeys(("istrain", "istraining"), ("train", "validation")),
-}
-"""A column with one of these headings gives the first split where it is true."""
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 FORMAT_FIX = "Each row needs an image's path or name, and a label: cats/1.jpg,cat."
 
 
@@ -65,11 +63,18 @@ class ImageList:
         self._keys = list(map(_key, self.header))
         self._first_row = heading_row.number + 1 if heading_row else first.number
         self._width = max(len(self.header or first.cells), naming.column + 1)
+        # A label of several words, after a space, makes the rows differ in length.
+        widths = {len(row.cells) for row in opening[naming.start :]}
+        self._has_phrases = naming.delimiter == " " and not self.header and len(widths) > 1
+        self._width = naming.column + 2 if self._has_phrases else self._width
         self.sample = [row for row in map(self._row, opening[naming.start :]) if not row.fault]
+        self._sampled = sum(row.number >= self._first_row for row in opening)
         self.split_column = self._find_splits()
         self._others = [
             column
-            for column, cell in enumerate((self.header or first.cells)[:MAX_COLUMNS])
+            for column, cell in enumerate(
+                (self.header or first.cells)[: min(self._width, MAX_COLUMNS)]
+            )
             if cell and column not in (naming.column, self.split_column)
         ]
 
@@ -80,19 +85,36 @@ class ImageList:
         naming = _find_naming(file, scope)
         return cls(file, naming, scope, role) if naming else None
 
-    @property
-    def finds_images(self) -> bool:
-        return any(os.path.isfile(row.path) for row in self.sample)  # noqa: PTH113
+    @cached_property
+    def found_in_sample(self) -> int:
+        return sum(os.path.isfile(row.path) for row in self.sample)  # noqa: PTH113
 
     @property
-    def has_more_columns(self) -> bool:
-        return self.split_column is not None or not all(map(self._counts_rows, self._others))
+    def finds_all(self) -> bool:
+        return self.found_in_sample == self._sampled
+
+    @property
+    def has_label_column(self) -> bool:
+        return not all(map(self._counts_rows, self._others))
+
+    @property
+    def names_its_labels(self) -> bool:
+        """Tell whether a heading or the file's name says that it holds labels."""
+        in_name = re.search("label|annot|truth|train", self.path.stem, re.IGNORECASE)
+        return bool(in_name) or self.named_label is not None
+
+    @property
+    def named_label(self) -> int | None:
+        # Faces are listed by path with their ages. Medical tables give ages beside the label.
+        label, age = self._named(LABEL_COLUMNS), self._named(["age"])
+        return age if label is None and self._naming.base else label
 
     def numbers(self) -> set[int]:
-        """Return the labels, if the only other column holds nothing but numbers."""
-        if len(self._others) != 1 or not self.has_more_columns:
+        """Return the labels, if they are in one column and are all whole numbers."""
+        column = self._others[0] if len(self._others) == 1 else self.named_label
+        if column is None or self._counts_rows(column):
             return set()
-        values = {row.cells[self._others[0]] for row in self.rows() if not row.fault}
+        values = {row.cells[column] for row in self.rows() if not row.fault}
         return (
             set(map(int, values)) if all(v.isdecimal() and len(v) < 10 for v in values) else set()
         )
@@ -109,13 +131,18 @@ class ImageList:
             ):
                 yield found
 
+    def rows_in(self, folder: Folder | None) -> Iterator[ListRow]:
+        start = f"{folder.path}{os.sep}" if folder else ""
+        return (row for row in self.rows() if row.path.startswith(start))
+
     def role_in(self, row: ListRow) -> Role | None:
         """Return the split that a row's own column gives it."""
         if self.split_column is None or row.fault:  # It may be a row of totals.
             return None
         value = row.cells[self.split_column]
-        if either := _IS_SPLIT.get(self._keys[self.split_column]):
-            return either[value.lower() not in ("true", "1", "yes")]
+        marked = role_of(self.header[self.split_column]) if self.header else None
+        if marked and (is_so := _truth(value)) is not None:
+            return marked if is_so else "validation" if marked == "train" else "train"
         if not (role := role_of(value)):
             raise InputError(
                 f"{self.path}, row {row.number} is in the split {value!r}.",
@@ -142,7 +169,7 @@ class ImageList:
 
         Raise InputError if several could be the label.
         """
-        if (named := self._named(LABEL_COLUMNS)) is not None:
+        if (named := self.named_label) is not None:
             return [named]
         others = [column for column in self._others if not self._counts_rows(column)]
         if len(others) < 2:
@@ -172,6 +199,8 @@ class ImageList:
 
     def _row(self, row: CsvRow) -> ListRow:
         cells = row.cells + [""] * (self._width - len(row.cells))
+        if self._has_phrases:
+            cells[self._width - 1 :] = [" ".join(cells[self._width - 1 :])]
         name = cells[self._naming.column]
         if base := self._naming.base:
             path = os.path.join(base, _slashed(name))  # noqa: PTH118
@@ -197,13 +226,22 @@ class ImageList:
         return whole and values[0] == 1 and all(b == a + 1 for a, b in pairwise(values))
 
     def _find_splits(self) -> int | None:
-        if (named := self._named([*SPLIT_COLUMNS, *_IS_SPLIT])) is not None:
+        """Find a column of splits by its heading, by its values, or as in is_valid by both."""
+        if (named := self._named(SPLIT_COLUMNS)) is not None:
             return named
-        for column, key in enumerate(self._keys[:MAX_COLUMNS]):
-            free = column != self._naming.column and key not in LABEL_COLUMNS
-            if free and self.sample and all(map(is_only_a_role, self._values(column))):
+        for column in range(min(self._width, MAX_COLUMNS) if self.sample else 0):
+            heading, values = "".join(self.header[column : column + 1]), self._values(column)
+            marks = is_only_a_role(heading) and None not in map(_truth, values)
+            is_label = column == self._naming.column or _key(heading) in LABEL_COLUMNS
+            # A sorted list of vehicles may start with nothing but trains.
+            if marks or (
+                not is_label and all(map(is_only_a_role, values)) and self._all_roles(column)
+            ):
                 return column
         return None
+
+    def _all_roles(self, column: int) -> bool:
+        return all(map(is_only_a_role, {row.cells[column] for row in self.rows() if not row.fault}))
 
 
 def names_files(path: Path) -> bool:
@@ -217,6 +255,7 @@ def _open(path: Path) -> CsvFile:
 
 def class_in(cell: str, classes: Collection[str]) -> str:
     """Return the class that a cell starts with, as in "n01440764 85 1 499 272", or the cell."""
+    cell = unicodedata.normalize("NFC", cell)
     first = cell.partition(" ")[0]
     return first if cell not in classes and first in classes else cell
 
@@ -274,7 +313,12 @@ def _by_names(file: CsvFile, scope: Folder) -> _Naming | None:
             heading = "".join(heading_row.cells[column : column + 1]) if heading_row else ""
             is_id = bool(heading) and bool(_ID_COLUMN.fullmatch(_key(heading)))
             # Any table may hold numbers that happen to be the names of images.
-            if heading_row and not is_id and rows[start].cells[column].isdecimal():
+            if (
+                heading_row
+                and not is_id
+                and rows[start].cells[column].isdecimal()
+                and (not heading or scope.class_names or len(heading_row.cells) > 2)
+            ):
                 continue
             if (score := (len(set(hits.values())), is_id)) > most:
                 best, most = _Naming(delimiter, column, start, None), score
@@ -284,7 +328,14 @@ def _by_names(file: CsvFile, scope: Folder) -> _Naming | None:
 def _look_up(scope: Folder, name: str, cells: Sequence[str]) -> list[str]:
     """Return the images of this name. Of several, another cell may name the folder."""
     found = scope.matching(_slashed(name))
-    return [path for path in found if _parent(path) in cells] or found if found[1:] else found
+    if len(found) < 2:
+        return found
+    roles = {role_of(cell) for cell in cells if is_only_a_role(cell)}
+    return [p for p in found if _parent(p) in cells or role_of(_parent(p)) in roles] or found
+
+
+def _truth(cell: str) -> bool | None:
+    return _TRUTH.get(cell.lower().removesuffix(".0"))
 
 
 def _header(above: Sequence[CsvRow]) -> CsvRow | None:

@@ -25,7 +25,8 @@ class Labels:
     source: str
     """This completes "The labels are from"."""
     of: Callable[[str, Sequence[str]], str]
-    in_cells: bool = False
+    headings: tuple[str, ...] | None = None
+    """Labels from a list's own cells have this. It is empty if the list has no header."""
 
 
 def by_folder(classes_in: Sequence[Folder], source: str) -> Labels:
@@ -56,7 +57,9 @@ def by_columns(images: ImageList, columns: Sequence[int], classes: Collection[st
         marked = [column for column in columns if cells[column].removesuffix(".0") == "1"]
         return images.header[marked[0]] if len(marked) == 1 else ""
 
-    return Labels(images.describe(columns), label, in_cells=True)
+    return Labels(
+        images.describe(columns), label, tuple(images.header[at] for at in columns if images.header)
+    )
 
 
 def by_other_list(images: ImageList, labels: Labels) -> Labels:
@@ -65,12 +68,11 @@ def by_other_list(images: ImageList, labels: Labels) -> Labels:
     return Labels(labels.source, lambda path, _: known.get(os.path.normpath(path), ""))
 
 
-def renamed(labels: Labels, names: Mapping[str, str], how: str) -> Labels:
-    return replace(
-        labels,
-        source=f"{labels.source}, {how}",
-        of=lambda path, cells: names.get(labels.of(path, cells), ""),
-    )
+def renamed(labels: Labels, names: Mapping[int, str], how: str) -> Labels:
+    def label(path: str, cells: Sequence[str]) -> str:
+        return names.get(int(number), "") if (number := labels.of(path, cells)).isdecimal() else ""
+
+    return replace(labels, source=f"{labels.source}, {how}", of=label)
 
 
 class Part(Protocol):
@@ -82,6 +84,9 @@ class Part(Protocol):
     @property
     def place(self) -> Path: ...
 
+    def some_paths(self) -> Iterator[str]:
+        """Yield enough paths to show in which folders its images lie."""
+
     def items(self, listing: Listing) -> Iterator[Item]: ...
 
 
@@ -90,15 +95,23 @@ class FolderPart:
     folder: Folder
     split: Split
     labels: Labels
+    without: Sequence[Path] = ()
 
     @property
     def place(self) -> Path:
         return self.folder.path
 
+    def some_paths(self) -> Iterator[str]:
+        yield str(self.folder.path)
+
     def items(self, listing: Listing) -> Iterator[Item]:
         ignored, example = 0, ""
+        outside = [*self.without, *(copy.path for copy in self.folder.copies)]
+        left_out = tuple(f"{path}{os.sep}" for path in outside)
         for entry in entries(self.folder.path):
             for path in files_below(entry.path) if entry.is_dir() else [entry.path]:
+                if path.startswith(left_out):
+                    continue
                 name = path.removeprefix(f"{listing.location}{os.sep}")
                 if named_as_image(name) and (label := self.labels.of(path, ())):
                     yield Item(name=name, path=path, split=self.split, label=label)
@@ -117,25 +130,31 @@ class ListPart:
     labels: Labels
     folders: Sequence[Folder] = ()
     """A row with no split of its own is held out if its image lies in one of these."""
+    within: Folder | None = None
+    """If set, only the rows whose images lie in this folder count."""
+    may_validate: bool = True
+    """If not, the rows that are marked for validation are left out."""
 
     @property
     def place(self) -> Path:
         return self.images.path
 
+    def some_paths(self) -> Iterator[str]:
+        rows = self.images.rows_in(self.within)
+        yield from {row.path.rpartition(os.sep)[0] for row in rows if self._split(row)}
+
     @cached_property
     def validating(self) -> Role | None:
         """Return the split of its own rows that is validated on, if they have one."""
-        may_vary = self.images.split_column is not None or self.folders
-        roles = set(map(self._role, self.images.rows())) if may_vary else set()
+        may_vary = self.may_validate and (self.images.split_column is not None or self.folders)
+        roles = set(map(self._role, self.images.rows_in(self.within))) if may_vary else set()
         return next((role for role in VALIDATING if role in roles), None)
 
     def items(self, listing: Listing) -> Iterator[Item]:
-        splits: dict[Role | None, Split] = {self.validating: "test", "train": "train"}
-        splits[None] = self.split
         spellings: dict[str, str] = {}
-        for row in self.images.rows():
-            if not (split := splits.get(self._role(row))):
-                continue  # It is in a test split, and there is a validation split too.
+        for row in self.images.rows_in(self.within):
+            if not (split := self._split(row)):
+                continue
             written = "" if row.fault else self.labels.of(row.path, row.cells)
             label = unicodedata.normalize("NFKC", written)
             if _as_seen(first := spellings.setdefault(label, written)) != _as_seen(written):
@@ -147,6 +166,13 @@ class ListPart:
                 label=label,
                 fault=row.fault or ("it has no label" if label.lower() in NO_LABEL else ""),
             )
+
+    def _split(self, row: ListRow) -> Split | None:
+        """Return a row's split. A test split is left out if there is a validation split too."""
+        role = self._role(row) if self.split == "train" else None
+        return (
+            self.split if role in (None, "train") else "test" if role == self.validating else None
+        )
 
     def _role(self, row: ListRow) -> Role | None:
         around = (one for one in self.folders if row.path.startswith(f"{one.path}{os.sep}"))

@@ -12,7 +12,7 @@ from tfdist.data.listing import named_as_image
 # Operating systems and network disks leave these among people's files.
 _LITTER = ("__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "lost+found")
 _SAMPLE = 100_000
-_CONTAINERS = ("images", "image", "imgs", "img", "jpegimages", "jpg", "jpeg", "png", "data")
+_MOST_COMPARED = 200
 
 
 class Folder:
@@ -44,12 +44,23 @@ class Folder:
 
     @cached_property
     def with_images(self) -> list["Folder"]:
-        return [folder for folder in self.subfolders if folder.holds_images]
+        return [one for one in self.subfolders if one not in self.copies and one.holds_images]
 
-    @property
-    def is_container(self) -> bool:
-        """Tell whether the name says only that there are images inside, and so is no class."""
-        return self.name.lower() in _CONTAINERS
+    @cached_property
+    def copies(self) -> list["Folder"]:
+        """Return the folders that hold all the others again, as some archives on Kaggle do."""
+        names = {folder.name for folder in self.subfolders}
+        return [
+            folder
+            for folder in (self.subfolders if 2 < len(names) <= _MOST_COMPARED else ())
+            if not folder.is_flat
+            and names - {folder.name} <= {inner.name for inner in folder.subfolders}
+        ]
+
+    def below(self, path: Path) -> "Folder":
+        """Return the folder at `path`, as this tree already knows it if it lies within."""
+        inner = next((one for one in self.subfolders if path.is_relative_to(one.path)), None)
+        return self if path == self.path else inner.below(path) if inner else Folder(path)
 
     @property
     def unwrapped(self) -> "Folder":

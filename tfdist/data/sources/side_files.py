@@ -1,7 +1,8 @@
 """Find the files around a dataset's images that may list them."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -10,12 +11,15 @@ from tfdist.data.sources.image_lists import ImageList, names_files
 from tfdist.data.sources.image_tree import Folder, entries
 from tfdist.data.sources.split_names import Role, role_of, words_of
 from tfdist.util.errors import InputError
+from tfdist.util.text_files import read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 MAX_DEPTH = 2
 MAX_PER_FOLDER = 100
 """A folder with more text files than this has one for each image, and they are no lists."""
 _MAX_FOLDERS = 20
+# Kaggle's sample submission has made-up labels, and a training leaves its own beside the data.
+_NO_TRUTH = re.compile(r"submissions?|results?|logs?|history|misclassified|errors|scores")
 
 
 class SideFiles:
@@ -29,7 +33,7 @@ class SideFiles:
 
     def role(self, path: Path) -> Role | None:
         """Return the split that the file's name stands for, or else the split that it lies in."""
-        if "submission" in words_of(path.stem):  # Kaggle's sample has made-up labels.
+        if any(map(_NO_TRUTH.fullmatch, words_of(path.stem))):
             return "unlabelled"
         part = self._part_around(path)
         return role_of(path.stem) or (self._role_of_part(part) if part else None)
@@ -44,18 +48,27 @@ class SideFiles:
             return names_files(path)
         return False
 
+    def first_words(self, path: Path) -> list[str]:
+        """Return the first word of each line of a short text file, which may list the classes."""
+        with suppress(InputError):
+            lines = read_text(path, "list of classes").split("\n")
+            return [words[0] for words in map(str.split, lines) if words]
+        return []
+
     def _read(
         self, path: Path, scope: Folder | None = None, *, strict: bool = False
     ) -> ImageList | None:
-        role, missing = self.role(path), None
+        role, found = self.role(path), list[ImageList]()
         with _reading(path, strict=strict):
             for folder in [scope] if scope else self._scopes(path, role):
-                found = ImageList.read(path, folder, role)
-                if found and found.finds_images:
-                    return found
-                missing = missing or found
+                found += filter(None, [ImageList.read(path, folder, role)])
+                if found and found[-1].finds_all:
+                    break
+        best = max(found, key=lambda images: images.found_in_sample, default=None)
+        if best and best.found_in_sample:
+            return best
         # Each of its rows is then named as missing, which shows what is wrong with the paths.
-        return missing if strict or (self.is_table_at_top(path) and not scope) else None
+        return best if strict or (self.is_table_at_top(path) and not scope) else None
 
     def _scopes(self, path: Path, role: Role | None) -> list[Folder]:
         """Return the folders in which a list's images are looked for. Splits may share names."""
@@ -80,7 +93,7 @@ class SideFiles:
             yield from _text_files(folder, 0)
             for beside in [one for one in folder.subfolders if not one.holds_images][:_MAX_FOLDERS]:
                 yield from _text_files(beside, MAX_DEPTH - 1)
-        for folder in self._structure.unused:
+        for folder in self._structure.others:
             if not role_of(folder.name):  # Annotations may lie among masks.
                 yield from _text_files(folder, 0)
 

@@ -9,13 +9,16 @@ from tfdist.spec.prepared_data import Split
 Role = Literal["train", "validation", "test", "unlabelled"]
 Named = TypeVar("Named")
 
-_WORDS: dict[Role, re.Pattern[str]] = {
-    "train": re.compile(r"train(ing|val)?(set|data|images|labels)?"),
-    "validation": re.compile(r"(val|valid|validation|validate|dev|eval|holdout)(set|data|images)?"),
-    "test": re.compile(r"test(ing)?(set|data|images|labels)?"),
-    "unlabelled": re.compile(r"pred(ict(ions?)?)?|unlabell?ed|inference|submission"),
+_FILLER = r"(data)?sets?|dat[ae]n?|images?|imgs?|splits?|files|labels?|list|dir|folder"
+_SPELLINGS: dict[Role, str] = {
+    "train": "train(ings?|val)?|entrenamiento|entrainement|treino|treinamento",
+    "validation": "val|valid|validat(e|ion)|validac(ion|ao)|validierungs?|dev|eval(uation)?|holdout",
+    "test": "test(ing|e)?|prueba",
+    "unlabelled": "pred(ict(ions?)?)?|unlabell?ed|inference|submission",
 }
-_FILLER = re.compile(r"(data)?sets?|data|images?|imgs?|splits?|files|labels?|list")
+_WORDS: dict[Role, re.Pattern[str]] = {
+    role: re.compile(rf"({words})({_FILLER})?") for role, words in _SPELLINGS.items()
+}
 _BEST_FIRST = ("train", "training", "validation", "val", "valid", "dev", "test", "testing")
 # Where there is both a validation and a test split, the first is used: the second often has no
 # labels, and is not for choosing a recipe by.
@@ -35,11 +38,15 @@ def role_of(name: str) -> Role | None:
     return roles[0] if len(roles) == 1 else None
 
 
+def other_words(name: str) -> list[str]:
+    """Return the words that say more than which split it is."""
+    plain = rf"{_FILLER}|public|private|is"
+    return [word for word in words_of(name) if not (role_of(word) or re.fullmatch(plain, word))]
+
+
 def is_only_a_role(name: str) -> bool:
     """Tell test_set, which can only be a split, from test_tube, which may be a class."""
-    return all(role_of(word) or _FILLER.fullmatch(word) for word in words_of(name)) and bool(
-        role_of(name)
-    )
+    return bool(role_of(name)) and not other_words(name)
 
 
 def with_role(named: Iterable[tuple[str, Named]], role: Role) -> list[Named]:
