@@ -92,6 +92,21 @@ def test_logs_form_one_series_and_ranks_are_no_repeats(tmp_path, texts, batch):
     assert (eight.images_per_second.value, eight.speedup.value, eight.mode) == (1400, 7, "weak")
 
 
+def test_runs_on_cpus_and_a_crash_between_runs_are_no_repeats(tmp_path):
+    text = (
+        horovod(1, 5).replace("GPU", "CPU") + horovod(1, 200) + horovod(2, None) + horovod(4, 700)
+    )
+    points = summarise(
+        read_inputs(save(tmp_path, f"Model: 85\n{text}"), (said := []).append)
+    ).points
+    assert [(p.device_model, p.batch_size, p.devices) for p in points] == [
+        ("CPU", 32, 1),
+        ("GPU", 32, 1),
+        ("GPU", 32, 4),
+    ]
+    assert ["did not finish" in line for line in said] == [True]
+
+
 def test_models_stay_apart_and_what_is_left_out_is_said(tmp_path):
     text = horovod(1, 200) + horovod(2, None) + horovod(1, 90, "VGG16") + horovod(4, None)
     said = []

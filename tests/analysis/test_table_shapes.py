@@ -86,6 +86,31 @@ THREE_TIMES = [
     "Nodes x GPUs,Note,GPUs,Img/s\n1x1,base,1x1,100\n2x2,best,2x2,300",
     "Hardware,Images/sec\n1 x V100,100\n4 x V100,300",
     "run,GPUs,Img/s\na1,1,100\na2,1,100\na3,4,300",
+    "GPUs,Throughput (s/epoch)\n1,90\n4,30",
+    "GPUs,Throughput (ms)\n1,90\n4,30",
+    "Nodes,GPUs,Throughput per node\n1,1,100\n2,4,150",
+    "GPUs,Time per 100 iterations (s),Batch size per GPU\n1,30,64\n4,40,64",
+    "gpus,time,unit\n1,2,h\n4,40,min",
+    "GPUs,Time\n1,2 (h)\n4,40 (min)",
+    "GPUs,Elapsed\n1,1-03:00:00\n4,09:00:00",
+    "GPUs,Speed\n1,300ms/step\n4,400ms/step",
+    "GPUs,Time\n1,300ms/step\n4,400ms/step",
+    "GPUs,Throughput\n1,4.0 it/s\n4,3.0 it/s",
+    "GPUs,Batch,Time per epoch (s),Time per step (ms)\n1,256,90,90\n4,256,30,85",
+    "GPUs,Overall batch size,Step time\n1,8k,0.9\n4,8k,0.3",
+    "GPUs,Epoch,Time (s)\n1,5,300\n4,20,400",
+    "GPUs,Img/s\n1x3090,100\n4x3090,300",
+    "GPUs,Img/s\nCPU,5\nTesla P100 x 1,100\n2 nodes (4 GPUs),300",
+    "Nodes,GPUs per node,Workers,Images/s\n1,1,1,100\n2,2,2,300",
+    "Model,Single GPU,2x2 GPUs (2 nodes)\nResNet,100,300",
+    "GPUs,Images/s (mean),Images/s (median),Theoretical throughput\n1,100,99,100\n4,300,9,400",
+    "GPUs,Repetition,node,Loss,Img/s\n"
+    "1,1,n1,0.3,100\n1,2,n2,0.4,100\n4,1,n1,0.3,300\n4,2,n2,0.4,300",
+    ",throughput,throughput\n,mean,std\ngpus,,\n1,100,2\n4,300,5",
+    "GPUs,Speed-up\n1,1.0\n4,3.0",
+    "| ResNet | |\n|---|---|\n| GPUs | Img/s |\n| 1 | 100 |\n\n| 4 | 300 |",
+    "Number of GPUs: 8\nGPUs,Img/s\n1,100\n# rerun\n4,300",
+    "## Training\n|GPUs|Img/s|\n|-|-|\n|1|10|\n|4|30|\n## Inference\n|GPUs|Img/s|\n|-|-|\n|1|90|",
     "GPUs,1,4\nImages/s,100,300\nSpeed-up,1,3",
     "Notes\n\n| GPUs | **Images/s** |\n|--|--|\n| 1 | `100` |\n"
     "| **4** | [**300**](log.txt)<sup>1</sup> |",
@@ -126,6 +151,12 @@ TWO_SERIES = {
     "a text column": "workload,world_size,throughput\na,1,100\na,4,300\nb,1,50\nb,4,200",
     "merged cells": "workload,world_size,throughput\na,1,100\n,4,300\nb,1,50\n,4,200",
     "names with sizes": "tag,GPUs,Img/s\na_1gpu,1,100\na_4gpu,4,300\nb_1gpu,1,50\nb_4gpu,4,200",
+    "no heading": ",GPUs,Img/s\na,1,100\na,4,300\nb,1,50\nb,4,200",
+    "# titles": "# a\nGPUs,Img/s\n1,100\n4,300\n# b\nGPUs,Img/s\n1,50\n4,200",
+    "merged sizes": "GPUs,Model,Img/s\n1,a,100\n,b,50\n4,a,300\n,b,200",
+    "beside an accuracy": "GPUs,a,b,Accuracy\n1,100,50,76\n4,300,200,75",
+    "sequences": "GPUs,Throughput - a(sequences/sec),Throughput - b(sequences/sec)\n"
+    "1,100,50\n4,300,200",
     "kinds of GPU": "GPUs,Img/s\n1xa,100\n4xa,300\n1xb,50\n4xb,200",
 }
 
@@ -177,6 +208,12 @@ def test_times_and_accuracies_are_kept_and_no_throughput_is_made_up(read):
     assert read(table, dataset_size=1000)[1].images_per_second.value == approx(25)
     assert read("GPUs,Time\n1,9\n2,5")[0].train_seconds is None
     assert read("GPUs,Time\n1,9\n2,5", "time_unit=min")[0].train_seconds.value == 540
+    both = read("GPUs,Batch,s/epoch,ms/step\n1,256,100,100\n2,256,120,120")[1]
+    assert (both.mode, both.global_batch_size, both.step_time_increase.value) == (
+        "strong",
+        256,
+        approx(0.2),
+    )
     stepped = read("GPUs,Batch size,Step time (ms)\n1,32,100\n4,32,125")[1]
     assert (stepped.images_per_second.value, stepped.step_seconds.value) == approx((1024, 0.125))
 
@@ -193,6 +230,11 @@ def test_a_papers_accuracy_table_is_shown_beside_runs(tmp_path):
     assert list(line.get_ydata()) == approx([93.1, 91.7])
     report.write_html(tmp_path / "page.html")
     assert "91.7" in (tmp_path / "page.html").read_text()
+
+
+def test_a_speed_that_is_not_understood_beside_an_accuracy_is_a_warning(read, warnings):
+    assert read("GPUs,Speed,Accuracy\n1,100,76\n4,360,75")[1].val_accuracy.value == 0.75
+    assert "--columns devices=GPUs,images_per_second=Speed" in warnings[0]
 
 
 def test_a_table_deep_in_a_readme(read, warnings):
@@ -213,6 +255,7 @@ def test_a_table_deep_in_a_readme(read, warnings):
     [
         ("Karten,Dauer\n1,900\n4,300", "images_per_second", 3),
         ("GPUs,Leistung\n1,100\n4,300", "_time", 3),
+        ("model,1,4\na,100,300", "_time", 3),
         ("GPUs,Tokens/s\n1,100\n4,300", "_time", 3),
         ("GPUs,Evaluation time\n1,100\n4,200", "images_per_second", 0.5),
         ("Workers,GPUs per worker,Img/s\n1,1,100\n2,2,300", "_time", 3),
@@ -241,6 +284,14 @@ def test_following_a_refusals_advice_gives_the_right_result(read, content, never
         ("GPUs,a,b\n1,100,200\n4,110,230", None, "--columns devices=GPUs,"),
         ("GPUs,a,b\n1,1,1\n4,3.5,3.9", None, "no column for a speed"),
         ("GPUs,Scaling,Time\n1,weak,100\n4,weak,110", None, "equal steps or of equal epochs"),
+        ("GPUs,Img/s\n1,100\n4,380 (per GPU)", None, "is not a number"),
+        ("GPUs,Img/s\n1,100\n4 nodes,380", None, "counts no devices"),
+        ("GPUs,Throughput (x1000 img/s)\n1,1.5", None, "no column for a speed"),
+        ("Memory use (GB)\nGPUs,a,b\n1,5,6\n4,20,24", None, "no column for a speed"),
+        ("GPUs,Epochs to 75% accuracy\n1,40", None, "no column for a speed"),
+        ("|GPUs|Img/s|\n|-|-|\n|1|100<br>200|", None, "is not a number"),
+        ("GPUs & Img/s\n1 & 100", None, "holds no table"),
+        ("GPUs,GPU throughput\n1,100\n4,90", None, "no column for a speed"),
         ("GPUs,Time\n1,2 h\n4,45", None, "'45' has no unit"),
         ("GPUs,Img/s\n1,2o", None, "read as by --columns devices=GPUs,images_per_second=Img/s"),
         ("GPUs,Img/s,Notes\n8,1,438\n1,210,first", None, "row 2, .* the start of 1,438"),

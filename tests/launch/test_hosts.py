@@ -32,6 +32,8 @@ def test_a_host_list():
         "a 8 me@b 4\n",
         "a " * 8 + "me@b " * 4,
         "a:8,me@b:4",
+        "host,slots\na,8\nme@b,4",
+        "a slots=8,me@b cpus=4",
         "a:8, me@b slots=4,\n",
         "a slots=8 maxslots=8 sockets=2\nb:4 user=me binding=user:0,1,2 port=22",
         "a np=40 gpus=8\nme@b gpus=4 np=40",
@@ -65,6 +67,7 @@ def test_each_host_has_its_own_address_and_python(tmp_path):
         ("a 2222", "could be a port"),
         ("a:22:8", "is not a host"),
         ("a port=2222", "ssh port belongs"),
+        ("a address=10.0.0.1,10.0.0.2", "not an address"),
         ("a;b", "is not a host"),
         ("node{1..4}", "is not a host"),
         ("node[1-4", "is not a host"),
@@ -79,7 +82,7 @@ def test_each_host_has_its_own_address_and_python(tmp_path):
         ("a\n" * 2**20, "limit of 1 MiB"),
         ("a" + " " * 5000 + "8", "line 1: it is over 4,096 characters"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_bad_host_file_names_the_line(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

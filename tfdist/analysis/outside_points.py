@@ -21,7 +21,7 @@ from tfdist.results.imported.outside_row import OutsideRow
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import listed
 
-SHORTER_STEP = 0.8
+SHORTER_STEP = 0.9
 """Under weak scaling a step does not shrink to this share of its time as devices are added."""
 
 _NO_MODE = Note(
@@ -59,7 +59,7 @@ def _points(series: OutsideSeries) -> list[Point]:
     ]
     several = len({row.devices for row in rows}) > 1
     batches = {row.batch_size for row in rows}
-    mode = rows[0].mode
+    mode = rows[0].mode or _mode_by_steps(rows)
     only_batch = not any(row.global_batch_size for row in rows) and None not in batches
     if (
         not mode
@@ -103,9 +103,20 @@ def _points(series: OutsideSeries) -> list[Point]:
     ]
 
 
+def _mode_by_steps(rows: Rows) -> str | None:
+    """Tell strong scaling by an epoch that has as many steps at every size."""
+    steps = {
+        r.devices: r.epoch_seconds / r.step_seconds
+        for r in rows
+        if r.epoch_seconds and r.step_seconds
+    }
+    level = len(steps) > 1 and min(steps.values()) > SHORTER_STEP * max(steps.values())
+    return "strong" if level and not any(row.global_batch_size for row in rows) else None
+
+
 def _steps_shorten(rows: Rows) -> bool:
     paces = sorted((r.devices, r.pace.value) for r in rows if r.pace and r.pace.per_step)
-    return bool(paces) and paces[-1][0] > paces[0][0] and paces[0][1] < SHORTER_STEP * paces[-1][1]
+    return any(size > paces[0][0] and paces[0][1] < SHORTER_STEP * pace for size, pace in paces)
 
 
 def _point(label: str, mode: str, rows: Rows, notes: list[Note]) -> Point:

@@ -17,9 +17,13 @@ from tfdist.util.wording import joined
 Rows = list[OutsideRow]
 
 _OF_A_REPEAT = re.compile(
-    r"(number)?|n|no|nr|(job|run|repeat|rep|trial|try|attempt|seed|replicate|epoch|step|iter(ation)?"
-    r"|row|index|random(seed)?)?(id|ids|no|num|number|index)?|.*(date|timestamp|started|finished)(at)?"
+    r"n|nr|(job|run|rep(eat|etition|licate)?|trial|try|attempt|seed|epoch|step|iter(ation)?|row"
+    r"|random(seed)?)?(ids?|no|num|number|index|idx)?|.*(date|timestamp|started|finished)(at)?"
+    r"|.*(loss|speedup|efficiency).*"
 )
+"""These columns tell repeats apart, or hold what came of them."""
+_NUMBERED_NAME = re.compile(r"(run|job|trial|node|host|machine|server)(name)?")
+"""So do these, if their names differ only in their digits."""
 _REMARK = re.compile(r"notes?|comments?|remarks?|status|hosts?(name)?|logs?|links?|urls?|scripts?")
 _WORDY = re.compile(r"^[^\d]*[^\W\d_]|^\d+[-_]?[^\W\d_]{3,}")
 _SIZE_WORDS = (
@@ -90,6 +94,8 @@ def _splitting_columns(rows: Rows) -> list[_Column]:
     columns = [
         _Column(_sizeless(attrgetter(name)), unnamed)
         for name in ("hardware", "dataset", "precision")
+        # Precision may be a metric, and Data a date.
+        if not all(re.fullmatch(r"|\d+([-./,]\d+)+%?", getattr(row, name) or "") for row in rows)
     ]
     unread = {id(row): dict(row.unread) for row in rows}
     for heading in unread[id(rows[0])]:
@@ -101,7 +107,8 @@ def _splitting_columns(rows: Rows) -> list[_Column]:
             return (text := cell(row, heading)) and f"{heading} {text}"
 
         key = normalise_name(heading)
-        if _OF_A_REPEAT.fullmatch(key):
+        stems = {re.sub(r"\d+", "", cell(row) or "") for row in rows}
+        if _OF_A_REPEAT.fullmatch(key) or (_NUMBERED_NAME.fullmatch(key) and len(stems) == 1):
             continue
         if any(_WORDY.match(cell(row) or "") for row in rows):
             by_itself = unnamed and not _REMARK.fullmatch(key)

@@ -20,13 +20,21 @@ MAX_SLOTS = 4096
 MAX_BARE_SLOTS = 256  # A larger number with no key before it is more likely a port.
 MAX_LINE = 4096
 _KEYS = ("slots", "gpus", "address", "python", "user", "port")
-_SYNONYMS = {"cpu": "slots", "count": "slots", "np": "slots", "ifhn": "address", "username": "user"}
+_SYNONYMS = {
+    "cpu": "slots",
+    "cpus": "slots",
+    "count": "slots",
+    "np": "slots",
+    "ifhn": "address",
+    "username": "user",
+}
 _LIMITS_AND_BINDING = re.compile(r"max.*|.*max|(board|socket|core|bind|map).*")
 # Grid Engine writes the host, its slots, the queue and the processors.
 _GRID_ENGINE = re.compile(
     r"\s*(?P<host>(?P<short>[\w-]+)[\w.-]*)\s+(?P<slots>\d+)\s+"
     r"(\S+@(?P=short)(\.\S*)?(\s+\S+)?|\S+\s+(UNDEFINED|<NULL>|\d+,\d+(:\d+,\d+)*))\s*"
 )
+_HEADER = re.compile(r"\s*host(name)?[,\s]+(slots|gpus|count)\s*", re.IGNORECASE)
 _RANGE = re.compile(r"\[(\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\]", re.ASCII)
 # Word processors and web pages change quotes and spaces. This changes them back.
 _AS_TYPED = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b")
@@ -96,6 +104,8 @@ def read_hostfile(path: Path, say: Say = print) -> list[Host]:
 def _line(line: str, unknown: set[str]) -> Iterator[Host]:
     """Yield a line's hosts, and add to `unknown` the keys that mean nothing to tfdist."""
     line = line.translate(_AS_TYPED)
+    if _HEADER.fullmatch(line):
+        return
     if grid := _GRID_ENGINE.fullmatch(line.partition("#")[0]):
         yield _host(grid["host"], {"slots": grid["slots"]})
         return
@@ -132,8 +142,10 @@ def _line(line: str, unknown: set[str]) -> Iterator[Host]:
 
 
 def _at_commas(word: str) -> list[str]:
-    """Split a word at its commas, but for those in a range or in a setting's list of numbers."""
-    return re.split(r"(,)(?![\d,-]*$)|(,)$" if "=" in word else r"(,)(?![\d,-]*\])", word)
+    """Split a word at its commas, but for those in a range or in a setting's text."""
+    if re.search(r"=(?!\d+,)", word):
+        return re.split(r"(,)$", word)
+    return re.split(r"(,)(?![\d,-]*\])", word)
 
 
 def _key(written: str, value: str, unknown: set[str]) -> str:
@@ -206,7 +218,7 @@ def _host(name: str, given: dict[str, str]) -> Host:
 
 def _is_ipv6(text: str) -> bool:
     try:
-        return bool(ipaddress.IPv6Address(text))
+        return bool(ipaddress.IPv6Address(text)) and bool(re.fullmatch(r"[\w:.%-]+", text))
     except ValueError:
         return False
 

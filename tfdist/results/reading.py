@@ -15,7 +15,7 @@ from tfdist.results.imported.nccl_output import NcclRun, is_nccl_output, read_nc
 from tfdist.results.imported.outside_row import OutsideRow
 from tfdist.results.imported.outside_tables import read_outside
 from tfdist.results.imported.sheets import MARKDOWN_SUFFIXES, TableFile
-from tfdist.results.imported.table_plan import KEYS
+from tfdist.results.imported.table_header import KEYS
 from tfdist.results.record import FORMAT_VERSION, RunRecord
 from tfdist.results.record_checks import impossible_value
 from tfdist.util.errors import InputError
@@ -68,8 +68,9 @@ def read_sides(
 
 def _read_file(path: Path, choice: ColumnChoice, warn: Callable[[str], None]) -> Sequence[Result]:
     file = TableFile(path)
-    # A page may quote a log beside its tables.
-    if not (path.suffix.lower() in MARKDOWN_SUFFIXES and file.has_markdown_table):
+    # A table may quote a log, and so may a page that has tables.
+    is_page = path.suffix.lower() in MARKDOWN_SUFFIXES and file.has_markdown_table
+    if not (is_page or path.suffix.lower() in (".csv", ".tsv")):
         if is_nccl_output(file.text):
             return read_nccl_output(path, file.text, warn)
         if is_benchmark_log(file.text):

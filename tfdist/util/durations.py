@@ -16,7 +16,7 @@ def unit_seconds(unit: str) -> float:
 
 def duration_seconds(text: str) -> float | None:
     """Parse 45m, 83 ms, 5h9min, 1:30:00 or "1 day, 2:03:04". Return None for anything else."""
-    plain = text.strip().lower()
+    plain = re.sub(r"^(\d+)-(?=\d+:)", r"\1d", text.strip().lower())  # Slurm writes 1-02:00:00.
     whole = re.fullmatch(rf"(?:{_PART})*(?P<clock>{_CLOCK})?", plain, re.ASCII)
     if not (plain and whole):
         return None

@@ -12,7 +12,7 @@ Named = TypeVar("Named")
 _FILLER = r"(data)?sets?|dat[ae]n?|images?|imgs?|splits?|files|labels?|list|dir|folder"
 _SPELLINGS: dict[Role, str] = {
     "train": "train(ings?|val)?|entrenamiento|entrainement|treino|treinamento",
-    "validation": "val|valid|validat(e|ion)|validac(ion|ao)|validierungs?|dev|eval(uation)?|holdout",
+    "validation": "val(id(ate|ation|acion|acao|ierungs?)?)?|dev|eval(uation)?|holdout",
     "test": "test(ing|e)?|prueba",
     "unlabelled": "pred(ict(ions?)?)?|unlabell?ed|inference|submission",
 }

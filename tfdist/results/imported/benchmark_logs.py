@@ -9,16 +9,22 @@ from pathlib import Path
 from tfdist.results.imported.outside_row import MAX_COUNT, RATE_RANGE, OutsideRow
 from tfdist.results.imported.sheets import MAX_TABLE_ROWS
 from tfdist.util.errors import InputError
+from tfdist.util.wording import joined
 
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?(?![\d.,]*\d)"
 _TOTAL = re.compile(
-    rf"total (?:img|images)/sec(?: on (?P<devices>\d{{1,9}}) \w+\(s\))?: +(?P<rate>{_NUMBER})", re.I
+    rf"total (?:img|images)/sec(?: on (?P<devices>\d{{1,9}}) (?P<kind>\w+)\(s\))?"
+    rf": +(?P<rate>{_NUMBER})",
+    re.I,
 )
 # Launchers put the rank or the time before each line, so nothing is anchored to its start.
 _SETTING = re.compile(
-    r"\b(?P<name>Model|Dataset|Mode|Variables|Batch size):[ \t]+(?P<value>\S.{0,200})"
+    r"\b(?P<name>Model|Dataset|Mode|Variables|AllReduce|Batch size|Number of [GC]PUs)"
+    r":[ \t]+(?P<value>\S.{0,200})"
     rf"|(?<![\d.])(?P<each>{_NUMBER}) per device"
 )
+_KEPT = ("Model", "Batch size")
+"""Horovod's benchmark prints these before the line that shows a run to be another."""
 _FIX = "Give the whole log of a run, from the line that names its model."
 
 
@@ -30,7 +36,7 @@ class _Run:
 
 
 def is_benchmark_log(text: str) -> bool:
-    return bool(_TOTAL.search(text) or re.search(r"Number of [GC]PUs: \d|SingleSess: ", text))
+    return bool(_TOTAL.search(text) or re.search(r"(?m)Number of [GC]PUs: \d+$|SingleSess: ", text))
 
 
 def read_benchmark_log(path: Path, text: str, warn: Callable[[str], None]) -> list[OutsideRow]:
@@ -39,7 +45,7 @@ def read_benchmark_log(path: Path, text: str, warn: Callable[[str], None]) -> li
         text, lambda line: warn(f"{path}, line {line}: this run did not finish, and is left out.")
     ):
         at = f"{path}, line {run.line}"
-        if (mode := run.settings.get("Mode", "training")).lower().endswith(("training", "train")):
+        if (mode := run.settings.get("Mode", "training")).lower().count("train"):
             rows.append(_row(path, at, run))
         else:
             warn(f"{at}: this run's mode is {mode!r} and not training, so it is left out.")
@@ -58,22 +64,21 @@ def _runs(text: str, unfinished: Callable[[int], None]) -> Iterator[_Run]:
             run.totals.append(total)
             if total["devices"]:
                 yield run
-                run = _Run(number + 1, dict(run.settings))
+                run = _Run(number + 1)
         elif setting := _SETTING.search(line):
             name, value = setting["name"] or "each", (setting["value"] or setting["each"]).strip()
             if run.totals:
                 yield run
                 run = _Run(number)
             elif "started" in run.settings and run.settings.get(name, value) != value:
-                unfinished(run.line)
-                run = _Run(number)
+                if "Batch size" in run.settings:  # Other programs print a line for a model too.
+                    unfinished(run.line)
+                run = _Run(number, {k: v for k, v in run.settings.items() if k in _KEPT})
             run.line = run.line if "started" in run.settings else number
             run.settings |= {name: value, "started": ""}
-        if total and total["devices"]:
-            run.settings.pop("started", None)
     if run.totals:
         yield run
-    elif "started" in run.settings:
+    elif run.settings.keys() >= {"started", "Batch size"}:
         unfinished(run.line)
 
 
@@ -106,6 +111,9 @@ def _row(path: Path, at: str, run: _Run) -> OutsideRow:
         global_batch_size=each * devices if each else None,
         model=settings.get("Model"),
         dataset=settings.get("Dataset"),
-        strategy="horovod" if horovod else settings.get("Variables"),
+        strategy="horovod"
+        if horovod
+        else joined(*map(settings.get, ("Variables", "AllReduce"))) or None,
+        hardware=run.totals[-1]["kind"],
         source=path.name,
     )

@@ -9,8 +9,8 @@ from tfdist.results.imported.column_choice import ColumnChoice, normalise_name
 from tfdist.results.imported.headings import Headings, read_table
 from tfdist.results.imported.outside_row import MAX_COUNT, RATE_RANGE
 from tfdist.results.imported.table_checks import measured_rows, refuse_estimates
+from tfdist.results.imported.table_header import HEADINGS
 from tfdist.results.imported.table_numbers import is_given, read_numbers
-from tfdist.results.imported.table_plan import HEADINGS
 from tfdist.results.imported.tabular import FoundTable, TableRow
 
 _RATE = r"((images?|imgs?|ims?|samples?|examples?)(pers|(per)?sec(ond)?s?)|ips)"

@@ -110,6 +110,11 @@ def read_table(
 
 
 def no_rows(table: FoundTable) -> InputError:
+    if len(table.header) == 1:
+        return InputError(
+            f"{table.where} holds no table: row {table.number} is {quoted(table.header[0])}.",
+            "Save it as CSV, TSV, a Markdown table or .xlsx, with a header row.",
+        )
     return InputError(f"{table.where} has no rows under its header.", "Add one row for each entry.")
 
 

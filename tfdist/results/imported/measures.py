@@ -13,9 +13,10 @@ RATE, DEVICE_RATE, STEP_RATE = (
     "steps_per_second",
 )
 STEP_TIME, EPOCH_TIME, TOTAL_TIME, WALL_TIME = "step_time", "epoch_time", "total_time", "wall_time"
-RATES = (RATE, DEVICE_RATE, STEP_RATE)
+NODE_RATE, SPEEDUP = "images_per_second_per_node", "speedup"
+RATES = (RATE, DEVICE_RATE, NODE_RATE, STEP_RATE, SPEEDUP)
 TIMES = (STEP_TIME, EPOCH_TIME, TOTAL_TIME, WALL_TIME)
-SPEEDS = (RATE, DEVICE_RATE, STEP_TIME, STEP_RATE, EPOCH_TIME, TOTAL_TIME, WALL_TIME)
+SPEEDS = (*RATES[:3], STEP_TIME, STEP_RATE, EPOCH_TIME, TOTAL_TIME, WALL_TIME, SPEEDUP)
 """Of these, the first that a table has gives its speed."""
 ACCURACY, ERROR, TOP5_ACCURACY, TOP5_ERROR = "accuracy", "error", "top5_accuracy", "top5_error"
 KINDS = (*SPEEDS, ACCURACY, ERROR, TOP5_ACCURACY, TOP5_ERROR)
@@ -39,18 +40,23 @@ def _word(pattern: str) -> re.Pattern[str]:
 _PER = r" ?(?:/|per) ?"
 _SECOND = r"s(?:ec(?:ond)?s?)?"
 _STEP = r"steps?|it(?:er(?:ation)?)?s?|(?:mini-?)?batch(?:es)?"
-_PER_DEVICE = re.compile(r"(?:/|\bper|\beach)[ -]?(?:gpu|device|replica|worker|rank)\b", re.I)
+_PER_PART = re.compile(
+    r"(?:/|\bper|\beach)[ -]?(?:(node|host|machine)|[gt]pu|device|replica|worker|rank|card|chip)\b",
+    re.I,
+)
+_SCALED = re.compile(r"(?<![\w-])(M|[x×*] ?10[\d^,]*|10\^\d|1e\d|1,?000s?|[Mm]illions?)(?![\w-])")
 _STEP_RATE = _word(rf"(?:{_STEP}){_PER}{_SECOND}")
 _RATE = _word(
-    rf"(?:images?|imgs?|ims?|samples?|examples?|frames)(?:{_PER}| ?){_SECOND}(?<!ss)|[if]ps"
+    rf"(?:images?|imgs?|ims?|samples?|examples?|frames"
+    rf"|seq(?:uence)?s?|sentences)(?:{_PER}| ?){_SECOND}(?<!ss)|[if]ps"
 )
 _THROUGHPUT = _word("throughput")
-_LENGTH = _word(rf"(\d{{1,9}})[ -]?(epochs?|{_STEP})")
+_LENGTH = re.compile(rf"(?:/|per |(?<![\w-]))(\d{{1,9}})[ -]?(epochs?|{_STEP})\b", re.I)
 _PER_STEP = re.compile(rf"(?:/|\bper) ?(?:{_STEP})\b", re.I)
 _PER_EPOCH = re.compile(r"(?:/|\bper) ?epoch\b", re.I)
-_STEP_WORD = _word(rf"(?:{_STEP})(?! ?(?:size|=|\d))")
+_STEP_WORD = _word(r"steps?|it(?:er(?:ation)?)?s?")
 _EPOCH_WORD = _word("epoch")
-_TIME = _word("(?:run|wall|step|epoch|train)?times?|duration|elapsed|latency")
+_TIME = _word("(?:run|wall|step|epoch|train|batch ?)?times?|duration|elapsed|latency")
 _UNIT = re.compile(rf"(?<![\w-])({UNIT})(?![\w-])", re.I)
 _WALL = _word("wall(?:[ -]?clock|time)?")
 _TOP = _word(r"(?:top|(?<=@))[ -]?([15])(?!\d)")
@@ -67,9 +73,15 @@ _DERIVED = (
     "|err(?:or)?|low(?:er)?|high(?:er)?|min(?:imum)?|max(?:imum)?|ideal|linear|expected|projected"
     "|predicted|cost|price|usd|mem(?:ory)?|[mg]i?b|loss|power|energy|util(?:i[sz]ation)?|percent"
     "|k|thousands?|tokens?|[gt]?flops?|augmented|target|per|lr|rate|params|parameters|size|count"
-    "|number|id|index|year|overhead|increase|share"
+    "|number|id|index|year|overhead|increase|share|normali[sz]ed|relative|theoretical|peak|local"
+    "|single[ -]?(?:gpu|device|node)|drop|diff(?:erence)?|delta|gap|change"
 )
 _NOT_A_MEASURE = re.compile(rf"{_word(_DERIVED).pattern}|[/%$±]", re.I)
+_NOT_A_SCORE = _word("epochs?|steps?|iter(?:ation)?s?|time")
+_OTHER_QUANTITY = _word(
+    "memory|cost|price|speed[ -]?ups?|efficiency|power|energy|loss|utili[sz]ation"
+)
+_OF_ONE_DEVICE = re.compile(r"^(gpu|device|worker|rank|node)$", re.I)
 _NOT_TRAINING = _word("inference|eval(?:uation)?|val(?:id(?:ation)?)?|test|forward|backward")
 _PART_OF_A_TIME = _word(
     "comm(?:unication)?s?|comp(?:ute|utation)?|all[ -]?reduce|sync|data|input|io|load(?:ing)?|wait"
@@ -117,11 +129,19 @@ def measure_of(heading: str, *, prose: bool = False) -> Measure | None:
     words = _Words(heading)
     if found := _rate(words) or _time(words):
         rest = words.rest()
-        blockers = [_NOT_A_MEASURE, _NOT_TRAINING, *[_PART_OF_A_TIME] * (found.kind in TIMES)]
+        # The M of "YOLO M (img/s)" is a model's size, and that of "(M img/s)" a million.
+        scaled = bool(re.search(rf"[(\[][^)\]]*{_SCALED.pattern}", heading[:MAX_HEADING]))
+        blockers = [
+            _NOT_A_MEASURE,
+            _NOT_TRAINING,
+            *[_SCALED] * scaled,
+            *[_PART_OF_A_TIME] * (found.kind in TIMES),
+        ]
     elif found := _accuracy(words := _Words(heading.replace("%", " "))):
-        rest, blockers = words.rest(), [_NOT_A_MEASURE]
+        rest, blockers = words.rest(), [_NOT_A_MEASURE, _NOT_A_SCORE]
     else:
         return None
+    blockers += [_OF_ONE_DEVICE] * (found.kind == RATE)
     if not prose and any(blocker.search(rest) for blocker in blockers):
         return None
     return Measure(found.kind, "" if prose else rest, found.unit, found.length)
@@ -140,11 +160,20 @@ def may_name_a_series(heading: str) -> bool:
     return bool(text.strip()) and not (_NOT_A_MEASURE.search(text) or measure_of(text, prose=True))
 
 
+def names_another_quantity(title: str) -> bool:
+    return bool(_OTHER_QUANTITY.search(title)) and not measure_of(title, prose=True)
+
+
 def _rate(words: _Words) -> Measure | None:
     before = words.left
-    each, steps = words.take(_PER_DEVICE), words.take(_STEP_RATE)
-    if any([steps, words.take(_RATE), words.take(_THROUGHPUT)]):
-        return Measure(STEP_RATE if steps else DEVICE_RATE if each else RATE)
+    part, steps, rate = words.take(_PER_PART), words.take(_STEP_RATE), words.take(_RATE)
+    # "Throughput (s/epoch)" is a time, whatever it is called.
+    in_time = re.search(rf"[(\[](?:{UNIT})[)\]]|(?<![\w/-])(?:{UNIT}){_PER}", words.left, re.I)
+    if words.take(_THROUGHPUT) and in_time and not (steps or rate):
+        return None
+    if steps or rate or _THROUGHPUT.search(before):
+        by_part = NODE_RATE if part and part[1] else DEVICE_RATE
+        return Measure(STEP_RATE if steps else by_part if part else RATE)
     words.left = before
     return None
 
@@ -157,7 +186,7 @@ def _time(words: _Words) -> Measure | None:
     unit = words.take(_UNIT)
     words.take(_WALL)
     joined = time[0].lower() if time else ""
-    step = per_step or words.take(_STEP_WORD) or joined.startswith("step")
+    step = per_step or words.take(_STEP_WORD) or joined.startswith(("step", "batch"))
     epoch = per_epoch or words.take(_EPOCH_WORD) or joined.startswith("epoch")
     # A lone letter is more likely a model's size, as in YOLO s, and min a minimum.
     clear = unit and (

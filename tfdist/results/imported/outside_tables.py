@@ -11,16 +11,17 @@ from tfdist.results.imported.measures import Measure
 from tfdist.results.imported.outside_row import MAX_COUNT, RATE_RANGE, OutsideRow, Pace
 from tfdist.results.imported.sheets import TableFile
 from tfdist.results.imported.table_checks import check_meaning, measured_rows, refuse_estimates
+from tfdist.results.imported.table_header import has_device_batch, header_score
 from tfdist.results.imported.table_numbers import (
     device_counts,
-    device_words,
     is_given,
     read_fractions,
     read_numbers,
     read_times,
     rough_number,
+    worded_count,
 )
-from tfdist.results.imported.table_plan import Plan, header_score, make_plan
+from tfdist.results.imported.table_plan import Plan, make_plan
 from tfdist.results.imported.tabular import MAX_TITLES, FoundTable, TableRow, find_tables, quoted
 from tfdist.util.errors import InputError
 from tfdist.util.grouping import grouped
@@ -51,18 +52,19 @@ def read_outside(file: TableFile, choice: ColumnChoice, warn: Warn) -> list[Outs
     headers = list(dict.fromkeys(tuple(table.header) for table in tables))
     for table in sorted(tables, key=lambda table: -score(table.header)):
         refuse_estimates(table)
-        remarks = list(table.remarks)
+        remarks: list[str] = []
         # Tables that follow each other with no title are told apart if their headers differ.
         other = f"table {headers.index(tuple(table.header)) + 1}"
         try:
-            rows = list(_table_rows(make_plan(table, choice), remarks.append))
+            plan = make_plan(table, choice)
+            rows = list(_table_rows(plan, remarks.append))
         except InputError as error:
             if len(sheets) == 1 and table.rows:
                 raise
             refusals.append(error)
             continue
         found += [((*table.sheet.titles, *_padded(titles), other), row) for titles, row in rows]
-        for remark in dict.fromkeys(remarks):
+        for remark in dict.fromkeys([*plan.table.remarks, *remarks]):
             warn(remark)
     if not found:
         raise refusals[0]
@@ -108,11 +110,12 @@ def _distinct(all_titles: Collection[Titles], level: int) -> Iterator[tuple[Titl
 def _table_rows(plan: Plan, warn: Warn) -> Iterator[tuple[Titles, OutsideRow]]:
     try:
         table = _filled_down(plan, warn)
+        filled = [i for i in plan.leading if any(rough_number(row.cells[i]) for row in table.rows)]
         for index, lead in plan.leading.items():
             columns = _columns_of(plan, index)
             indices = {kind: at for kind, (at, _) in columns.items()}
             part = replace(table, columns=table.columns | indices)
-            if len(plan.leading) > 1 and not any(rough_number(r.cells[index]) for r in table.rows):
+            if index not in filled and filled:
                 continue
             named = len(plan.leading) > 1 or (lead.variant and not plan.chosen)
             for row, result in _Reading(plan, part, columns, warn).rows():
@@ -187,8 +190,11 @@ class _Reading:
         for measure in self._measures.values():
             values |= [measure.length] if measure.length else []
         texts: dict[str, Any] = {key: table.text(row, key) for key in ("series", *_TEXTS)}
-        texts["hardware"] = texts["hardware"] or device_words(table.text(row, "devices"))
-        speed, notes = self._speed(values, sizes["devices"])
+        worded = worded_count(table.text(row, "devices"))
+        texts["hardware"] = texts["hardware"] or (worded and worded[1])
+        if "batch_size" in sizes and has_device_batch(table):
+            sizes.setdefault("global_batch_size", sizes["batch_size"] * sizes["devices"])
+        speed, notes = self._speed(row, values, sizes)
         known: dict[str, Any] = sizes | texts | speed | self._times(values)
         return OutsideRow(
             path=table.path,
@@ -201,17 +207,25 @@ class _Reading:
             **known,
         )
 
-    def _speed(self, values: Mapping[str, float], devices: int) -> tuple[dict[str, Any], list[str]]:
+    def _speed(
+        self, row: TableRow, values: Mapping[str, float], sizes: Mapping[str, int]
+    ) -> tuple[dict[str, Any], list[str]]:
         lead = self._lead
         if lead not in values or lead not in measures.SPEEDS:
             return {}, []
         value = values[lead]
         if lead == measures.RATE:
             return {"images_per_second": value}, []
-        if lead == measures.DEVICE_RATE:
+        if lead in (measures.DEVICE_RATE, measures.NODE_RATE):
+            parts = "devices" if lead == measures.DEVICE_RATE else "nodes"
+            if parts not in sizes:
+                fix = "Name their column with --columns nodes=HEADING."
+                raise self._table.error(row, lead, "is per node, and the nodes are unknown", fix)
             heading = quoted(self._table.header[self._table.columns[lead]])
-            note = f"The throughput is {heading} times the devices."
-            return {"images_per_second": value * devices}, [note]
+            note = f"The throughput is {heading} times the {parts}."
+            return {"images_per_second": value * sizes[parts]}, [note]
+        if lead == measures.SPEEDUP:
+            return {"pace": Pace(value, False)}, []
         if lead == measures.STEP_RATE:
             return {"pace": Pace(value, True), "step_seconds": 1 / value}, []
         notes = [] if lead in self._in_seconds else [_NO_UNIT]
@@ -256,6 +270,7 @@ def _filled_down(plan: Plan, warn: Warn) -> FoundTable:
         cells = {key: (rows[-1].cells[at], row.cells[at]) for key, at in described.items()}
         empty = [key for key, (above, here) in cells.items() if above and not here]
         alike = all(here in ("", above) for above, here in cells.values())
+        other_words = any(row.cells[at] != rows[-1].cells[at] for at in plan.unread)
         if lead in empty or (empty and alike and row.cells[size] != rows[-1].cells[size]):
             if not warned and any(row.cells[index] for index in plan.leading):
                 place = named.place(row, empty[0])
@@ -263,6 +278,10 @@ def _filled_down(plan: Plan, warn: Warn) -> FoundTable:
                 warned = True
             filled = {described[key]: cells[key][0] for key in empty}
             row = replace(row, cells=[filled.get(i) or cell for i, cell in enumerate(row.cells)])
+        elif not row.cells[size] and (other_words or not alike):  # The size is a merged cell.
+            row = replace(
+                row, cells=[*row.cells[:size], rows[-1].cells[size], *row.cells[size + 1 :]]
+            )
         rows.append(row)
     return replace(table, rows=rows)
 

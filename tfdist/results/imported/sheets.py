@@ -24,6 +24,7 @@ DELIMITERS = ",;\t|"
 MARKDOWN_SUFFIXES = (".md", ".markdown")
 
 _MAX_CAPTION = 100
+_GAP = re.compile(r"(?<=\|\n)\n{1,3}(?=\|.*+(?!\n[ \t:|]*-[ \t:|-]*$))", re.MULTILINE)
 _RULE_ROW = re.compile(r"^[ \t>:|-]{3,}$", re.MULTILINE)
 
 
@@ -32,10 +33,9 @@ class Grid:
     """A Grid holds rows that are already split into cells. It is read as a CsvFile is."""
 
     cells: Sequence[CsvRow]
-    header_within: int = OPENING_ROWS
 
     def opening(self, delimiter: str) -> list[CsvRow]:
-        return list(self.cells[: self.header_within])
+        return list(self.cells[:OPENING_ROWS])
 
     def rows(self, delimiter: str) -> Iterator[CsvRow]:
         return iter(self.cells)
@@ -50,6 +50,7 @@ class Sheet:
     """This is set where several sheets number their rows alike."""
     titles: tuple[str, ...] = ()
     """These stand above the sheet, the outermost first."""
+    starts_with_header: bool = False
 
 
 class TableFile:
@@ -84,7 +85,7 @@ class TableFile:
         from markdown_it import MarkdownIt
 
         check_size(self.path, "Markdown page", len(self._content), MAX_MARKDOWN_BYTES)
-        tokens = MarkdownIt("commonmark").enable("table").parse(self.text)
+        tokens = MarkdownIt("commonmark").enable("table").parse(_GAP.sub(_close_gap, self.text))
         headings, caption, count = [""] * 6, "", 0
         rows: list[CsvRow] = []
         for before, token in pairwise(tokens):
@@ -94,7 +95,9 @@ class TableFile:
                 count += 1
                 filled = [row for row in rows if any(row.cells)]
                 yield Sheet(
-                    Grid(filled, header_within=1), titles=(*headings, caption, f"table {count}")
+                    Grid(filled),
+                    starts_with_header=True,
+                    titles=(*headings, caption, f"table {count}"),
                 )
                 rows, caption = [], ""
             elif token.type == "inline":
@@ -147,6 +150,11 @@ class TableFile:
         return Grid(rows)
 
 
+def _close_gap(blank_lines: re.Match[str]) -> str:
+    """Keep the rows after a blank line in their table, which Markdown would end there."""
+    return "|\n" * len(blank_lines[0])
+
+
 def _plain_text(tokens: Sequence[Any]) -> str:
     """Return the words of a Markdown cell or line, without emphasis, links, tags or footnotes."""
     words, raised = [], False
@@ -156,8 +164,9 @@ def _plain_text(tokens: Sequence[Any]) -> str:
         if token.type in ("text", "code_inline"):
             words.append("" if raised else token.content)
         elif token.type.endswith("break") or token.content.startswith("<br"):
-            words.append(" ")
-    return "".join(words).strip()
+            words.append("\n")
+    # A space between two numbers would make them one.
+    return re.sub(r"(?<=\d)\s*\n\s*(?=\d)", "; ", "".join(words)).replace("\n", " ").strip()
 
 
 def _cell_text(cell: Any) -> str:

@@ -40,9 +40,14 @@ def measured_rows(
     kept: list[TableRow] = []
     left: list[TableRow] = []
     for row in table.rows:
-        (kept if any(is_given(table.text(row, key)) for key in keys) else left).append(row)
+        if re.match(r"cpu\b", table.text(row, "devices") or "", re.IGNORECASE):
+            warn(f"{table.place(row, 'devices')} counts no GPUs, so it is left out.")
+        else:
+            (kept if any(is_given(table.text(row, key)) for key in keys) else left).append(row)
     if not kept:
-        raise table.error(left[0], keys[0], "gives no result", "Give one in at least one row.")
+        raise table.error(
+            table.rows[0], keys[0], "gives no result", "Give one in at least one row."
+        )
     if left:
         more = f", with {len(left) - 1} more like it" if left[1:] else ""
         warn(f"{table.place(left[0], keys[0])} has no number, so it is left out{more}.")

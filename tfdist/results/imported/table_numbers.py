@@ -17,17 +17,28 @@ _NOT_GIVEN = re.compile(
 )
 _UNITS: dict[Kind, re.Pattern[str]] = {
     "count": re.compile(r"\s*(x|×|gpus?|devices?|nodes?|vcpus?)$"),
-    "rate": re.compile(r"\s*(images?|imgs?|samples|examples)\s*(/|per)\s*s(ec(ond)?)?$"),
-    "time": re.compile(rf"(?<=[\d ])({UNIT})\.?$"),
+    "rate": re.compile(
+        r"\s*(images?|imgs?|samples|examples|steps?|it(ers?)?)\s*(/|per)\s*s(ec(ond)?)?$"
+    ),
+    "time": re.compile(rf"(?<=[\d ])\(?({UNIT})\)?\.?(/(step|it(er)?|batch|epoch))?$"),
     "fraction": re.compile(r"\s*%$"),
     "price": re.compile(r"^(us\$|\$|usd)\s*|\s*(\$|usd)?(/\s*h(r|our)?)?$"),
 }
-_AROUND = re.compile(r"^['~≈*]+ ?|(?<=\S) ?(±|\+/?-|\(|\[).*|[*†‡]+$")
-"""A number may have emphasis, a spread, a remark or the mark of a footnote around it."""
-_OF_A_KIND = re.compile(
-    r"(\d{1,9})(?: ?[x×*] ?(\d{1,4})(?: gpus?)?|(?: ?[x×*] ?| )([a-z].*))", re.I
+_AROUND = re.compile(
+    r"^['~≈*]+ ?|(?<=\S) ?(±|\+/?-).*| ?[(\[]([\d\s.,%x×±+-]*|baseline)[)\]]|[*†‡]+$"
 )
-"""This is 2x8, 8xV100 or 8 V100."""
+"""A number may have emphasis, a spread, another figure or the mark of a footnote around it."""
+_TIMES = r" ?[x×*] ?"
+_DEVICES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?P<n>\d{{1,6}})(?: nodes?)?{_TIMES}(?P<each>[1-9]|1[0-6])(?: ?gpus?)?",
+        r"\d+ nodes?\W+(?P<n>\d{1,6}) ?gpus?\W*",
+        rf"(?P<n>\d{{1,6}})(?:{_TIMES}(?=\w)|[ -]?(?=gpu|device)| (?=[a-z(]))(?!node)(?P<kind>.+)",
+        r"(?P<kind>[a-z].*?) ?[x×*] ?(?P<n>\d{1,6})",
+    )
+]
+"""These are 2x8, "2 nodes (16 GPUs)", 8xV100 and "V100 x 8"."""
 _TWO_PARTS = re.compile(r"(\d{1,6}):([0-5]\d(?:\.\d+)?)")
 _MAX_CELL = 100
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
@@ -71,6 +82,8 @@ def read_numbers(
     for row in table.rows:
         if (raw := table.text(row, key)) and is_given(raw):
             text = _UNITS[kind].sub("", _bare(raw)).strip()
+            if "batch" in key and re.fullmatch(r"[0-9]{1,4} ?k", text):  # A batch of 8k is 8,192.
+                text = str(1024 * int(text[:-1]))
             cells.append(_NumberCell(row, text, _readings(text)))
             if not cells[-1].readings:
                 raise table.error(row, key, "is not a number", "Write one plain number there.")
@@ -90,22 +103,25 @@ def device_counts(table: FoundTable, warn: Callable[[str], None]) -> dict[int, f
     if "devices" not in table.columns:
         nodes, each = (read_numbers(table, k, "count", warn) for k in ("nodes", "devices_per_node"))
         return {number: count * each[number] for number, count in nodes.items() if number in each}
-    cells = {
-        row.number: _OF_A_KIND.fullmatch(_bare(table.text(row, "devices"))) for row in table.rows
-    }
-    plain = replace(table, rows=[row for row in table.rows if not cells[row.number]])
-    products = {number: int(c[1]) * int(c[2] or 1) for number, c in cells.items() if c}
-    return read_numbers(plain, "devices", "count", warn) | products
+    worded = {row.number: worded_count(table.text(row, "devices")) for row in table.rows}
+    plain = replace(table, rows=[row for row in table.rows if not worded[row.number]])
+    for row in plain.rows:
+        if "node" in (table.text(row, "devices") or "").lower():
+            raise table.error(row, "devices", "counts no devices", "Write their number there.")
+    counts = {number: found[0] for number, found in worded.items() if found}
+    return read_numbers(plain, "devices", "count", warn) | counts
 
 
-def device_words(text: str | None) -> str | None:
-    """Return the kind of device that a count names, as in 8xV100."""
-    found = _OF_A_KIND.fullmatch((text or "")[:_MAX_CELL])
-    return (
-        re.sub(r" ?\b(gpu|device)s?\b", "", found[3] or "", flags=re.I).strip() or None
-        if found
-        else None
+def worded_count(text: str | None) -> tuple[int, str | None] | None:
+    """Return the count and any kind of device in text such as 2x8 or 8xV100."""
+    text = re.sub(r"^single\b", "1", (text or "")[:_MAX_CELL], flags=re.IGNORECASE)
+    if not (found := next(filter(None, (form.fullmatch(text) for form in _DEVICES)), None)):
+        return None
+    parts = found.groupdict()
+    kind = re.sub(
+        r"\b(gpu|device)s?\b|\([^()]*node[^()]*\)", "", parts.get("kind") or "", flags=re.I
     )
+    return int(parts["n"]) * int(parts.get("each") or 1), kind.strip() or None
 
 
 def read_times(
@@ -113,17 +129,23 @@ def read_times(
 ) -> tuple[dict[int, float], bool]:
     """Return a column's times, and whether they are in seconds or in some unit that is unknown."""
     texts = {row.number: _bare(table.text(row, key)) for row in table.rows}
-    stated = table.text(table.rows[0], "time_unit") or ""
-    unit = unit or (unit_seconds(stated) if re.fullmatch(UNIT, stated, re.I) else None)
+    stated = {row.number: table.text(row, "time_unit") or "" for row in table.rows}
+    units = {
+        number: unit or (unit_seconds(text) if re.fullmatch(UNIT, text, re.I) else None)
+        for number, text in stated.items()
+    }
     # 5:09 is minutes and seconds beside a time such as 1:05:09, and otherwise may be either.
     heading = table.header[table.columns[key]].lower()
     in_hours, in_minutes = "h:mm" in heading and "ss" not in heading, "m:ss" in heading
     in_minutes |= any(text.count(":") == 2 for text in texts.values())
-    clock_unit = 3600 if in_hours else 60 if in_minutes else unit if unit in (60, 3600) else None
+    clock_unit = 3600 if in_hours else 60 if in_minutes else None
     found: dict[int, tuple[float, float | None]] = {}
     for number, text in texts.items():
         if clock := _TWO_PARTS.fullmatch(text):
-            found[number] = int(clock[1]) + float(clock[2]) / 60, clock_unit
+            found[number] = (
+                int(clock[1]) + float(clock[2]) / 60,
+                clock_unit or (units[number] if units[number] in (60, 3600) else None),
+            )
         elif not _readings(_UNITS["time"].sub("", text).strip()) and (
             whole := duration_seconds(text)
         ):
@@ -131,7 +153,7 @@ def read_times(
     single = replace(table, rows=[row for row in table.rows if row.number not in found])
     for number, value in read_numbers(single, key, "time", warn).items():
         own = _UNITS["time"].search(texts[number])
-        found[number] = value, unit_seconds(own[1]) if own else unit
+        found[number] = value, unit_seconds(own[1]) if own else units[number]
     unknown = [row for row in table.rows if row.number in found and not found[row.number][1]]
     if unknown and len({(scale, ":" in texts[number]) for number, (_, scale) in found.items()}) > 1:
         problem = "has no unit, and is not written as the rest of its column"
@@ -166,10 +188,9 @@ def rough_number(cell: str) -> float | None:
 def unit_of(cell: str) -> str:
     """Return words for what a cell's own unit shows it to be, or nothing."""
     text = _bare(cell)
-    rate = _UNITS["rate"].search(text)
-    return (
-        rate[0] if rate else "time" if duration_seconds(text) or _TWO_PARTS.fullmatch(text) else ""
-    )
+    if (unit := _UNITS["rate"].search(text) or _UNITS["time"].search(text)) and "/" in unit[0]:
+        return unit[0]
+    return "time" if unit or duration_seconds(text) or _TWO_PARTS.fullmatch(text) else ""
 
 
 def _bare(cell: str | None) -> str:

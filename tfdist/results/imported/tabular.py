@@ -24,7 +24,7 @@ _RULE = re.compile(r"[-=:+ ]*")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)\W*", re.IGNORECASE)
 _NUMBER = re.compile(r"[\d.,]+")
 _VALUE = re.compile(r"\W*\d.*|oom|out of memory|failed|skipped|n/?a", re.IGNORECASE)
-_NO_TITLE = re.compile(r"#.*|sep=.*|\W*(page \d+( of \d+)?|continued)\W*", re.IGNORECASE)
+_NO_TITLE = re.compile(r"sep=.*|\W*(page \d+( of \d+)?|continued)\W*", re.IGNORECASE)
 _WITHOUT_INVISIBLE = str.maketrans("", "", INVISIBLE)
 
 
@@ -100,7 +100,7 @@ def find_tables(path: Path, sheet: Sheet, score: Score) -> list[FoundTable]:
         for row in map(_tidied, sheet.content.opening(delimiter)):
             sureness = score(row.cells[:MAX_HEADINGS])
             rank = sureness, 0 if sureness == SURE else sum(map(bool, row.cells))
-            if not best or rank > best[0]:
+            if not best or (rank > best[0] and not sheet.starts_with_header):
                 best = rank, delimiter, row
             if sureness == SURE:
                 return _TableReader(path, sheet, delimiter, score).read(row)
@@ -144,6 +144,7 @@ class _TableReader:
         return not has_numbers and bool(self.tables[-1].rows) and self._score(row.cells) >= least
 
     def _start(self, row: CsvRow, above: CsvRow | None) -> None:
+        self._new_titles = [title.lstrip("# ") for title in self._new_titles]
         if len(self.tables) == MAX_TABLES or len(row.cells) > MAX_HEADINGS:
             raise InputError(
                 f"{self._path} is over the limit of {MAX_HEADINGS:,} columns or tables.",
@@ -185,7 +186,7 @@ class _TableReader:
             )
             # A comma in a number pushes digits into a column with no heading.
             spilled = any(re.fullmatch(r"[\d.]+", cell) for cell in row.cells[width:])
-            if any(row.cells[len(table.header) :]) or spilled:
+            if table.delimiter and (any(row.cells[len(table.header) :]) or spilled):
                 raise InputError(
                     f"{at} has more cells than the header's {width} columns.",
                     'Put quotes around a number or name that holds a comma, as in "1,438.07".',
@@ -199,8 +200,11 @@ class _TableReader:
                 f"{self._path} is over the limit of {MAX_TABLE_ROWS:,} rows for a table.",
                 "Keep only the rows that you need.",
             )
-        if new := self._new_titles:  # Fewer lines than before replace only the innermost titles.
-            self._titles, self._new_titles = (*self._titles[: -len(new)], *new), []
+        # With no header under it, a line that starts with # is a comment.
+        if new := [title for title in self._new_titles if not title.startswith("#")]:
+            # Fewer lines than before replace only the innermost titles.
+            self._titles = (*self._titles[: -len(new)], *new)
+        self._new_titles = []
         width = len(table.header)
         table.rows.append(TableRow(row.number, (row.cells + [""] * width)[:width], self._titles))
 
