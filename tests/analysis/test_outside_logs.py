@@ -148,7 +148,7 @@ def test_nccl_tests_output_is_shown_with_its_own_figures(tmp_path):
     terse = "# nThread 1 nGpus 4\n# size count type redop time algbw busbw error\n"
     terse += "8 2 float sum 25.0 0.00 0.00 2e-07\n"
     terse += "100000000 25000000 float sum 1000.0 100.00 150.00 2e-07"
-    paths = save(tmp_path, nccl(("a", "a", "b", "b"), gbps=12.5), terse)
+    paths = save(tmp_path, nccl(("a", "a", "b", "b"), gbps=12.5), terse.replace(" ", "\xa0"))
     words = ["allreduce", *map(str, paths), "--format", "json", "--figure", str(tmp_path / "f.png")]
     points = json.loads(CliRunner().invoke(cli, words, catch_exceptions=False).stdout)["points"]
     keys = ("devices", "nodes", "latency_seconds", "bus_bytes_per_second")

@@ -126,6 +126,7 @@ def test_four_devices_are_three_times_as_fast(read, content):
 
 TWO_SERIES = {
     "bare names": "GPUs,a,b\n1,100,50\n4,300,200",
+    "thousands": "GPUs;a;b\n1;400;500\n4;1.200;2.000",
     "bare times": "GPUs,a,b\n1,900,800\n4,300,200",
     "units in cells": "GPUs,a,b\n1,15min,8 h\n4,300 s,2 h",
     "a title": "Step time (ms)\nGPUs,a,b\n1,300,50\n4,400,50",
@@ -148,7 +149,7 @@ TWO_SERIES = {
             [None, 4, datetime.timedelta(hours=2)],
         ],
     ),
-    "a text column": "workload,world_size,throughput\na,1,100\na,4,300\nb,1,50\nb,4,200",
+    "a text column": "workload,world_size,throughput\na,1,100\nA,4,300\nb,1,50\nb.,4,200",
     "merged cells": "workload,world_size,throughput\na,1,100\n,4,300\nb,1,50\n,4,200",
     "names with sizes": "tag,GPUs,Img/s\na_1gpu,1,100\na_4gpu,4,300\nb_1gpu,1,50\nb_4gpu,4,200",
     "no heading": ",GPUs,Img/s\na,1,100\na,4,300\nb,1,50\nb,4,200",
@@ -345,5 +346,7 @@ def test_limits_of_the_new_formats(read):
         read(file.getvalue())
     with pytest.raises(InputError, match="2 MiB for a Markdown page"):
         read("|a|b|\n|-|-|\n" + " " * 2**21)
+    with pytest.raises(InputError, match="20,000 results"):
+        read("GPUs,a,b,c\n" + "1,5,5,5\n" * 7000)
     with pytest.raises(InputError, match="200 tables"):
         read("|a|b|\n|-|-|\n\n" * 201)

@@ -76,6 +76,10 @@ COPIES = {
         "",
     ),
     "the label last": (both(header=(), row=lambda n, label, pixels: [*pixels, label]), ""),
+    "a column of text": (
+        both(header=("label", *PIXELS, "by"), row=lambda n, label, pixels: [label, *pixels, "me"]),
+        "",
+    ),
     "an archive": ({"archive.zip": zipped(both())}, "archive.zip"),
 }
 

@@ -151,7 +151,7 @@ def test_the_given_splits_are_used(tmp_path, layout):
 UNSPLIT = {
     "ids with no extension": images("train/a{n}.jpg", EVERY)
     | images("test/b{n}.jpg", SPARE)
-    | rows("labels.csv", "a{n},{c}", EVERY, "id,breed")
+    | rows("labels.csv", "a{n},{c},seen", EVERY, "id,breed,Notes")
     | rows("sample_submission.csv", "b{n},ant", SPARE, "id,breed"),
     "numbers in both folders": images("train/{j}.png", EVERY)
     | images("test/{j}.png", SPARE)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ class _Column:
     """If so, it splits rows even where no two of one size differ in it."""
     is_number: bool = False
     heading: str = ""
+
+    def spelled(self, row: OutsideRow) -> str:
+        """Return the row's text without what a slip of the hand changes."""
+        return unicodedata.normalize("NFKC", self.of(row) or "").casefold().rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -135,7 +140,8 @@ def _split(
 ) -> Iterator[tuple[Rows, list[str | None], tuple[str, ...]]]:
     """Yield each part of `rows`, with the values that set it apart and any notes on that."""
     for index, column in enumerate(columns):
-        parts = grouped(rows, column.of)
+        alike = grouped(rows, column.spelled)
+        parts = {column.of(part[0]): part for part in alike.values()}
         if len(parts) > 1 and _splits(column, parts):
             note = (
                 f"Rows that differ in {column.heading} are separate series. If they are one, give "

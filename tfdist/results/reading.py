@@ -71,10 +71,11 @@ def _read_file(path: Path, choice: ColumnChoice, warn: Callable[[str], None]) ->
     # A table may quote a log, and so may a page that has tables.
     is_page = path.suffix.lower() in MARKDOWN_SUFFIXES and file.has_markdown_table
     if not (is_page or path.suffix.lower() in (".csv", ".tsv")):
-        if is_nccl_output(file.text):
-            return read_nccl_output(path, file.text, warn)
-        if is_benchmark_log(file.text):
-            return read_benchmark_log(path, file.text, warn)
+        text = file.text.replace("\xa0", " ")  # A log that is copied from a web page has these.
+        if is_nccl_output(text):
+            return read_nccl_output(path, text, warn)
+        if is_benchmark_log(text):
+            return read_benchmark_log(path, text, warn)
     return read_outside(file, choice, warn)
 
 

@@ -111,19 +111,22 @@ def _read_pixels(info: DatasetInfo, file: RawFile, most: int) -> Examples | None
 
     pixels, text = math.prod(info.shape), decoded_text(file.content, file.where, "table of pixels")
     opening = CsvFile(Path(file.where), text).opening
-    wide = ((d, row) for d in ",;\t| " for row in opening(d) if sum(map(bool, row.cells)) >= pixels)
-    if not (found := next(wide, None)):
-        raise InputError(f"{file.where} has no row of {pixels} pixels.", WRONG_FILES)
-    delimiter, first = found
+    wide = ((d, [row for row in opening(d) if len(row.cells) >= pixels]) for d in ",;\t| ")
+    delimiter, rows = next((found for found in wide if found[1]), ("", []))
+    numeric = [[i for i, cell in enumerate(row.cells) if _NUMBER.fullmatch(cell)] for row in rows]
     # pandas gives unnamed columns the headings 0, 1, 2 and so on, which no image has as pixels.
-    numbers = all(_NUMBER.fullmatch(cell) for cell in first.cells if cell)
-    header = [] if numbers and str(pixels - 1) not in first.cells else first.cells
+    is_header = bool(rows) and (len(numeric[0]) < pixels or str(pixels - 1) in rows[0].cells[-3:])
+    starts = (at for at in range(is_header, len(rows)) if len(numeric[at]) >= pixels)
+    if (start := next(starts, None)) is None:
+        raise InputError(f"{file.where} has no row of {pixels} pixels.", WRONG_FILES)
+    header = rows[0].cells if is_header else []
     try:
         frame = pd.read_csv(
             io.StringIO(text),
             sep=delimiter,
             header=None,
-            skiprows=first.number - (not header),
+            skiprows=rows[start].number - 1,
+            usecols=numeric[start],
             skipinitialspace=True,
             decimal="," if delimiter == ";" else ".",
             dtype=np.float32,
@@ -135,7 +138,7 @@ def _read_pixels(info: DatasetInfo, file: RawFile, most: int) -> Examples | None
             f"{file.where} is not a table of pixels: {str(error).strip()}.",
             f"Each row needs a label and {pixels} numbers from 0 to 255.",
         ) from None
-    frame = frame.dropna(how="all").dropna(how="all", axis=1)
+    frame = frame.dropna(how="all")
     names = ["".join(header[i : i + 1]).lower() for i in map(int, frame.columns)]
     kept = [i for i, name in enumerate(names) if not header or name not in ("", "id", "index")]
     if len(kept) == pixels:

@@ -28,6 +28,7 @@ PATH_COLUMNS = ("path", "filepath", "fullpath", "imagepath", "file", "filename",
 LABEL_COLUMNS = ("label", "class", "category", "target", "labels", "classname", "classid")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _ID_COLUMN = re.compile(r"(image|img|file|photo)?(id|name|number)?(code)?")
+_REMARKS = re.compile(r"(remark|note|comment)s?")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 FORMAT_FIX = "Each row needs an image's path or name, and a label: cats/1.jpg,cat."
 
@@ -76,6 +77,7 @@ class ImageList:
                 (self.header or first.cells)[: min(self._width, MAX_COLUMNS)]
             )
             if cell and column not in (naming.column, self.split_column)
+            if not (self.header and _REMARKS.fullmatch(_key(cell)))
         ]
 
     @classmethod

@@ -2,11 +2,20 @@
 
 import math
 import statistics
+from contextlib import suppress
+from dataclasses import replace
 
 from tfdist.results.imported import measures
-from tfdist.results.imported.table_numbers import device_counts, is_given, rough_number
+from tfdist.results.imported.table_numbers import (
+    device_counts,
+    is_given,
+    read_numbers,
+    rough_number,
+)
 from tfdist.results.imported.tabular import FoundTable
+from tfdist.util.errors import InputError
 
+_SAMPLE = 100
 STEEP = 0.5
 """A throughput rises with at least this power of the devices, and a time falls with it."""
 
@@ -21,17 +30,20 @@ def fits(kind: str, trend: float) -> bool:
 
 
 def is_numeric(table: FoundTable, index: int) -> bool:
-    cells = [row.cells[index] for row in table.rows if is_given(row.cells[index])]
+    cells = [row.cells[index] for row in table.rows[:_SAMPLE] if is_given(row.cells[index])]
     return 2 * sum(rough_number(cell) is not None for cell in cells) > len(cells)
 
 
 def trend_of(table: FoundTable, index: int) -> float | None:
     """Return the power of the device count with which a column's values go, if that shows."""
     devices = device_counts(table, lambda _: None)
+    values = {row.number: rough_number(row.cells[index]) for row in table.rows}
+    with suppress(InputError):  # Only the whole column shows whether 1.131 is over a thousand.
+        values |= read_numbers(replace(table, columns={"": index}), "", "rate", lambda _: None)
     pairs = [
         (math.log(count), math.log(value))
         for row in table.rows
-        if (count := devices.get(row.number, 0)) > 0 and (value := rough_number(row.cells[index]))
+        if (count := devices.get(row.number, 0)) > 0 and (value := values[row.number] or 0) > 0
     ]
     if len({count for count, _ in pairs}) < 2:
         return None

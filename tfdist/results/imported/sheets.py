@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,11 @@ class TableFile:
         from markdown_it import MarkdownIt
 
         check_size(self.path, "Markdown page", len(self._content), MAX_MARKDOWN_BYTES)
+        if self.text.count("\n") > 2 * MAX_TABLE_ROWS:
+            raise InputError(
+                f"{self.path} is over the limit of {2 * MAX_TABLE_ROWS:,} lines for Markdown.",
+                "Keep only the tables that you need.",
+            )
         tokens = MarkdownIt("commonmark").enable("table").parse(_GAP.sub(_close_gap, self.text))
         headings, caption, count = [""] * 6, "", 0
         rows: list[CsvRow] = []
@@ -140,12 +145,10 @@ class TableFile:
 
     def _grid(self, sheet: Any) -> Grid:
         sheet.reset_dimensions()  # Some programs state a wrong size, or the largest there is.
-        most = 2 * MAX_TABLE_ROWS  # Empty rows may be formatted, and so be stored.
-        found = sheet.iter_rows(max_row=most, max_col=MAX_WORKBOOK_COLUMNS)
         rows = []
-        for number, cells in enumerate(found, 1):
-            empty = sum(1 for _ in takewhile(lambda cell: cell.value is None, reversed(cells)))
-            if any(texts := list(map(_cell_text, cells[: len(cells) - empty]))):
+        # Empty rows may be formatted, and so be stored.
+        for number, cells in enumerate(sheet.iter_rows(max_row=2 * MAX_TABLE_ROWS), 1):
+            if any(texts := list(map(_cell_text, cells[:MAX_WORKBOOK_COLUMNS]))):
                 rows.append(CsvRow(number, texts))
         return Grid(rows)
 

@@ -9,12 +9,15 @@ from tfdist.results.imported.column_choice import ColumnChoice, columns_flag
 from tfdist.results.imported.column_trends import STEEP, fits, is_numeric, trend_of
 from tfdist.results.imported.headings import no_rows, rivals
 from tfdist.results.imported.measures import Measure, measure_of
+from tfdist.results.imported.sheets import MAX_TABLE_ROWS
 from tfdist.results.imported.table_advice import devices_advice, speed_advice
 from tfdist.results.imported.table_header import has_device_batch, size_columns, with_known_columns
 from tfdist.results.imported.table_numbers import is_given, rough_number, unit_of
 from tfdist.results.imported.tabular import FoundTable, quoted
 from tfdist.util.errors import InputError
 from tfdist.util.grouping import grouped
+
+MAX_SERIES_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ def make_plan(table: FoundTable, choice: ColumnChoice) -> Plan:
     for index, one in given.items():
         _check_direction(table, index, one)
     plan = Plan(table, measured, free, notes, bool(given))
+    _check_size(table, len(plan.leading))
     variants = {"", *(one.variant.lower() for one in plan.leading.values())}
     for index, one in measured.items():
         if one.kind in measures.SPEEDS and one.variant.lower() not in variants and not given:
@@ -86,6 +90,15 @@ def make_plan(table: FoundTable, choice: ColumnChoice) -> Plan:
                 f"{table.where}: {quoted(heading)} is left out. For it, give {flag}."
             )
     return plan
+
+
+def _check_size(table: FoundTable, columns: int) -> None:
+    if columns > MAX_SERIES_COLUMNS or columns * len(table.rows) > MAX_TABLE_ROWS:
+        raise InputError(
+            f"{table.where} is over the limit of {MAX_TABLE_ROWS:,} results in "
+            f"{MAX_SERIES_COLUMNS} columns.",
+            "Keep only those that you need.",
+        )
 
 
 def _check_training(table: FoundTable, *, chosen: bool) -> None:
@@ -163,6 +176,7 @@ def _by_values(
     bare = [i for i in free if measures.may_name_a_series(table.header[i]) and is_numeric(table, i)]
     if not bare:
         return {}, ()
+    _check_size(table, len(bare))
     trends = [trend for index in bare if (trend := trend_of(table, index)) is not None]
     units = {unit_of(row.cells[index]) for row in table.rows for index in bare} - {""}
     titles = [*table.sheet.titles, *table.rows[0].titles]

@@ -125,7 +125,9 @@ class _TableReader:
     def read(self, header: CsvRow) -> list[FoundTable]:
         least = max(self._score(header.cells[:MAX_HEADINGS]), 1)
         before = CsvRow(0, [])
-        for row in map(_tidied, self._sheet.content.rows(self._delimiter)):
+        for count, row in enumerate(map(_tidied, self._sheet.content.rows(self._delimiter))):
+            if count > 2 * MAX_TABLE_ROWS:  # Titles and totals take time to read too.
+                raise self._too_long()
             if row.number != header.number and _RULE.fullmatch("".join(row.cells)):
                 continue
             if row.number < header.number:
@@ -193,13 +195,16 @@ class _TableReader:
                 )
             self._add(row, table)
 
+    def _too_long(self) -> InputError:
+        return InputError(
+            f"{self._path} is over the limit of {MAX_TABLE_ROWS:,} rows for a table.",
+            "Keep only the rows that you need.",
+        )
+
     def _add(self, row: CsvRow, table: FoundTable) -> None:
         self._entries += 1
         if self._entries > MAX_TABLE_ROWS:
-            raise InputError(
-                f"{self._path} is over the limit of {MAX_TABLE_ROWS:,} rows for a table.",
-                "Keep only the rows that you need.",
-            )
+            raise self._too_long()
         # With no header under it, a line that starts with # is a comment.
         if new := [title for title in self._new_titles if not title.startswith("#")]:
             # Fewer lines than before replace only the innermost titles.
