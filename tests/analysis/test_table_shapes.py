@@ -107,6 +107,7 @@ THREE_TIMES = [
     "GPUs,Repetition,node,Loss,Img/s\n"
     "1,1,n1,0.3,100\n1,2,n2,0.4,100\n4,1,n1,0.3,300\n4,2,n2,0.4,300",
     ",throughput,throughput\n,mean,std\ngpus,,\n1,100,2\n4,300,5",
+    "Rechenzentrumsbetriebszeitmessungsprotokollauswertung 2026,by me\nGPUs,Img/s\n1,100\n4,300",
     "GPUs,Speed-up\n1,1.0\n4,3.0",
     "| ResNet | |\n|---|---|\n| GPUs | Img/s |\n| 1 | 100 |\n\n| 4 | 300 |",
     "Number of GPUs: 8\nGPUs,Img/s\n1,100\n# rerun\n4,300",

@@ -92,7 +92,7 @@ def test_a_copy_is_the_same_data_as_the_original_files(tmp_path, copy):
 
 
 def test_the_competitions_test_file_has_no_labels(tmp_path):
-    test = csv(TEST, PIXELS, lambda n, label, pixels: list(pixels))
+    test = csv(TEST, ("ImageId", *PIXELS), lambda n, label, pixels: [n % 10, *pixels])
     folder = write(tmp_path / "in", {"train.csv": csv(TRAIN), "test.csv": test})
     for _ in range(2):
         data = prepare(folder, said := [])

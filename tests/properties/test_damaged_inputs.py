@@ -32,6 +32,8 @@ from tfdist.util.errors import InputError
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "6"))
 PIECES = [
+    # A pattern that backtracks never gets through these.
+    *("trainingTime" * 20, "1h " * 60, "(" * 200, "1," * 100, "a-" * 100),
     *",;|\t\n \"'#=:.-*%/()[]<>x0",
     *(
         "",

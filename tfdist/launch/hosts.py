@@ -31,7 +31,7 @@ _SYNONYMS = {
 _LIMITS_AND_BINDING = re.compile(r"max.*|.*max|(board|socket|core|bind|map).*")
 # Grid Engine writes the host, its slots, the queue and the processors.
 _GRID_ENGINE = re.compile(
-    r"\s*(?P<host>(?P<short>[\w-]+)[\w.-]*)\s+(?P<slots>\d+)\s+"
+    r"\s*(?P<host>(?P<short>[\w-]++)[\w.-]*+)\s+(?P<slots>\d+)\s+"
     r"(\S+@(?P=short)(\.\S*)?(\s+\S+)?|\S+\s+(UNDEFINED|<NULL>|\d+,\d+(:\d+,\d+)*))\s*"
 )
 _HEADER = re.compile(r"\s*host(name)?[,\s]+(slots|gpus|count)\s*", re.IGNORECASE)

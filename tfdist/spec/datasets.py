@@ -66,7 +66,7 @@ DATASETS: dict[str, DatasetInfo] = {
             train_size=60_000,
             test_size=10_000,
             reader="tfdist.data.sources.idx",
-            aliases=("mnist_data",),
+            aliases=("mnist_data", "mnist-in-csv", "digit-recognizer"),
             first_labels=(5, 0, 4, 1, 9, 2, 1, 3, 1, 4),
         ),
         DatasetInfo(

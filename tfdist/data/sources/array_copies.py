@@ -24,6 +24,7 @@ _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _COPY = re.compile(r"(?P<stem>[^.].*?)\.(?P<kind>npz|csv|tsv)(\.gz)?", re.IGNORECASE)
 _ROLE = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|small|784")
 _LABEL = re.compile(r"labels?|class|target|digit|y")
+_ROW_NUMBER = re.compile(r"|index|unnamed: 0|((image|img|row)_?)?id")
 _NUMBER = re.compile(r"\d+([.,]\d*)?")
 
 
@@ -140,7 +141,7 @@ def _read_pixels(info: DatasetInfo, file: RawFile, most: int) -> Examples | None
         ) from None
     frame = frame.dropna(how="all")
     names = ["".join(header[i : i + 1]).lower() for i in map(int, frame.columns)]
-    kept = [i for i, name in enumerate(names) if not header or name not in ("", "id", "index")]
+    kept = [i for i, name in enumerate(names) if not header or not _ROW_NUMBER.fullmatch(name)]
     if len(kept) == pixels:
         return None
     if not kept:

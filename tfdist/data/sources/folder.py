@@ -134,6 +134,8 @@ def _outranks_folders(data: FolderContents, images: ImageList) -> bool:
     train = data.structure.train
     if not (images.has_label_column and images.found_in_sample):
         return True
+    if not any(images.rows_in(data.root)):  # It reaches its images by another way.
+        return True
     rows = list(images.rows_in(train))
     count = len(train.some_images())
     if not rows or (2 * len(rows) < count and not images.names_its_labels):

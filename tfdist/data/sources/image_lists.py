@@ -5,7 +5,6 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,20 +13,25 @@ from typing import NamedTuple
 
 from tfdist.data.listing import named_as_image
 from tfdist.data.sources.image_tree import Folder
+from tfdist.data.sources.list_naming import (
+    DELIMITERS,
+    LABEL_COLUMNS,
+    MAX_COLUMNS,
+    ImageNaming,
+    find_header,
+    find_naming,
+    heading_key,
+    look_up,
+    parent_name,
+    slashed,
+)
 from tfdist.data.sources.split_names import Role, is_only_a_role, role_of
 from tfdist.util.csv_file import CsvFile, CsvRow
 from tfdist.util.errors import InputError
 from tfdist.util.text_files import MIB
 
-_WHOLE_LINE = "\x1f"  # No list holds this character, so under it a line is one cell.
-# The comma comes late, since it also turns up in numbers and names.
-DELIMITERS = "\t;|, "
 MAX_BYTES = 1024 * MIB
-MAX_COLUMNS = 2000
-PATH_COLUMNS = ("path", "filepath", "fullpath", "imagepath", "file", "filename", "image")
-LABEL_COLUMNS = ("label", "class", "category", "target", "labels", "classname", "classid")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
-_ID_COLUMN = re.compile(r"(image|img|file|photo)?(id|name|number)?(code)?")
 _REMARKS = re.compile(r"(remark|note|comment)s?")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 FORMAT_FIX = "Each row needs an image's path or name, and a label: cats/1.jpg,cat."
@@ -41,27 +45,17 @@ class ListRow(NamedTuple):
     fault: str
 
 
-@dataclass(frozen=True)
-class _Naming:
-    """A _Naming says which column of a list names the images, and where they lie."""
-
-    delimiter: str
-    column: int
-    start: int
-    """This is the index of the first of the opening rows that names an image."""
-    base: Path | None
-    """The names are paths from this folder. Without one, each has to be looked up."""
-
-
 class ImageList:
-    def __init__(self, file: CsvFile, naming: _Naming, scope: Folder, role: Role | None) -> None:
+    def __init__(
+        self, file: CsvFile, naming: ImageNaming, scope: Folder, role: Role | None
+    ) -> None:
         self.path = file.path
         self.role = role
         self._file, self._naming, self._scope = file, naming, scope
         opening = file.opening(naming.delimiter)
-        heading_row, first = _header(opening[: naming.start]), opening[naming.start]
+        heading_row, first = find_header(opening[: naming.start]), opening[naming.start]
         self.header = heading_row.cells if heading_row else []
-        self._keys = list(map(_key, self.header))
+        self._keys = list(map(heading_key, self.header))
         self._first_row = heading_row.number + 1 if heading_row else first.number
         self._width = max(len(self.header or first.cells), naming.column + 1)
         # A label of several words, after a space, makes the rows differ in length.
@@ -77,14 +71,14 @@ class ImageList:
                 (self.header or first.cells)[: min(self._width, MAX_COLUMNS)]
             )
             if cell and column not in (naming.column, self.split_column)
-            if not (self.header and _REMARKS.fullmatch(_key(cell)))
+            if not (self.header and _REMARKS.fullmatch(heading_key(cell)))
         ]
 
     @classmethod
     def read(cls, path: Path, scope: Folder, role: Role | None) -> "ImageList | None":
         """Return the list at `path`, or None if the file names no image of `scope`."""
         file = _open(path)
-        naming = _find_naming(file, scope)
+        naming = find_naming(file, scope)
         return cls(file, naming, scope, role) if naming else None
 
     @cached_property
@@ -129,7 +123,9 @@ class ImageList:
             # Joining files repeats the header, and people leave comments.
             if row.number >= self._first_row and (
                 not (found := self._row(row)).fault
-                or not (row.cells[0].startswith("#") or [*map(_key, found.cells)] == self._keys)
+                or not (
+                    row.cells[0].startswith("#") or [*map(heading_key, found.cells)] == self._keys
+                )
             ):
                 yield found
 
@@ -154,7 +150,7 @@ class ImageList:
 
     def column_named(self, text: str) -> int | None:
         """Find the column that the user has named by its heading or its number."""
-        exact = self.header.index(text) if text in self.header else self._named([_key(text)])
+        exact = self.header.index(text) if text in self.header else self._named([heading_key(text)])
         numbered = text.isdecimal() and 0 < int(text[:9]) <= self._width
         return int(text) - 1 if exact is None and numbered else exact
 
@@ -181,7 +177,9 @@ class ImageList:
         if self.header and self.sample and all(one_hot):
             return others
         for column in others:
-            if self.sample and all(row.cells[column] == _parent(row.path) for row in self.sample):
+            if self.sample and all(
+                row.cells[column] == parent_name(row.path) for row in self.sample
+            ):
                 return [column]
         fewest = min(others, key=lambda column: len(set(self._values(column))))
         names = self.header or self.sample[0].cells if self.header or self.sample else []
@@ -205,10 +203,10 @@ class ImageList:
             cells[self._width - 1 :] = [" ".join(cells[self._width - 1 :])]
         name = cells[self._naming.column]
         if base := self._naming.base:
-            path = os.path.join(base, _slashed(name))  # noqa: PTH118
+            path = os.path.join(base, slashed(name))  # noqa: PTH118
             fault = "" if named_as_image(name) else "it is not named as an image"
         else:
-            found = _look_up(self._scope, name, cells)
+            found = look_up(self._scope, name, cells)
             path = found[0] if len(found) == 1 else ""
             fault = "" if path else f"{'several images have' if found else 'no image has'} its name"
         if not fault and any(cells[self._width :]):
@@ -234,7 +232,7 @@ class ImageList:
         for column in range(min(self._width, MAX_COLUMNS) if self.sample else 0):
             heading, values = "".join(self.header[column : column + 1]), self._values(column)
             marks = is_only_a_role(heading) and None not in map(_truth, values)
-            is_label = column == self._naming.column or _key(heading) in LABEL_COLUMNS
+            is_label = column == self._naming.column or heading_key(heading) in LABEL_COLUMNS
             # A sorted list of vehicles may start with nothing but trains.
             if marks or (
                 not is_label and all(map(is_only_a_role, values)) and self._all_roles(column)
@@ -262,104 +260,10 @@ def class_in(cell: str, classes: Collection[str]) -> str:
     return first if cell not in classes and first in classes else cell
 
 
-def _find_naming(file: CsvFile, scope: Folder) -> _Naming | None:
-    by_path = _by_paths(file, scope)
-    if by_path and by_path[0]:
-        return by_path[1]
-    # If nothing is found, rows that look like paths are kept, so that each is named as missing.
-    return _by_names(file, scope) or (by_path[1] if by_path else None)
-
-
-def _by_paths(file: CsvFile, scope: Folder) -> tuple[bool, _Naming] | None:
-    """Find a column of paths with extensions, and say whether most of them lead to files."""
-    beside = file.path.parent
-    bases = dict.fromkeys((beside, beside / "images", file.path.with_suffix(""), scope.path))
-    unfound = None
-    for delimiter in _WHOLE_LINE + DELIMITERS:
-        rows = file.opening(delimiter)
-        least = 1 if delimiter == _WHOLE_LINE else 2
-        naming = (len(r.cells) >= least and any(map(named_as_image, r.cells)) for r in rows)
-        if (start := next((i for i, names in enumerate(naming) if names), None)) is None:
-            continue
-        heading_row = _header(rows[:start])
-        keys = list(map(_key, heading_row.cells)) if heading_row else []
-        columns = [i for i, cell in enumerate(rows[start].cells) if named_as_image(cell)]
-        named = (i for name in PATH_COLUMNS for i in columns if keys[i : i + 1] == [name])
-        column = next(named, columns[0])
-        sample = [_slashed(row.cells[column]) for row in rows[start:] if len(row.cells) > column]
-        # Path.is_file would raise for a name that is too long.
-        hits = {base: sum(os.path.isfile(base / name) for name in sample) for base in bases}  # noqa: PTH113
-        base = max(bases, key=hits.__getitem__)
-        if 2 * hits[base] > len(sample):
-            return True, _Naming(delimiter, column, start, base)
-        if delimiter != _WHOLE_LINE:
-            unfound = unfound or (False, _Naming(delimiter, column, start, base))
-    return unfound
-
-
-def _by_names(file: CsvFile, scope: Folder) -> _Naming | None:
-    """Find the column that names the most images, if most of its cells name one."""
-    best, most = None, (0, False)
-    for delimiter in DELIMITERS:
-        rows = file.opening(delimiter)
-        for column in range(min(max((len(row.cells) for row in rows), default=0), MAX_COLUMNS)):
-            hits = {
-                index: found[0]
-                for index, row in enumerate(rows)
-                if column < len(row.cells)
-                and len(found := _look_up(scope, row.cells[column], row.cells)) == 1
-            }
-            if not hits or 2 * len(hits) <= len(rows) - (start := min(hits)):
-                continue
-            heading_row = _header(rows[:start])
-            heading = "".join(heading_row.cells[column : column + 1]) if heading_row else ""
-            is_id = bool(heading) and bool(_ID_COLUMN.fullmatch(_key(heading)))
-            # Any table may hold numbers that happen to be the names of images.
-            if (
-                heading_row
-                and not is_id
-                and rows[start].cells[column].isdecimal()
-                and (not heading or scope.class_names or len(heading_row.cells) > 2)
-            ):
-                continue
-            if (score := (len(set(hits.values())), is_id)) > most:
-                best, most = _Naming(delimiter, column, start, None), score
-    return best
-
-
-def _look_up(scope: Folder, name: str, cells: Sequence[str]) -> list[str]:
-    """Return the images of this name. Of several, another cell may name the folder."""
-    found = scope.matching(_slashed(name))
-    if len(found) < 2:
-        return found
-    roles = {role_of(cell) for cell in cells if is_only_a_role(cell)}
-    return [p for p in found if _parent(p) in cells or role_of(_parent(p)) in roles] or found
-
-
 def _truth(cell: str) -> bool | None:
     return _TRUTH.get(cell.lower().removesuffix(".0"))
-
-
-def _header(above: Sequence[CsvRow]) -> CsvRow | None:
-    """Pick the header from these rows. Titles may stand above it, and pathless rows below."""
-    wide = [row for row in reversed(above) if sum(map(bool, row.cells)) > 1]
-    known = [row for row in wide if {*map(_key, row.cells)} & {*PATH_COLUMNS, *LABEL_COLUMNS, "id"}]
-    return next(iter(known or wide), None)
 
 
 def _holds_a_row(cell: str, delimiter: str) -> bool:
     """Tell whether a quote was left open, so that the cell has taken in the row below it."""
     return named_as_image(cell.partition("\n")[2].partition(delimiter)[0])
-
-
-def _key(heading: str) -> str:
-    """Keep a heading's letters and digits, less any unit in brackets: "Age (years)" is `age`."""
-    return re.sub(r"\([^()]*\)|[\W_]", "", heading.lower())
-
-
-def _parent(path: str) -> str:
-    return path.rpartition(os.sep)[0].rpartition(os.sep)[2]
-
-
-def _slashed(path: str) -> str:
-    return path.replace("\\", "/")

@@ -1,5 +1,6 @@
 """Look at a tree of folders: where its images are, and which image a list's name stands for."""
 
+import operator
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -83,15 +84,13 @@ class Folder:
 
         It may lack its extension, its leading zeros or some of its folders, or have more of them.
         """
-        wanted = _parts(name)
-        found = []
-        for path in self._by_stem.get(wanted[-1], ()):
-            # The folders above this one are compared too, as far as both paths go.
-            inside = len(_parts(os.path.relpath(path, self.path)))
-            pairs = list(zip(reversed(wanted), reversed(_parts(path)), strict=False))[:inside]
-            if all(ours == theirs for ours, theirs in pairs):
-                found.append(path)
-        return found
+        wanted, start = _parts(name), len(str(self.path))
+        return [
+            path
+            for path in self._by_stem.get(wanted[-1], ())
+            if len(wanted) == 1
+            or all(map(operator.eq, reversed(wanted), reversed(_parts(path[start:]))))
+        ]
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:

@@ -57,8 +57,10 @@ def _draw_collectives(lines: Sequence[tuple[Key, Benchmark]], as_time: bool, axe
         model = [(t.size_bytes, t.seconds) for t in one.timings if t.gradients]
         draw(model, replace(_GRADIENTS, colour=key.colour))
     axes.set_xscale("log", base=2)
-    largest = max(timing.size_bytes for _, one in lines for timing in one.timings)
-    ticks = [size for power in range(10, 35, 4) if (size := 2**power) <= largest]
+    sizes = [timing.size_bytes for _, one in lines for timing in one.timings]
+    # nccl-tests starts at a few bytes, where there is room for fewer labels.
+    powers = range(10, 35, 4) if min(sizes) >= 2**10 else range(5, 36, 5)
+    ticks = [size for power in powers if (size := 2**power) <= max(sizes)]
     axes.set_xticks(ticks, list(map(numbers.byte_size, ticks)))
     axes.xaxis.set_minor_locator(NullLocator())
     if as_time:

@@ -6,12 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tfdist.results.imported import measures
-from tfdist.results.imported.table_numbers import (
-    device_counts,
-    is_given,
-    read_numbers,
-    rough_number,
-)
+from tfdist.results.imported.table_numbers import is_given, read_numbers
+from tfdist.results.imported.table_units import device_counts, rough_number
 from tfdist.results.imported.tabular import FoundTable
 from tfdist.util.errors import InputError
 

@@ -106,9 +106,7 @@ class _Words:
 
     def __init__(self, heading: str) -> None:
         text = unicodedata.normalize("NFKC", heading[:MAX_HEADING]).replace("_", " ")
-        camel = re.fullmatch(r"(?:[A-Z]?[a-z]+)+", text) and re.search(
-            "Time|Per|Throughput|Acc", text
-        )
+        camel = text.isalpha() and re.search("Time|Per|Throughput|Acc", text)
         self.left = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text) if camel else text
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:

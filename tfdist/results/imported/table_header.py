@@ -8,7 +8,7 @@ from tfdist.results.imported import measures
 from tfdist.results.imported.column_choice import ColumnChoice, normalise_name
 from tfdist.results.imported.headings import Headings, present, with_columns
 from tfdist.results.imported.measures import measure_of
-from tfdist.results.imported.table_numbers import rough_number, worded_count
+from tfdist.results.imported.table_units import rough_number, worded_count
 from tfdist.results.imported.tabular import SURE, FoundTable, TableRow, quoted, spanned
 from tfdist.util.durations import UNIT
 from tfdist.util.grouping import grouped

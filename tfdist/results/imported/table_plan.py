@@ -12,7 +12,8 @@ from tfdist.results.imported.measures import Measure, measure_of
 from tfdist.results.imported.sheets import MAX_TABLE_ROWS
 from tfdist.results.imported.table_advice import devices_advice, speed_advice
 from tfdist.results.imported.table_header import has_device_batch, size_columns, with_known_columns
-from tfdist.results.imported.table_numbers import is_given, rough_number, unit_of
+from tfdist.results.imported.table_numbers import is_given
+from tfdist.results.imported.table_units import rough_number, unit_of
 from tfdist.results.imported.tabular import FoundTable, quoted
 from tfdist.util.errors import InputError
 from tfdist.util.grouping import grouped
