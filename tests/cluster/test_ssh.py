@@ -124,7 +124,9 @@ def test_host_keys_are_checked(bed):
 
 def test_a_host_name_is_never_a_command(bed):
     host = "$(touch${IFS}pwned)"
-    assert f"could not be started on {host}" in refusal(bed, "--hosts", host)
+    assert "is not a host" in refusal(bed, "--hosts", host)
+    # A user's name is not checked so closely, and reaches ssh.
+    assert f"could not be started on {host}@a" in refusal(bed, "--hosts", f"{host}@a")
     assert not list(ROOT.glob("pwned"))
 
 
