@@ -94,11 +94,10 @@ def _billed(point: Point, bill: Bill, pricing: Pricing) -> Point:
     if pricing.bills_wall_time:
         run, to_target = point.wall_time, point.wall_seconds_to_target
         projected = projected and _with_startup(point, projected)
-    # A table may give only one of the times.
-    given_epoch = point.epoch_seconds if point.outside else None
-    cost = _times(
-        run or (point.outside and (point.train_seconds or point.wall_time)) or None, per_second
-    )
+    given_epoch = None
+    if point.outside:  # A table may give only one of the times.
+        run, given_epoch = run or point.train_seconds or point.wall_time, point.epoch_seconds
+    cost = _times(run, per_second)
     gpus = bill.gpus
     if pricing.per_node_hour is not None and point.device_type == "gpu" and point.devices_per_node:
         gpus = max(point.nodes * point.devices_per_node, point.devices)

@@ -60,13 +60,9 @@ def _points(series: OutsideSeries) -> list[Point]:
     several = len({row.devices for row in rows}) > 1
     batches = {row.batch_size for row in rows}
     mode = rows[0].mode or _mode_by_steps(rows)
-    only_batch = not any(row.global_batch_size for row in rows) and None not in batches
-    if (
-        not mode
-        and len(batches) == 1
-        and not any(row.global_batch_size for row in rows)
-        and _steps_shorten(rows)
-    ):
+    no_global = not any(row.global_batch_size for row in rows)
+    only_batch = no_global and None not in batches
+    if not mode and len(batches) == 1 and no_global and _steps_shorten(rows):
         mode = "strong"
         notes.append(_STEPS_SHORTEN)
     fixed = mode == "strong" and len(batches) == 1

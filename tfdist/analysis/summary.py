@@ -28,6 +28,7 @@ from tfdist.analysis.trained_work import common_unit
 from tfdist.analysis.verdicts import Standing
 from tfdist.results.imported.nccl_output import NcclRun
 from tfdist.results.imported.outside_row import OutsideRow
+from tfdist.results.reading import Result
 from tfdist.results.record import Environment, RunRecord
 from tfdist.util.garbage import paused_gc
 from tfdist.util.grouping import grouped
@@ -109,7 +110,7 @@ def _epoch_row(epoch: EpochValues, *, with_logs: bool) -> dict[str, Any]:
 
 @paused_gc()
 def summarise(
-    records: Iterable[RunRecord | OutsideRow | NcclRun],
+    records: Iterable[Result],
     *,
     pricing: Pricing | None = None,
     project_epochs: int = DEFAULT_PROJECT_EPOCHS,

@@ -17,14 +17,13 @@ from numpy.typing import NDArray
 from tfdist.data import index
 from tfdist.data.dataset_cache import reading_source
 from tfdist.data.images import Checked, check_image
-from tfdist.data.listing import MAX_CLASSES, Item, Listing
+from tfdist.data.listing import MAX_CLASSES, Item, Listing, held_out_count
 from tfdist.data.pixel_statistics import histogram_statistics
 from tfdist.spec.datasets import LARGE_SIDE
 from tfdist.spec.prepared_data import SPLITS, PreparedData
 from tfdist.util.errors import InputError
 from tfdist.util.wording import printable
 
-HOLD_OUT_ONE_IN = 10
 HOLD_OUT_SEED = b"tfdist hold-out 1"
 COMMON_SIZE_SHARE = 0.9
 NAMED_FAULTS = 20
@@ -164,7 +163,7 @@ class Indexer:
                     f"validation images that are copies of training images: {copies:,}"
                 )
             return is_test
-        count = max(len(scanned) // HOLD_OUT_ONE_IN, 1)
+        count = held_out_count(len(scanned))
         self._listing.notes.append(
             f"there is no validation split, so {count:,} of the {len(scanned):,} images are held "
             "out, the same ones in every run"

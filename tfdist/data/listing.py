@@ -11,6 +11,7 @@ from pathlib import Path
 from tfdist.spec.prepared_data import Split
 
 MAX_CLASSES = 100_000
+HOLD_OUT_ONE_IN = 10
 _IMAGE_NAME = re.compile(
     r"[^/\\]\.(jpe?g|jpe|jfif|png|bmp|gif|webp|tiff?|p[bgpn]m|avif|hei[cf])$", re.IGNORECASE
 )
@@ -54,22 +55,20 @@ class Listing(ABC):
         and 1.10 are two, since they may be sections or versions.
         """
         numeric = all(map(_NUMBER.fullmatch, labels))
-        alike = {
-            label: _value(label) if numeric else label.casefold().rstrip(".") for label in labels
+        values = {
+            label: Decimal(label.replace(",", ".")).normalize() for label in labels if numeric
         }
         # macOS writes an accent as a character of its own, which looks the same.
         composed = {unicodedata.normalize("NFC", label): label for label in sorted(labels)}
         names = {label: composed[unicodedata.normalize("NFC", label)] for label in labels}
-        if numeric:
-            names |= {label: f"{v:f}" for label in labels if (v := _value(label)) == int(v)}
-        ordered = sorted(labels, key=lambda label: (_value(label) if numeric else 0, label))
-        spellings: dict[object, str] = {}
-        for label in ordered:
-            if (first := spellings.setdefault(alike[label], label)) != label:
+        names |= {label: f"{value:f}" for label, value in values.items() if value == int(value)}
+        spellings: dict[Decimal | str, str] = {}
+        ranks: dict[str, int] = {}
+        for label in sorted(labels, key=lambda label: (values.get(label, 0), label)):
+            ranks.setdefault(names[label], len(ranks))
+            alike = values.get(label, label.casefold().rstrip("."))
+            if (first := spellings.setdefault(alike, label)) != label:
                 self.note_spellings(first, label, merged=names[first] == names[label])
-        ranks = {
-            name: rank for rank, name in enumerate(dict.fromkeys(map(names.__getitem__, ordered)))
-        }
         return list(ranks), {label: ranks[name] for label, name in names.items()}
 
     def note_spellings(self, first: str, second: str, *, merged: bool) -> None:
@@ -79,8 +78,8 @@ class Listing(ABC):
             self.notes.append(f"labels such as {first!r} and {second!r} are {outcome}")
 
 
-def _value(number: str) -> Decimal:
-    return Decimal(number.replace(",", ".")).normalize()
+def held_out_count(examples: int) -> int:
+    return max(examples // HOLD_OUT_ONE_IN, 1)
 
 
 def named_as_image(name: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
+from tfdist.report.tables import Column, number
 
 
 def spending(summary: Summary) -> tuple[str, str, numbers.Show]:
@@ -21,3 +22,9 @@ def hours_name(points: Sequence[Point]) -> str:
 def needs_saying(note: Note, summary: Summary) -> bool:
     """Return whether to show `note`. CPU hours need explaining only under a price per GPU-hour."""
     return note.kind != "cpu_hours" or summary.pricing.per_gpu_hour is not None
+
+
+def epoch_time_columns(summary: Summary) -> list[Column]:
+    """Return a column for an epoch's time if a table gives one, which may be its only time."""
+    given = any(point.outside and point.epoch_seconds for point in summary.points)
+    return [number("epoch_seconds", "Time per\nepoch", numbers.duration)] if given else []

@@ -88,7 +88,6 @@ def finite(value: Any) -> Any:
 SIZE = [number("devices", "Devices"), Column("nodes", "Nodes", numeric=True, usual=1)]
 GLOBAL_BATCH = number("global_batch_size", "Global\nbatch")
 REPEATS = Column("repeats", "Repeats", numeric=True, usual=1)
-EPOCH_TIME = number("epoch_seconds", "Time per\nepoch", numbers.duration)
 STEP_TIME = number("step_seconds", "Step\ntime", numbers.milliseconds)
 COLLECTIVE = Column("effective_collective", "Collective", usual="none")
 FOOTNOTES = Column("footnotes", "Notes")

@@ -16,6 +16,7 @@ OPENING_ROWS = 100
 MAX_LINE = 2**20
 INVISIBLE = "\u200b\u200e\u200f"
 """Text that is copied from a web page brings these characters along."""
+TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 _LINE = re.compile(r".*\n|.+")
 _END = "\0"  # No text holds this character.

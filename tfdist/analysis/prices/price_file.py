@@ -10,6 +10,7 @@ from tfdist.analysis.prices.catalog import MAX_PRICE, UNDATED, Price, shipped_pr
 from tfdist.results.imported.headings import Headings, read_table
 from tfdist.results.imported.table_numbers import is_given, read_numbers
 from tfdist.results.imported.tabular import FoundTable, TableRow, quoted
+from tfdist.util.csv_file import TRUTH_WORDS
 from tfdist.util.errors import InputError
 
 DEFAULT_PROVIDER = "own"
@@ -46,7 +47,6 @@ _REQUIRED = {
     "gpus": "its GPUs",
     "usd_per_hour": "its US dollars per hour",
 }
-_ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def load_catalog(user_file: Path | None, warn: Callable[[str], None]) -> dict[str, Price]:
@@ -88,7 +88,7 @@ def _price(table: FoundTable, row: TableRow, values: dict[str, float]) -> Price:
     gpus = int(values.get("gpus", 0))
     if gpu and not gpus:
         raise table.error(row, "gpus", f"does not count its {gpu} GPUs", "Give those of one VM.")
-    includes_host = _ANSWERS.get((table.text(row, "includes_host") or "true").lower())
+    includes_host = TRUTH_WORDS.get((table.text(row, "includes_host") or "true").lower())
     if includes_host is None:
         raise table.error(row, "includes_host", "is not true or false", "Write one of them.")
     if not includes_host and gpus != 1:
@@ -130,12 +130,12 @@ def _facts(table: FoundTable, warn: Callable[[str], None]) -> dict[int, dict[str
         for key in (*_TEXTS, *_SWITCHES):
             if not ((text := table.text(row, key)) and is_given(text)):
                 continue
-            if key in _SWITCHES and text.lower() not in _ANSWERS:
+            if key in _SWITCHES and text.lower() not in TRUTH_WORDS:
                 warn(f"{table.place(row, key)}: {quoted(text)} is left out: write true or false.")
             elif key == "retirement_date" and not last_day(text):
                 warn(f"{table.place(row, key)}: {quoted(text)} is left out: write YYYY-MM-DD.")
             else:
-                facts[row.number][key] = _ANSWERS[text.lower()] if key in _SWITCHES else text
+                facts[row.number][key] = TRUTH_WORDS[text.lower()] if key in _SWITCHES else text
     return facts
 
 

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
+from tfdist.data.listing import held_out_count
 from tfdist.data.sources.example_checks import WRONG_FILES, check_count, check_labels
 from tfdist.data.sources.split_names import VALIDATING, role_of, with_role
 from tfdist.data.sources.unpack import COPY_AGAIN, RawFile, open_archive, plain_name, read_stream
@@ -70,7 +71,7 @@ def read_copy(
     if (count := len(train[1])) < 2:
         raise InputError(f"{first.where} holds only one example.", WRONG_FILES)
     # A file of the whole dataset has the published test examples at its end.
-    held = info.test_size if count == info.train_size + info.test_size else max(count // 10, 1)
+    held = info.test_size if count == info.train_size + info.test_size else held_out_count(count)
     note(f"there is no test split, so the last {held:,} of the {count:,} rows are held out")
     images, labels = train
     return {"train": (images[:-held], labels[:-held]), "test": (images[-held:], labels[-held:])}

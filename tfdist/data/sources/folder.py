@@ -64,7 +64,7 @@ def _parts(data: FolderContents) -> list[Part]:
             may_validate=unsaid,
         )
     else:
-        labels = _labels_without_list(data, train)
+        labels = _labels_without_list(data)
         part = FolderPart(train.unwrapped, "train", labels, [held_out] if held_out else [])
     if held_out and part.place.is_relative_to(held_out):
         raise InputError(
@@ -82,7 +82,7 @@ def _splits_inside_classes(data: FolderContents) -> Sequence[Part] | None:
     unsaid = labelling.labels in (None, FROM_FOLDERS) and top.class_names
     if not (inner := unsaid and splits_inside(top.with_images)):
         return None
-    labels = image_parts.by_folder([top], "the class folders")
+    labels = image_parts.by_folder([top])
     folders: dict[Split, list[Folder]] = {
         "train": [one.train for one in inner],
         "test": [f for one in inner for f in one.validating[:1] if not labelling.validate_on],
@@ -148,7 +148,7 @@ def _outranks_folders(data: FolderContents, images: ImageList) -> bool:
     numbered = len({re.sub(r"\d+", "", name) for name in train.class_names}) == 1
     if images.names_its_labels or numbered or not (labels := data.labels_in(images)):
         return True
-    folders = image_parts.by_folder([train.unwrapped], "")
+    folders = image_parts.by_folder([train.unwrapped])
     pairs = {(labels.of(r.path, r.cells), folders.of(r.path, ())) for r in rows if not r.fault}
     if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
         raise InputError(
@@ -170,7 +170,7 @@ def _has_numbered_validation(data: FolderContents) -> bool:
 def _labels_of(data: FolderContents, images: ImageList) -> Labels:
     train = data.structure.train
     if data.labelling.labels == FROM_FOLDERS or data.labelling.name_pattern:
-        return _labels_without_list(data, train)
+        return _labels_without_list(data)
     if data.label_file in (None, images.path) and (labels := data.labels_in(images)):
         return labels
     if data.label_file:
@@ -182,27 +182,28 @@ def _labels_of(data: FolderContents, images: ImageList) -> Labels:
         other = data.one_of(data.side.paths, None)
     if other and (labels := data.labels_in(other)):
         return image_parts.by_other_list(other, labels)
-    return _labels_without_list(data, train)
+    return _labels_without_list(data)
 
 
-def _labels_without_list(data: FolderContents, train: Folder) -> Labels:
-    structure = data.structure
+def _labels_without_list(data: FolderContents) -> Labels:
+    structure, train = data.structure, data.structure.train
     if pattern := data.labelling.name_pattern:
         return image_parts.by_name(pattern)
     if (data.column and not data.label_file) or (data.label_file and not structure.validating):
         raise data.unknown_labels("a list's column of labels")
     if not train.class_names:
-        raise _unlabelled(data, train)
+        raise _unlabelled(train)
     if structure.doubt and not (data.labelling.labels or (data.validate_on and not data.train_on)):
         raise structure.doubt
     folders = [train.unwrapped, *(data.classes_in(one) for one in structure.validating)]
-    return image_parts.by_folder(folders, "the class folders")
+    return image_parts.by_folder(folders)
 
 
-def _unlabelled(data: FolderContents, train: Folder) -> InputError:
+def _unlabelled(train: Folder) -> InputError:
     pattern = Labelling(FROM_NAMES).name_pattern
     assert pattern
-    labels = [image_parts.by_name(pattern).of(p, ()) for p in train.some_images()]
+    label_of = image_parts.by_name(pattern).of
+    labels = [label_of(p, ()) for p in train.some_images()]
     names = sorted(set(labels) - {""})
     cause = f"{train.path} has neither two class folders nor a list that labels its images."
     if 1 < len(names) <= len(labels) / 2:

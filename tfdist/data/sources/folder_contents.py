@@ -19,7 +19,7 @@ class FolderContents:
     """FolderContents is what the choices of training and of validation images both start from."""
 
     def __init__(self, data_dir: Path, labelling: Labelling) -> None:
-        self.data_dir, self.labelling = data_dir, labelling
+        self.labelling = labelling
         self.given_list = data_dir if data_dir.is_file() else None
         self.root = Folder(data_dir.parent if self.given_list else data_dir)
         by_folders = labelling.labels == FROM_FOLDERS
@@ -28,15 +28,15 @@ class FolderContents:
         if not self.given_list:
             self.structure = find_structure(self.root, by_folders=by_folders)
         self.side = SideFiles(self.structure, look=not self.given_list)
-        self.train_on = self.named("--train-on", labelling.train_on)
-        self.validate_on = self.named("--validate-on", labelling.validate_on)
+        self.train_on = self._named("--train-on", labelling.train_on)
+        self.validate_on = self._named("--validate-on", labelling.validate_on)
         if self.train_on and self.train_on.is_dir():
             self.structure = find_structure(self.root, self.root.below(self.train_on))
             self.side = SideFiles(self.structure, look=not self.given_list)
         self.label_file, self.column = self._label_choice()
         self.notes: list[str] = []
 
-    def named(self, flag: str, text: str | None) -> Path | None:
+    def _named(self, flag: str, text: str | None) -> Path | None:
         if not text or (flag == "--validate-on" and text == NO_VALIDATION):
             return None
         if found := self._find(text):

@@ -26,14 +26,13 @@ from tfdist.data.sources.list_naming import (
     slashed,
 )
 from tfdist.data.sources.split_names import Role, is_only_a_role, role_of
-from tfdist.util.csv_file import CsvFile, CsvRow
+from tfdist.util.csv_file import TRUTH_WORDS, CsvFile, CsvRow
 from tfdist.util.errors import InputError
 from tfdist.util.text_files import MIB
 
 MAX_BYTES = 1024 * MIB
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _REMARKS = re.compile(r"(remark|note|comment)s?")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 FORMAT_FIX = "Each row needs an image's path or name, and a label: cats/1.jpg,cat."
 
 
@@ -75,9 +74,8 @@ class ImageList:
         ]
 
     @classmethod
-    def read(cls, path: Path, scope: Folder, role: Role | None) -> "ImageList | None":
-        """Return the list at `path`, or None if the file names no image of `scope`."""
-        file = _open(path)
+    def read(cls, file: CsvFile, scope: Folder, role: Role | None) -> "ImageList | None":
+        """Return the list in `file`, or None if it names no image of `scope`."""
         naming = find_naming(file, scope)
         return cls(file, naming, scope, role) if naming else None
 
@@ -245,11 +243,11 @@ class ImageList:
 
 
 def names_files(path: Path) -> bool:
-    opening = _open(path).opening
+    opening = open_list(path).opening
     return any(any(map(named_as_image, row.cells)) for one in DELIMITERS for row in opening(one))
 
 
-def _open(path: Path) -> CsvFile:
+def open_list(path: Path) -> CsvFile:
     return CsvFile.read(path, "list of images", MAX_BYTES)
 
 
@@ -261,7 +259,7 @@ def class_in(cell: str, classes: Collection[str]) -> str:
 
 
 def _truth(cell: str) -> bool | None:
-    return _TRUTH.get(cell.lower().removesuffix(".0"))
+    return TRUTH_WORDS.get(cell.lower().removesuffix(".0"))
 
 
 def _holds_a_row(cell: str, delimiter: str) -> bool:

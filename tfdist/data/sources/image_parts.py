@@ -29,7 +29,7 @@ class Labels:
     """Labels from a list's own cells have this. It is empty if the list has no header."""
 
 
-def by_folder(classes_in: Sequence[Folder], source: str) -> Labels:
+def by_folder(classes_in: Sequence[Folder]) -> Labels:
     """Label an image by the folder that it is in or below, directly inside one of `classes_in`."""
     starts = [f"{folder.path}{os.sep}" for folder in classes_in]
 
@@ -39,7 +39,7 @@ def by_folder(classes_in: Sequence[Folder], source: str) -> Labels:
         name, slash, _ = path.removeprefix(start or "").partition(os.sep)
         return name if start and slash else ""
 
-    return Labels(source, label)
+    return Labels("the class folders", label)
 
 
 def by_name(pattern: re.Pattern[str]) -> Labels:

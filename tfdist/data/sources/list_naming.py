@@ -22,7 +22,7 @@ _ID_COLUMN = re.compile(r"(image|img|file|photo)?(id|name|number)?(code)?")
 
 @dataclass(frozen=True)
 class ImageNaming:
-    """A ImageNaming says which column of a list names the images, and where they lie."""
+    """An ImageNaming says which column of a list names the images, and where they lie."""
 
     delimiter: str
     column: int

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from tfdist.data.sources.folder_structure import FolderRoles
-from tfdist.data.sources.image_lists import ImageList, names_files
+from tfdist.data.sources.image_lists import ImageList, names_files, open_list
 from tfdist.data.sources.image_tree import Folder, entries
 from tfdist.data.sources.split_names import Role, role_of, words_of
 from tfdist.util.errors import InputError
@@ -60,8 +60,9 @@ class SideFiles:
     ) -> ImageList | None:
         role, found = self.role(path), list[ImageList]()
         with _reading(path, strict=strict):
+            file = open_list(path)
             for folder in [scope] if scope else self._scopes(path, role):
-                found += filter(None, [ImageList.read(path, folder, role)])
+                found += filter(None, [ImageList.read(file, folder, role)])
                 if found and found[-1].finds_all:
                     break
         best = max(found, key=lambda images: images.found_in_sample, default=None)

@@ -62,7 +62,7 @@ def _folder_part(data: FolderContents, folder: Folder, training: Part) -> Part |
         known, found = ({training.labels.of(path, ()) for path in one} for one in samples)
         return FolderPart(inner, "test", training.labels) if known & found - {""} else None
     if inner.with_images:
-        return FolderPart(inner, "test", image_parts.by_folder([inner], "the class folders"))
+        return FolderPart(inner, "test", image_parts.by_folder([inner]))
     return None
 
 

@@ -13,7 +13,7 @@ from tfdist.report.findings.standing_findings import standing, standing_json
 from tfdist.report.findings.strategy_findings import fastest_strategy, unranked
 from tfdist.report.metric_tables import EPOCHS_RUN, TO_TARGET, metric_tables, reached
 from tfdist.report.notes import marks, sort_notes, substitution_lines
-from tfdist.report.spending import needs_saying, spending
+from tfdist.report.spending import epoch_time_columns, needs_saying, spending
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import capitalised, counted, size_name
@@ -200,7 +200,7 @@ def _time_columns(summary: Summary) -> list[Column]:
         tables.REPEATS,
         number("wall_seconds", "Wall\ntime", numbers.duration),
         number("train_seconds", "Training\ntime", numbers.duration),
-        *[tables.EPOCH_TIME] * any(p.outside and bool(p.epoch_seconds) for p in summary.points),
+        *epoch_time_columns(summary),
         number(key, capitalised(name), show),
         number("projected_train_seconds", "Projected\ntime", numbers.duration),
         number(f"projected_{key}", f"Projected\n{name}", show),

@@ -12,7 +12,7 @@ from tfdist.report.html import blocks
 from tfdist.report.html.blocks import Html, macros
 from tfdist.report.html.sections import numbered_notes
 from tfdist.report.metric_tables import TO_TARGET, metric_tables
-from tfdist.report.spending import spending
+from tfdist.report.spending import epoch_time_columns, spending
 from tfdist.report.tables import Column, number
 from tfdist.util.wording import capitalised, counted
 
@@ -74,7 +74,7 @@ def _time_columns(summary: Summary) -> list[Column]:
         number(f"projected_{key}", f"{capitalised(name)}, {projected}", show),
         number("train_seconds", "Training time", numbers.duration),
         number(key, f"{capitalised(name)} of run", show),
-        *[tables.EPOCH_TIME] * any(p.outside and bool(p.epoch_seconds) for p in summary.points),
+        *epoch_time_columns(summary),
         number("wall_seconds", "Wall time", numbers.duration),
         Column("length", "Length of run"),
         number("cost_usd_per_epoch", "Per epoch", numbers.dollars),

@@ -45,7 +45,7 @@ def read_benchmark_log(path: Path, text: str, warn: Callable[[str], None]) -> li
         text, lambda line: warn(f"{path}, line {line}: this run did not finish, and is left out.")
     ):
         at = f"{path}, line {run.line}"
-        if (mode := run.settings.get("Mode", "training")).lower().count("train"):
+        if "train" in (mode := run.settings.get("Mode", "training")).lower():
             rows.append(_row(path, at, run))
         else:
             warn(f"{at}: this run's mode is {mode!r} and not training, so it is left out.")
@@ -70,15 +70,15 @@ def _runs(text: str, unfinished: Callable[[int], None]) -> Iterator[_Run]:
             if run.totals:
                 yield run
                 run = _Run(number)
-            elif "started" in run.settings and run.settings.get(name, value) != value:
+            elif run.settings.get(name, value) != value:
                 if "Batch size" in run.settings:  # Other programs print a line for a model too.
                     unfinished(run.line)
                 run = _Run(number, {k: v for k, v in run.settings.items() if k in _KEPT})
-            run.line = run.line if "started" in run.settings else number
-            run.settings |= {name: value, "started": ""}
+            run.line = run.line if run.settings else number
+            run.settings[name] = value
     if run.totals:
         yield run
-    elif run.settings.keys() >= {"started", "Batch size"}:
+    elif "Batch size" in run.settings:
         unfinished(run.line)
 
 

@@ -87,9 +87,8 @@ def read_table(
     if not tables:
         raise InputError(f"{path} is empty.", f"It needs the columns {listed(required)}.")
     table = max(tables, key=lambda one: score(one.header))
-    if missing := [
-        k for k in required if k not in present(table.header, headings, required, chosen)
-    ]:
+    found = present(table.header, headings, required, chosen)
+    if missing := [key for key in required if key not in found]:
         meanings = listed(f"{key} for {required[key]}" for key in missing)
         example = columns_flag((key, "HEADING") for key in missing)
         fix = f"If it has them, name its columns with {example}: {meanings}. {chosen.unfound}"

@@ -209,3 +209,8 @@ def _accuracy(words: _Words) -> Measure | None:
     if top and top[1] == "5":
         return Measure(TOP5_ERROR if error else TOP5_ACCURACY)
     return Measure(ERROR if error else ACCURACY)
+
+
+def inverts(kind: str, other: str) -> bool:
+    """Tell whether one of two kinds of speed is a time and the other a rate."""
+    return {kind, other} <= {*SPEEDS} and (kind in TIMES) != (other in TIMES)

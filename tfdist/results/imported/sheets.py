@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ class TableFile:
         self._is_workbook = self._content.startswith(ZIP_MAGIC)
         self.text = "" if self._is_workbook else decoded_text(self._content, str(path), "table")
 
-    @property
+    @cached_property
     def has_markdown_table(self) -> bool:
         rules = _RULE_ROW.finditer(self.text)
         return any("|" in rule[0] and "-" in rule[0] for rule in rules)

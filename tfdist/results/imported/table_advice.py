@@ -55,9 +55,7 @@ def speed_advice(table: FoundTable, numeric: Sequence[int], choice: ColumnChoice
     first, trend = said[likely[0]], trend_of(table, likely[0])
     kinds = [kind for kind in _MEANINGS if trend is None or fits(kind, trend)]
     if first and first.kind in measures.SPEEDS:
-        alike = (
-            kind for kind in kinds if (kind in measures.TIMES) == (first.kind in measures.TIMES)
-        )
+        alike = (kind for kind in kinds if not measures.inverts(kind, first.kind))
         kinds = list(dict.fromkeys([first.kind, *alike]))
     # Columns that go alike are likely the same measure, of other models.
     headings = [

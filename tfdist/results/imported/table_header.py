@@ -12,6 +12,7 @@ from tfdist.results.imported.table_units import rough_number, worded_count
 from tfdist.results.imported.tabular import SURE, FoundTable, TableRow, quoted, spanned
 from tfdist.util.durations import UNIT
 from tfdist.util.grouping import grouped
+from tfdist.util.wording import joined
 
 _NUMBER_OF = r"(total)?((number|num|no|nr|nb|count)(of)?|n)?"
 _DEVICE = r"(gpu|device|replica|accelerator|tpu|card)"
@@ -132,7 +133,7 @@ def _turned(table: FoundTable, across: dict[int, tuple[str, str]]) -> FoundTable
     """Turn a table with a column for each size, so that it has a row for each."""
     described, lines = range(min(across)), table.rows
     columns = [spanned([row.cells[index] for row in lines]) for index in described]
-    names = [", ".join(filter(None, cells)) for cells in zip(*columns, strict=True)]
+    names = [joined(*cells) for cells in zip(*columns, strict=True)]
     rests = list(dict.fromkeys(rest for _, rest in across.values()))
     header = [
         " ".join(filter(None, (name, rest))) or f"row {row.number}"

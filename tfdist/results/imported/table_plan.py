@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tfdist.results.imported import measures
 from tfdist.results.imported.column_choice import ColumnChoice, columns_flag
@@ -31,7 +32,7 @@ class Plan:
     chosen: bool = False
     """This says whether the user named the measures."""
 
-    @property
+    @cached_property
     def leading(self) -> dict[int, Measure]:
         """Return the columns that give the speed or else the accuracy, each for its own series."""
         kinds = {one.kind for one in self.measured.values()}
@@ -216,11 +217,7 @@ def _as(
 def _check_direction(table: FoundTable, index: int, measure: Measure) -> None:
     heading = table.header[index]
     said = measure_of(heading)
-    if (
-        said
-        and {said.kind, measure.kind} <= {*measures.SPEEDS}
-        and (said.kind in measures.TIMES) != (measure.kind in measures.TIMES)
-    ):
+    if said and measures.inverts(said.kind, measure.kind):
         raise InputError(
             f"{table.where}: reading {quoted(heading)} as {measure.kind} would invert the result.",
             f"Give {columns_flag([(said.kind, heading)])}, or correct the heading.",

@@ -10,7 +10,7 @@ from tfdist.results.imported.column_choice import columns_flag, normalise_name
 from tfdist.results.imported.measures import Measure
 from tfdist.results.imported.outside_row import MAX_COUNT, RATE_RANGE, OutsideRow, Pace
 from tfdist.results.imported.table_checks import check_meaning, measured_rows
-from tfdist.results.imported.table_header import has_device_batch
+from tfdist.results.imported.table_header import SIZES, has_device_batch
 from tfdist.results.imported.table_numbers import is_given, read_numbers
 from tfdist.results.imported.table_plan import Plan
 from tfdist.results.imported.table_units import (
@@ -39,12 +39,11 @@ def table_results(plan: Plan, warn: Warn) -> Iterator[tuple[Titles, OutsideRow]]
     try:
         table = _filled_down(plan, warn)
         filled = [i for i in plan.leading if any(rough_number(row.cells[i]) for row in table.rows)]
-        for index, lead in plan.leading.items():
+        for index in filled or plan.leading:
+            lead = plan.leading[index]
             columns = _columns_of(plan, index)
             indices = {kind: at for kind, (at, _) in columns.items()}
             part = replace(table, columns=table.columns | indices)
-            if index not in filled and filled:
-                continue
             named = len(plan.leading) > 1 or (lead.variant and not plan.chosen)
             for row, result in _Reading(plan, part, columns, warn).rows():
                 yield row.titles, replace(result, parts=(lead.variant,) if named else ())
@@ -80,6 +79,7 @@ class _Reading:
         self._table = table = measured_rows(table, [self._lead, *scores], warn)
         self._counts = {key: read_numbers(table, key, "count", warn) for key in _COUNTS}
         self._counts["devices"] = device_counts(table, warn)
+        self._has_device_batch = has_device_batch(table)
         self._in_seconds: set[str] = set()
         self._values = {key: self._read(key) for key in (*columns, "epochs", "steps")}
 
@@ -120,7 +120,7 @@ class _Reading:
         texts: dict[str, Any] = {key: table.text(row, key) for key in ("series", *_TEXTS)}
         worded = worded_count(table.text(row, "devices"))
         texts["hardware"] = texts["hardware"] or (worded and worded[1])
-        if "batch_size" in sizes and has_device_batch(table):
+        if "batch_size" in sizes and self._has_device_batch:
             sizes.setdefault("global_batch_size", sizes["batch_size"] * sizes["devices"])
         speed, notes = self._speed(row, values, sizes)
         known: dict[str, Any] = sizes | texts | speed | self._times(values)
@@ -219,9 +219,7 @@ def _check_sizes(table: FoundTable, row: TableRow, sizes: dict[str, int]) -> Non
         if key in table.columns and not 1 <= size <= MAX_COUNT:
             raise table.error(row, key, "is out of range", f"Give 1 to {MAX_COUNT:,}.")
     if "devices" not in sizes:
-        key = next(
-            k for k in ("devices", "nodes", "devices_per_node") if k in table.columns.keys() - sizes
-        )
+        key = next(k for k in SIZES if k in table.columns.keys() - sizes)
         raise table.error(row, key, "gives no device count", "Write the count there.")
     devices = sizes["devices"]
     fewest = math.ceil(devices / sizes.get("devices_per_node", devices))
