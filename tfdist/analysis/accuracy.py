@@ -44,6 +44,7 @@ def with_accuracy(point: Point, target: MetricTarget | None) -> Point:
         epochs_run=Sample.of([curve.epochs[-1].epoch for curve in curves]).mean,
         best_val_accuracy=mean_over_seeds((c.repeat, c.best_accuracy) for c in curves),
         val_top5_accuracy=mean_over_seeds(top5),
+        best_val_top5_accuracy=mean_over_seeds((c.repeat, c.best_top5_accuracy) for c in curves),
         metrics={name: _mean_of_all(values) for name, values in finals.items()} or None,
         target=target,
         target_accuracy=target.accuracy if target else None,

@@ -63,10 +63,12 @@ class MessageTiming:
     size_bytes: int
     tensors: int
     gradients: bool
+    """The message had this size and these tensors, and may have been the model's gradients."""
     seconds: float
     """This is the median of each repeat's rounds, averaged over the repeats."""
     algorithm_bytes_per_second: float
     bus_bytes_per_second: float
+    """These are size / time, and that × 2(n − 1)/n for n devices."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ _NOISY = Note(
 )
 _ONE_REPEAT = Note("one_repeat", "One repeat gives no interval. Use tfdist scale --repeats 3.")
 _UNEQUAL_STEPS = Note(
-    "projected",
+    "unequal_steps",
     "Each run took as many steps as fitted in its time, so its own training time and cost compare "
     "with no other's. Compare speeds, or projected values.",
 )

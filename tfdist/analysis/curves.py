@@ -18,18 +18,22 @@ class EpochValues(NamedTuple):
     """
 
     epoch: int
+    """This counts from 1, and goes on if a script calls `fit` again."""
     wall_seconds: float
     """This runs from the first launch to the end of this validation, over every attempt."""
     train_seconds: float
     """This is the time in training steps so far, including steps that were taken twice."""
     train_loss: float | None
     val_loss: float | None
+    """These are the losses in training and in validation."""
     train_error: float | None
     train_top5_error: float | None
     val_accuracy: float | None
     val_error: float | None
     val_top5_error: float | None
+    """These are fractions. An error is 1 − accuracy."""
     learning_rate: float | None
+    """This is the rate at the end of the epoch."""
     logs: Mapping[str, float | None]
     """These are all its metrics, by Keras's names."""
 
@@ -50,6 +54,11 @@ class Curve:
         """Return the best validation accuracy, or None for a model that is not a classifier."""
         scored = (epoch.val_accuracy for epoch in self.epochs if epoch.val_accuracy is not None)
         return max(scored, default=None)
+
+    @property
+    def best_top5_accuracy(self) -> float | None:
+        errors = (epoch.val_top5_error for epoch in self.epochs)
+        return max((1 - error for error in errors if error is not None), default=None)
 
     def first_at(self, target: "MetricTarget") -> EpochValues | None:
         return next((epoch for epoch in self.epochs if target.is_met_by(epoch.logs)), None)

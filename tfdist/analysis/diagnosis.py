@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tfdist.analysis.breakdown import Breakdown
 from tfdist.analysis.point import Point
@@ -71,28 +70,6 @@ class Diagnosis:
     @property
     def notes(self) -> list[str]:
         return list(_notes(self))
-
-    def row(self) -> dict[str, Any]:
-        """Return the JSON output for this point. None of its keys may be renamed."""
-        point, parts = self.point, self.breakdown
-        known = ("series", "strategy", "mode", "devices", "nodes", "workers", "batch_size")
-        return {name: getattr(point, name) for name in known} | {
-            "global_batch_size": point.global_batch_size,
-            "repeats": parts.repeats,
-            "step_seconds": parts.step_seconds,
-            "bottleneck": parts.bottleneck,
-            "shares": parts.shares,
-            "unexplained_share": parts.unexplained,
-            "launch_share": parts.launch_share,
-            "launch_seconds": parts.launch_seconds,
-            "small_batch_share": self.small_batch_share,
-            "seconds": parts.seconds,
-            "control_seconds": parts.controls,
-            "worker_compute_seconds": parts.worker_compute,
-            "finding": self.finding,
-            "notes": self.notes,
-            "substituted": list(point.substituted),
-        }
 
 
 def diagnose(points: Sequence[Point]) -> list[Diagnosis]:

@@ -50,6 +50,7 @@ class Naming:
     labels: list[Label]
     common_settings: list[str]
     common_versions: list[str]
+    workload: list[str]
 
 
 def name_series(all_series: Sequence[Series]) -> Naming:
@@ -95,9 +96,12 @@ def name_series(all_series: Sequence[Series]) -> Naming:
         for topic in common.keys() & _MODE_OF_BATCH:
             common[topic] += f" ({_MODE_OF_BATCH[topic]})"
     order = ["model", "dataset", "length", "global_batch_size", "batch_size", *options, "device"]
+    length = ["length"] * all(spec.epochs is not None for spec in specs)
+    workload = ["model", "dataset", "script_args", *length, *_MODE_OF_BATCH, "precision", "device"]
     return Naming(
         labels=_numbered(map(label, indices)),
         common_settings=[common[topic] for topic in order if topic in common],
+        workload=[common[topic] for topic in workload if topic in common],
         common_versions=[text for topic, text in common.items() if topic.startswith(_VERSION)],
     )
 
@@ -141,17 +145,17 @@ def _option_words(spec: RunSpec, name: str) -> str:
         return f"arguments {spec.script_args or 'none'}"
     left = spec.uses_fit and spec.has_user_model and name in _LEFT_TO_PROGRAM
     left = left and not spec.gives(name)
-    return f"{name.replace('_', '-')} {_word(None if left else shown_value(spec, name), name)}"
+    return f"{name.replace('_', '-')} {value_word(None if left else shown_value(spec, name), name)}"
 
 
-def _word(value: Any, name: str) -> str:
+def value_word(value: Any, name: str) -> str:
     if value is None:
         return "default"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):
         joint = "x" if name.endswith("shape") else "/"
-        return joint.join(_word(item, name) for item in value) or "none"
+        return joint.join(value_word(item, name) for item in value) or "none"
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

@@ -16,14 +16,15 @@ from tfdist.analysis.cost import (
 )
 from tfdist.analysis.curves import EpochValues
 from tfdist.analysis.epoch_sizes import with_epoch_sizes
-from tfdist.analysis.labels import name_series
+from tfdist.analysis.labels import Naming, name_series
 from tfdist.analysis.outside_points import outside_series
 from tfdist.analysis.point import Point
 from tfdist.analysis.pooling import pool
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
-from tfdist.analysis.series import find_series
+from tfdist.analysis.selection import Selection
+from tfdist.analysis.series import Series, find_series
 from tfdist.analysis.trained_work import common_unit
 from tfdist.analysis.verdicts import Standing
 from tfdist.results.imported.nccl_output import NcclRun
@@ -45,6 +46,8 @@ class Summary:
     common_settings: list[str]
     """These settings are in no label, since each holds for every series that it applies to."""
     common_versions: list[str]
+    workload: list[str]
+    """These few of the common settings say what was trained, and on what."""
     project_epochs: int
     pricing: Pricing
     """This is false if there is no price."""
@@ -116,11 +119,12 @@ def summarise(
     project_epochs: int = DEFAULT_PROJECT_EPOCHS,
     target_accuracy: float | str | None = None,
     dataset_size: int | None = None,
+    selection: Selection | None = None,
 ) -> Summary:
     """Pool the repeats in `records`, and derive scaling, accuracy, cost and ranking.
 
     `target_accuracy` replaces any that the runs were given. `dataset_size` is the size of an epoch
-    for the runs that do not know theirs.
+    for the runs that do not know theirs. A `selection` leaves out points, but changes no baseline.
     """
     pricing = pricing or Pricing()
     check_project_epochs(project_epochs)
@@ -137,8 +141,12 @@ def summarise(
     pooled.sort(key=lambda series: _reading_order(series[0]))
     rows = [result for result in results if isinstance(result, OutsideRow)]
     pooled += outside_series(rows, taken=[label.text for label in naming.labels])
-    points = [point for series in pooled for point in with_scaling(series)]
-    points = [with_accuracy(point, target) for point in with_epoch_sizes(points, dataset_size)]
+    points = with_epoch_sizes([p for series in pooled for p in with_scaling(series)], dataset_size)
+    if selection:
+        points, naming = _renamed(selection.among(points), all_series, naming)
+        chosen = {run_id for point in points for run_id in point.run_ids}
+        runs = [run for run in runs if run.id in chosen]
+    points = [with_accuracy(point, target) for point in points]
     points = [with_projection(point, project_epochs, pricing) for point in points]
     points = [with_cost(point, pricing) for point in points]
     ran = sorted((run for run in runs if run.attempts), key=lambda r: (r.attempts[0].started, r.id))
@@ -146,6 +154,7 @@ def summarise(
         points=with_ranking(points),
         common_settings=naming.common_settings,
         common_versions=naming.common_versions,
+        workload=naming.workload,
         project_epochs=project_epochs,
         pricing=pricing,
         environments=_environments(ran),
@@ -155,6 +164,26 @@ def summarise(
             *nccl_benchmarks(one for one in results if isinstance(one, NcclRun)),
         ],
     )
+
+
+def _renamed(
+    points: Sequence[Point], all_series: Sequence[Series], naming: Naming
+) -> tuple[list[Point], Naming]:
+    """Name the series that a selection has left by what tells them from one another."""
+    names = {point.series for point in points}
+    left = {
+        label.text: series
+        for series, label in zip(all_series, naming.labels, strict=True)
+        if label.text in names
+    }
+    naming = name_series(list(left.values()))
+    labels = dict(zip(left, naming.labels, strict=True))
+    return [
+        point.but(series=label.text, method=label.method, context=label.context)
+        if (label := labels.get(point.series))
+        else point
+        for point in points
+    ], naming
 
 
 def _environments(runs: Sequence[RunRecord]) -> list[Environment]:

@@ -12,11 +12,13 @@ import pandas as pd
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
 from tfdist.analysis.prices.pricing import Pricing
+from tfdist.analysis.selection import Selection, Where
 from tfdist.analysis.summary import Summary, summarise
 from tfdist.analysis.verdicts import Standing
 from tfdist.report.documents.report_document import report_document
 from tfdist.report.export import export
 from tfdist.report.findings import findings
+from tfdist.report.findings.opening import answer
 from tfdist.results.imported.column_choice import ColumnsGiven
 from tfdist.results.reading import Result, read_inputs
 from tfdist.spec.run_spec import parse_accuracy
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
+Names = str | Iterable[str] | None
 
 
 def warn(message: str) -> None:
@@ -51,6 +54,12 @@ class Report:
         target_accuracy: float | str | None = None,
         dataset_size: int | None = None,
         columns: ColumnsGiven = None,
+        strategy: Names = None,
+        mode: Names = None,
+        model: Names = None,
+        script: PathLike | None = None,
+        where: Where = None,
+        series: str | None = None,
     ) -> None:
         if not paths:
             raise InputError("no results were named.", "Give a results folder or a CSV file.")
@@ -62,12 +71,16 @@ class Report:
             prices=None if prices is None else Path(prices),
         )
         target = parse_accuracy(target_accuracy)
+        selection = Selection.of(
+            strategy=strategy, mode=mode, model=model, script=script, where=where, series=series
+        )
         self._summary: Summary = summarise(
             read_inputs(map(Path, paths), warn, columns, dataset_size),
             pricing=pricing,
             project_epochs=project_epochs,
             target_accuracy=target,
             dataset_size=dataset_size,
+            selection=selection,
         )
 
     @classmethod
@@ -94,6 +107,11 @@ class Report:
         return pd.DataFrame(self._summary.epoch_rows())
 
     @property
+    def answer(self) -> str:
+        """Return the sentences that open the terminal's report."""
+        return "\n".join(answer(self._summary))
+
+    @property
     def findings(self) -> list[str]:
         """Return the sentences that open the HTML page."""
         return [sentence for topic in findings(self._summary).values() for sentence in topic]
@@ -112,9 +130,23 @@ class Report:
 
     def figure(self, name: str) -> "Figure":
         """Draw the named figure as a new matplotlib Figure, which pyplot does not track."""
-        from tfdist.report.figures.figure_registry import get_figure
+        from tfdist.report.figures.canvas import chart_figure
+        from tfdist.report.figures.figure_registry import get_chart
 
-        return get_figure(self._summary, name)
+        return chart_figure(get_chart(self._summary, name))
+
+    def figure_notes(self, name: str) -> list[str]:
+        """Return the notes that belong beside the named figure."""
+        from tfdist.report.figures.figure_files import notes_of
+        from tfdist.report.figures.figure_registry import get_chart
+
+        return notes_of(get_chart(self._summary, name))
+
+    def write_figures(self, folder: PathLike, figure_format: str = "png") -> list[Path]:
+        """Write what `tfdist report --figures` writes, and return the paths of the figures."""
+        from tfdist.report.figures.figure_files import write_figures
+
+        return write_figures(self._summary, expand_home(folder), figure_format.split(","))
 
     def write_html(self, path: PathLike) -> None:
         """Write the HTML page that `tfdist report --html` writes."""
@@ -122,8 +154,12 @@ class Report:
 
         write_html(self._summary, expand_home(path))
 
+    def text(self, format: str = "table", *, details: bool = False) -> str:
+        """Return what `tfdist report` prints with these flags."""
+        return export(report_document(self._summary), format, details=details)
+
     def __str__(self) -> str:
-        return export(report_document(self._summary), "table")
+        return self.text()
 
     def __repr__(self) -> str:
         return f"<tfdist.Report of {len(self._summary.points)} points>"

@@ -11,10 +11,10 @@ from click.core import ParameterSource
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.shared_flags import (
     figure_option,
-    format_option,
     out_option,
     repeats_option,
     rerun_option,
+    result_options,
     results_argument,
 )
 from tfdist.cli.spec_flags import (
@@ -56,7 +56,7 @@ _IGNORED = {
 @repeats_option(1)
 @rerun_option
 @figure_option()
-@format_option
+@result_options
 def allreduce(
     paths: tuple[Path, ...], figure: Path | None, output_format: str, out: Path, **options: Any
 ) -> None:

@@ -16,6 +16,8 @@ Decorator = Callable[[Any], Any]
 
 COMMON = "Common options"
 OTHER = "Options"
+HELP = "Help"
+HELP_ALL = "--help-all"
 MAX_HELP_WIDTH = 100
 MIN_HELP_COLUMN = 44
 """An option's help goes below its name if the terminal is not this much wider than the names."""
@@ -96,7 +98,10 @@ class _Context(click.Context):
 
 
 class Command(click.Command):
-    """A Command's help shows `examples`, the flags named in `common`, then the rest by section."""
+    """A Command's help shows `examples` and its flags.
+
+    If `common` names some flags, --help shows only those, and --help-all the rest by section too.
+    """
 
     context_class = _Context
 
@@ -106,6 +111,17 @@ class Command(click.Command):
         super().__init__(*names, **settings)
         self.examples = examples
         self.common = common
+        if common:
+            self.params.append(
+                Flag(
+                    [HELP_ALL],
+                    is_flag=True,
+                    is_eager=True,
+                    expose_value=False,
+                    callback=_show_all_help,
+                    help="Show every option and exit.",
+                )
+            )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args and "--script" in self.common:
@@ -135,22 +151,31 @@ class Command(click.Command):
         with formatter.section("Examples" if len(self.examples) > 1 else "Example"):
             for example in self.examples:
                 formatter.write_example(example)
-        for heading, rows in self._sections(ctx).items():
+        sections = self.sections(ctx)
+        if self.common and not ctx.meta.get(HELP_ALL):
+            sections = {COMMON: sections[COMMON] + sections[HELP]}
+        for heading, flags in sections.items():
             with formatter.section(heading):
-                formatter.write_dl(rows)
+                formatter.write_dl(filter(None, (one.get_help_record(ctx) for one in flags)))
 
-    def _sections(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
-        flags = {one.opts[0]: one for one in self.get_params(ctx)}
+    def sections(self, ctx: click.Context) -> dict[str, list[click.Option]]:
+        """Return every flag under its heading."""
+        flags = {one.opts[0]: one for one in self.get_params(ctx) if isinstance(one, click.Option)}
         placed = [(COMMON, flags.pop(name)) for name in self.common]
         placed += [(getattr(one, "section", OTHER), one) for one in flags.values()]
         sections = defaultdict(list)
         for heading, one in placed:
-            if isinstance(one, click.Option) and (row := one.get_help_record(ctx)):
-                # Only a list so long that it has common flags needs more headings.
-                sections[heading if self.common else OTHER].append(row)
-        if self.common:
-            sections["Help"] = sections.pop(OTHER)
+            # Only a list so long that it has common flags needs more headings.
+            helps = not one.expose_value and one.is_eager
+            sections[(HELP if helps else heading) if self.common else OTHER].append(one)
         return sections
+
+
+def _show_all_help(ctx: click.Context, _: click.Parameter, given: bool) -> None:
+    if given and not ctx.resilient_parsing:
+        ctx.meta[HELP_ALL] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
 
 class Group(Command, click.Group):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfdist.cli.command_classes import command
-from tfdist.cli.shared_flags import figure_option, format_option, results_argument
+from tfdist.cli.shared_flags import figure_option, result_options, results_argument
 from tfdist.cli.streams import note, note_beside, show, warn, write_chart
 from tfdist.util.errors import InputError
 
@@ -12,7 +12,7 @@ from tfdist.util.errors import InputError
 @command("tfdist diagnose results --figure steps.png", "tfdist diagnose timeline.json")
 @results_argument("DIR...|TIMELINE.json")
 @figure_option()
-@format_option
+@result_options
 def diagnose(paths: tuple[Path, ...], figure: Path | None, output_format: str) -> None:
     """Say where each step's time goes, and what to try next.
 

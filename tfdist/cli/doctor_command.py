@@ -17,6 +17,7 @@ from tfdist.spec.launchers import QUEUE_OPTIONS
 from tfdist.spec.run_spec import make_spec
 from tfdist.spec.strategies import AUTO, STRATEGIES, canonical_strategy
 from tfdist.util.errors import InputError
+from tfdist.util.wording import counted, listed
 
 _COLUMNS = [
     Column("host", "Host"),
@@ -90,6 +91,14 @@ def doctor(
     rows = [{"host": host} | asdict(check) for host, check in findings]
     if output_format in ("table", "markdown"):
         rows = [row | {"finding": f"{row['finding']} {row['fix']}".strip()} for row in rows]
-    show(rows_document(rows, _COLUMNS, json_key="checks"), output_format)
+    show(rows_document(rows, _COLUMNS, json_key="checks", answer=[_answer(rows)]), output_format)
     if any(check.status == "failed" for _, check in findings):
         click.get_current_context().exit(1)
+
+
+def _answer(rows: list[dict[str, Any]]) -> str:
+    for status, words in (("failed", "failed"), ("warning", "gave a warning")):
+        if names := [row["name"] for row in rows if row["status"] == status]:
+            total = counted(len(rows), "check")
+            return f"{len(names):,} of {total} {words}: {listed(dict.fromkeys(names))}."
+    return "No check failed or gave a warning."

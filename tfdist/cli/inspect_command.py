@@ -6,7 +6,7 @@ import click
 
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.completion import offer
-from tfdist.cli.shared_flags import format_option
+from tfdist.cli.shared_flags import result_options
 from tfdist.cli.spec_flags import DATA_OPTIONS, data_options, single_values, spec_option
 from tfdist.cli.streams import note, show
 from tfdist.report.console import activity
@@ -40,7 +40,7 @@ _OF_THE_STEP = ("batch_size", "precision", "device_type", "xla")
 @spec_option("code_dir")
 @option("--filters", metavar="N,...", help="The filters of an inception block's convolutions.")
 @option("--kernel-sizes", metavar="N,...", help="The kernels of conv_stack. Default: 5,5,5.")
-@format_option
+@result_options
 def inspect(model: str, output_format: str, **flags: Any) -> None:
     """Count a model's parameters, operations and memory, layer by layer.
 

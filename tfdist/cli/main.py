@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 from click.shell_completion import CompletionItem
 
-from tfdist.cli.command_classes import Command, Group
+from tfdist.cli.command_classes import HELP_ALL, Command, Group
 from tfdist.cli.streams import check_printed, guard_streams
 from tfdist.report.console import printable_lines
 from tfdist.spec.version import __version__
@@ -100,7 +100,7 @@ def main() -> NoReturn:
         import tfdist.cli.completion  # noqa: F401 (This registers our shells with click.)
     # Looking for garbage among the imports, at exit above all, is a third of a help's time.
     atexit.register(gc.freeze)
-    if {"-h", "--help"} & set(sys.argv):
+    if {"-h", "--help", HELP_ALL} & set(sys.argv):
         gc.disable()
     else:
         from tfdist.util.processes import interrupt_on_termination

@@ -9,10 +9,8 @@ from tfdist.analysis.prices.catalog import shipped_prices
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS, Pricing
 from tfdist.cli.command_classes import Decorator, option, together
 from tfdist.cli.completion import offer
-from tfdist.cli.shared_flags import PathType
+from tfdist.cli.shared_flags import COST, PathType
 from tfdist.util.errors import InputError
-
-COST = "Cost"
 
 prices_option = option(
     "--prices",

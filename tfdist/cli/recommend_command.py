@@ -6,7 +6,12 @@ from typing import Any
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.price_flags import price_options
-from tfdist.cli.shared_flags import devices_option, prediction_options, target_option
+from tfdist.cli.shared_flags import (
+    devices_option,
+    duration_option,
+    prediction_options,
+    target_option,
+)
 from tfdist.cli.streams import show, warn, write_chart
 from tfdist.report.console import tracked_series
 from tfdist.util.errors import InputError
@@ -21,7 +26,7 @@ from tfdist.util.garbage import paused_gc
     "--epochs", type=int, metavar="N", help="The epochs that you plan. Default: a script's own."
 )
 @target_option("In place of --epochs, train to this, which some full run must have reached.")
-@option("--deadline", metavar="TIME", help="Name the cheapest within this, such as 2h.")
+@duration_option("--deadline", "Name the cheapest within this, such as 2h.")
 @option("--budget", type=float, metavar="USD", help="Name the fastest within this.")
 @price_options(several=True)
 @devices_option("powers of two, up to 4 times the largest measured")
@@ -30,7 +35,7 @@ from tfdist.util.garbage import paused_gc
 @paused_gc()
 def recommend(
     paths: tuple[Path, ...],
-    deadline: str | None,
+    deadline: float | None,
     budget: float | None,
     devices: list[int],
     measured_only: bool,
@@ -49,7 +54,6 @@ def recommend(
     from tfdist.analysis.recommend.price_matching import offers_of
     from tfdist.analysis.recommend.training_length import TrainingLength
     from tfdist.report.documents.recommend_document import recommendation_document
-    from tfdist.study.caps import parse_duration
 
     if devices and measured_only:
         raise InputError("--devices names sizes to predict.", "Leave out it or --measured-only.")
@@ -57,8 +61,7 @@ def recommend(
     epochs, examples, length = options["epochs"], options["dataset_size"], None
     if target or epochs is not None:
         length = TrainingLength(epochs=epochs, target_accuracy=target, examples=examples)
-    seconds = None if deadline is None else parse_duration(deadline, "--deadline")
-    goal = Goal(deadline_seconds=seconds, budget_usd=budget)
+    goal = Goal(deadline_seconds=deadline, budget_usd=budget)
     offers = offers_of(**{name: options[name] for name in PRICE_OPTIONS}, warn=warn)
     points, links, others = read_chosen(
         paths, warn, target=target, **{name: options[name] for name in CHOICES}

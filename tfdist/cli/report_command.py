@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import click
-
 from tfdist.cli.command_classes import command, option
 from tfdist.cli.completion import offer
 from tfdist.cli.reporting import report_options, show_report
@@ -13,19 +11,21 @@ from tfdist.cli.shared_flags import (
     PathType,
     columns_option,
     results_argument,
+    selection_options,
     target_option,
 )
-from tfdist.cli.streams import show, warn
-from tfdist.report.document import Document, Paragraphs
+from tfdist.cli.streams import warn
 from tfdist.util.errors import InputError, suggest
 from tfdist.util.files import check_writable
 
 
 @command(
     "tfdist report results",
-    "tfdist report results paper.csv --instance aws:p4d.24xlarge --html report.html",
+    "tfdist report results --instance aws:p4d.24xlarge --html report.html",
+    "tfdist report results --mode weak --where precision=fp16 --figures figures",
 )
 @results_argument("DIR|TABLE...")
+@selection_options
 @columns_option
 @report_options
 @target_option("Report the epochs, time and cost to reach this.")
@@ -36,7 +36,12 @@ from tfdist.util.files import check_writable
     help="Examples in an epoch, for a table of epoch times, or runs whose input does not say.",
 )
 @option("--per-epoch", is_flag=True, help="Print each run's curve in place of the report.")
-@option("--figures", type=PathType(), metavar="DIR", help="Also write figures into this folder.")
+@option(
+    "--figures",
+    type=PathType(),
+    metavar="DIR",
+    help="Also write the figures into this folder, each with its notes beside it.",
+)
 @option(
     "--figure-format",
     metavar=",".join(FIGURE_FORMATS),
@@ -49,20 +54,17 @@ def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -
     Each DIR is a folder that train, scale or run wrote with --out. Each TABLE holds results from
     elsewhere: a CSV, Markdown or .xlsx file of devices and speed or time, or a benchmark's log.
     """
+    from tfdist.analysis.selection import SELECTION_OPTIONS, Selection
     from tfdist.results.reading import read_inputs
     from tfdist.util.garbage import paused_gc
 
+    selection = Selection.of(**{name: options.pop(name) for name in SELECTION_OPTIONS})
     formats = _figure_formats(figure_format, options["figures"])
     if options["figures"]:
         check_writable(options["figures"], "--figures", is_folder=True)
     with paused_gc():
         results = read_inputs(paths, warn, options.pop("columns"), options["dataset_size"])
-        show_report(results, figure_formats=formats, **options)
-    plain = not (options["figures"] or options["html"] or options["per_epoch"])
-    if plain and options["output_format"] == "table":
-        hint = Paragraphs(["Add --html FILE or --figures DIR to draw these results."])
-        click.echo()
-        show(Document(blocks=[hint], json={}, csv=[]), "table")
+        show_report(results, figure_formats=formats, selection=selection, **options)
 
 
 def _figure_formats(text: str | None, figures: Path | None) -> tuple[str, ...]:

@@ -11,19 +11,20 @@ import click
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, check_project_epochs
 from tfdist.analysis.prices.pricing import PRICE_OPTIONS
 from tfdist.cli.command_classes import option, together
-from tfdist.cli.price_flags import COST, price_options, pricing_from
-from tfdist.cli.shared_flags import RESULTS, PathType, format_option
+from tfdist.cli.price_flags import price_options, pricing_from
+from tfdist.cli.shared_flags import COST, RESULTS, PathType, result_options
 from tfdist.cli.streams import note_beside, show, warn
 from tfdist.util.files import check_writable
 
 if TYPE_CHECKING:
+    from tfdist.analysis.selection import Selection
     from tfdist.analysis.verdicts import Standing
     from tfdist.results.reading import Result
 
 REPORT_OPTIONS = ("output_format", *PRICE_OPTIONS, "project_epochs", "html")
 
 _OPTIONS = together(
-    format_option,
+    result_options,
     option(
         "--html",
         type=PathType(),
@@ -70,6 +71,7 @@ def show_report(
     figure_formats: Sequence[str] = ("png",),
     per_epoch: bool = False,
     standing: "Standing | None" = None,
+    selection: "Selection | None" = None,
     **prices: Any,
 ) -> None:
     """Print the results to standard output, and write the figures and the page if asked."""
@@ -84,12 +86,13 @@ def show_report(
         project_epochs=project_epochs,
         target_accuracy=target_accuracy,
         dataset_size=dataset_size,
+        selection=selection,
     )
     summary = replace(summary, standing=standing)
     show(epochs_document(summary) if per_epoch else report_document(summary), output_format)
     note_beside([*note_lines(summary.points), *standing_findings.standing(summary)], output_format)
     if figures is not None:
-        from tfdist.report.figures.figure_registry import write_figures
+        from tfdist.report.figures.figure_files import write_figures
 
         if write_figures(summary, figures, formats=figure_formats):
             click.echo(f"Figures: {figures}", err=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,12 +10,15 @@ import click
 
 from tfdist.cli.command_classes import Decorator, option, together
 from tfdist.cli.completion import offer
+from tfdist.cli.streams import DETAILS, note
 from tfdist.report.export import FORMATS
 from tfdist.spec.models import MODELS
+from tfdist.spec.strategies import STRATEGY_NAMES
 from tfdist.util.errors import InputError
 from tfdist.util.files import check_writable, expand_home
 
 RESULTS = "Results"
+COST = "Cost"
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
@@ -37,6 +41,18 @@ format_option = option(
     default="table",
     section=RESULTS,
     help="How to print the results.",
+)
+
+result_options = together(
+    format_option,
+    option(
+        "--details",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda context, _, given: context.meta.update({DETAILS: given}),
+        section=RESULTS,
+        help="Print every table and note, and not only the answer.",
+    ),
 )
 
 rerun_option = option(
@@ -120,24 +136,67 @@ def _parsed_target(_: click.Context, __: click.Parameter, text: str | None) -> f
     return parse_accuracy(text)
 
 
-MAX_VALUES = 64
-Number = TypeVar("Number", int, float)
-prediction_options = together(
-    results_argument("DIR|TABLE..."),
-    columns_option,
-    option("--series", metavar="TEXT", help="Use only the series whose names hold this."),
-    option(
-        "--model",
-        metavar="NAME",
-        shell_complete=offer(MODELS, or_path=True),
-        help="Use only the results of this model.",
+def duration_option(name: str, text: str) -> Decorator:
+    """Add a flag that takes a time, and gives the command its seconds."""
+    return option(name, metavar="TIME", callback=_parsed_duration, section=COST, help=text)
+
+
+def _parsed_duration(
+    _: click.Context, parameter: click.Parameter, text: str | None
+) -> float | None:
+    if text is None:
+        return None
+    from tfdist.study.caps import is_bare_number, parse_duration
+
+    name, text = parameter.opts[0], text.strip()
+    seconds = parse_duration(text, name)
+    if is_bare_number(text):
+        note(f"{name} {text} is taken as seconds. For minutes or hours, give {text}m or {text}h.")
+    return seconds
+
+
+_choice = partial(option, section="Choosing among the results")
+selection_options = together(
+    _choice(
+        "--strategy",
+        metavar="NAME,...",
+        shell_complete=offer(STRATEGY_NAMES),
+        help="Use only the results of these strategies.",
     ),
-    option(
+    _choice(
+        "--mode",
+        metavar="strong|weak",
+        shell_complete=offer(("strong", "weak")),
+        help="Use only the results of this mode of scaling.",
+    ),
+    _choice(
+        "--model",
+        metavar="NAME,...",
+        shell_complete=offer(MODELS, or_path=True),
+        help="Use only the results of these models.",
+    ),
+    _choice(
         "--script",
         metavar="FILE.py",
         shell_complete=offer((), or_path=True),
         help="Use only the results of this script.",
     ),
+    _choice(
+        "--where",
+        multiple=True,
+        metavar="OPTION=VALUE,...",
+        help="Use only the runs that had one of these values, as in precision=fp16,bf16 or "
+        "devices=1,2,4. May be repeated.",
+    ),
+    _choice("--series", metavar="TEXT", help="Use only the series whose names hold this."),
+)
+
+MAX_VALUES = 64
+Number = TypeVar("Number", int, float)
+prediction_options = together(
+    results_argument("DIR|TABLE..."),
+    columns_option,
+    selection_options,
     option(
         "--devices-per-node",
         type=click.IntRange(1, 4096),
@@ -152,7 +211,7 @@ prediction_options = together(
         help="Examples in an epoch. Default: as the runs recorded.",
     ),
     figure_option(),
-    format_option,
+    result_options,
 )
 
 

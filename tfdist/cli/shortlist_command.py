@@ -7,8 +7,15 @@ import click
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS, MAX_PROJECT_EPOCHS
 from tfdist.cli.command_classes import command, option, together
-from tfdist.cli.price_flags import COST, prices_option
-from tfdist.cli.shared_flags import RESULTS, columns_option, format_option, results_argument
+from tfdist.cli.price_flags import prices_option
+from tfdist.cli.shared_flags import (
+    COST,
+    RESULTS,
+    columns_option,
+    duration_option,
+    result_options,
+    results_argument,
+)
 from tfdist.cli.spec_flags import single_values, spec_option
 from tfdist.cli.streams import note_beside, show, warn
 from tfdist.report.console import activity
@@ -31,7 +38,10 @@ _OF_THE_TRAINING = {
     "tfdist shortlist --model resnet50 --batch-size 256 --dataset imagenet2012 --epochs 90 "
     "--deadline 2d",
     "tfdist shortlist results",
-    common=("--script", "--model", "--batch-size", "--precision", "--epochs", "--dataset-size"),
+    common=(
+        *("--script", "--model", "--batch-size", "--precision", "--epochs", "--dataset-size"),
+        *("--deadline", "--budget", "--spot"),
+    ),
 )
 @results_argument("[DIR|TABLE...]", required=False)
 @together(*(spec_option(name, text) for name, text in _OF_THE_TRAINING.items()))
@@ -50,7 +60,7 @@ _OF_THE_TRAINING = {
     metavar="N",
     help="Examples in an epoch. Default: the dataset's.",
 )
-@option("--deadline", metavar="TIME", section=COST, help="Put the cheapest within this first.")
+@duration_option("--deadline", "Put the cheapest within this first, such as 2h.")
 @option(
     "--budget", type=float, metavar="USD", section=COST, help="Put the fastest within this first."
 )
@@ -65,7 +75,7 @@ _OF_THE_TRAINING = {
     help="Name this many machines.",
 )
 @columns_option
-@format_option
+@result_options
 def shortlist(paths: tuple[Path, ...], output_format: str, **options: Any) -> None:
     """Estimate which GPU machines are worth measuring.
 
@@ -76,12 +86,10 @@ def shortlist(paths: tuple[Path, ...], output_format: str, **options: Any) -> No
     from tfdist.analysis.prices.price_file import load_catalog
     from tfdist.analysis.shortlist import options as analysis
     from tfdist.report.documents.shortlist_document import ESTIMATE, shortlist_document
-    from tfdist.study.caps import parse_duration
     from tfdist.study.shortlisting import known_trainings
 
-    deadline, spot = options["deadline"], options["spot"]
-    seconds = None if deadline is None else parse_duration(deadline, "--deadline")
-    goal = Goal(deadline_seconds=seconds, budget_usd=options["budget"])
+    spot = options["spot"]
+    goal = Goal(deadline_seconds=options["deadline"], budget_usd=options["budget"])
     vms = analysis.rentable(load_catalog(options["prices"], warn), spot)
     given = single_values({name: options[name] for name in _OF_THE_TRAINING})
     with activity() as say:

@@ -18,19 +18,22 @@ from tfdist.util.wording import printable
 if TYPE_CHECKING:
     from tfdist.report.figures.chart import Chart
 
+DETAILS = "tfdist.details"
+"""Under this key, click's context says whether --details was given."""
+
 
 def show(document: Document, output_format: str) -> None:
     """Print a result. On a terminal, a table is fitted to its width."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    click.echo(export(document, output_format, width))
+    details = click.get_current_context().meta.get(DETAILS, False)
+    click.echo(export(document, output_format, width, details=details))
 
 
 def write_chart(chart: "Chart", path: Path) -> None:
     """Save the chart that --figure asks for, and say where it is."""
-    from tfdist.report.figures.canvas import chart_figure
-    from tfdist.report.figures.figure_registry import save_figure
+    from tfdist.report.figures.figure_files import save_chart
 
-    save_figure(chart_figure(chart), path)
+    save_chart(chart, path)
     click.echo(f"Figure: {path}", err=True)
 
 

@@ -6,9 +6,9 @@ import click
 
 from tfdist.cli.command_classes import command, option, together
 from tfdist.cli.completion import offer
-from tfdist.cli.price_flags import COST, pricing_from
+from tfdist.cli.price_flags import pricing_from
 from tfdist.cli.reporting import REPORT_OPTIONS, report_options, show_report
-from tfdist.cli.shared_flags import RESULTS, out_option, rerun_option
+from tfdist.cli.shared_flags import COST, RESULTS, duration_option, out_option, rerun_option
 from tfdist.cli.spec_flags import (
     as_axes,
     command_line,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _COMMON = (
     *("--script", "--model", "--dataset", "--data-dir", "--strategy", "--devices"),
-    *("--batch-size", "--global-batch-size", "--seconds", "--steps", "--epochs", "--out"),
+    *("--batch-size", "--global-batch-size", "--epochs", "--seconds", "--hosts", "--out"),
 )
 _COMMON_OF_A_MATRIX = (*_COMMON, "--mode", "--repeats", "--dry-run")
 
@@ -50,12 +50,7 @@ _run_options = together(
         help="List the points, what they should take and any Slurm scripts; run nothing.",
     ),
     report_options,
-    option(
-        "--max-time",
-        metavar="TIME",
-        section=COST,
-        help="Checkpoint and stop after this long, such as 45m or 2h.",
-    ),
+    duration_option("--max-time", "Checkpoint and stop after this long, such as 45m or 2h."),
     option(
         "--max-cost",
         type=float,

@@ -15,7 +15,7 @@ from tfdist.cli.spec_flags import (
     spec_options,
     take_site,
 )
-from tfdist.cli.streams import show, warn
+from tfdist.cli.streams import show, warn, write_chart
 from tfdist.spec.launchers import QUEUE_OPTIONS
 from tfdist.spec.run_spec import OUTPUT_OPTIONS
 from tfdist.study.study import BATCH_OPTIONS, Study
@@ -75,8 +75,7 @@ def tune(
     """
     from tfdist.launch.selection import open_launcher
     from tfdist.report.documents.tune_document import describe, findings, tune_document
-    from tfdist.report.figures.figure_registry import save_figure
-    from tfdist.report.figures.tune_figure import tune_figure
+    from tfdist.report.figures.tune_figure import tune_chart
     from tfdist.report.progress import show_progress
     from tfdist.results.record import FAILURES_THAT_ARE_RESULTS
     from tfdist.results.store import Store
@@ -109,9 +108,8 @@ def tune(
     show(tune_document(result), output_format)
     if output_format in ("json", "csv"):
         click.echo("\n".join(findings(result)), err=True)
-    figure = store.figures / "tune.png"
-    save_figure(tune_figure(result), figure)
-    click.echo(f"Figure: {figure}\nStudy file, for tfdist run: {store.tuned_study}", err=True)
+    write_chart(tune_chart(result), store.figures / "tune.png")
+    click.echo(f"Study file, for tfdist run: {store.tuned_study}", err=True)
     # Running out of memory or diverging is what some trials are there to find.
     if any(
         trial.point.failure_kind not in (None, *FAILURES_THAT_ARE_RESULTS)

@@ -36,6 +36,7 @@ class Check:
     status: Verdict
     finding: str
     fix: str = ""
+    """The status is `ok`, `warning`, `failed` or `skipped`, with what was found and what to do."""
 
 
 def check_machine(machine: Machine) -> list[Check]:

@@ -1,6 +1,6 @@
 """A Document holds what a command has to say, before `export` gives it a format."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,17 +52,47 @@ Block = Paragraphs | Items | Code | Table
 """A Block is one part of a document. One with no lines is left out."""
 
 
+@dataclass(frozen=True)
+class Details:
+    """Details holds the blocks that --details adds, and the shorter ones that they replace."""
+
+    blocks: Iterable[Block]
+    in_brief: Iterable[Block] = ()
+
+
+Part = Block | Details
+
+
 @dataclass(frozen=True, kw_only=True)
 class Document:
-    blocks: Iterable[Block]
-    """The blocks make the formats for people. With a generator, JSON and CSV skip that work."""
+    blocks: Iterable[Part]
+    """These make the formats for people, and open with the answer.
+
+    With a generator, JSON and CSV skip that work.
+    """
     json: Mapping[str, Any]
     csv: Sequence[Row]
     columns: Sequence[Column] = ()
     """The keys of these columns head a CSV file that has no rows."""
+    more: str = ""
+    """This closing line says what --details adds."""
+
+    def shown(self, details: bool) -> Iterator[Block]:
+        """Yield the blocks that have something to show, in full or in brief."""
+        for part in self.blocks:
+            blocks: Iterable[Block]
+            if isinstance(part, Details):
+                blocks = part.blocks if details else part.in_brief
+            else:
+                blocks = [part]
+            yield from (block for block in blocks if isinstance(block, Table) or block.lines)
+        if self.more and not details:
+            yield Paragraphs([self.more])
 
 
-def rows_document(rows: Sequence[Row], columns: Sequence[Column], *, json_key: str) -> Document:
+def rows_document(
+    rows: Sequence[Row], columns: Sequence[Column], *, json_key: str, answer: Sequence[str] = ()
+) -> Document:
     """Return a document of one table. JSON and CSV hold every key of the rows, unformatted."""
-    table = Table("", rows, columns, by_series=False)
-    return Document(blocks=[table], json={json_key: rows}, csv=rows, columns=columns)
+    blocks: list[Block] = [Paragraphs(answer), Table("", rows, columns, by_series=False)]
+    return Document(blocks=blocks, json={json_key: rows}, csv=rows, columns=columns)

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfdist.report.document import Document
 from tfdist.report.tables import finite
@@ -31,20 +31,29 @@ def as_csv(document: Document) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-EXPORTERS: dict[str, Callable[[Document], str]] = {
-    "table": as_text,
-    "json": as_json,
-    "csv": as_csv,
-    "markdown": as_markdown,
+class View(NamedTuple):
+    """A View says how people will read a document. JSON and CSV take no notice of it."""
+
+    width: int | None = None
+    details: bool = False
+
+
+EXPORTERS: dict[str, Callable[[Document, View], str]] = {
+    "table": lambda document, view: as_text(document.shown(view.details), view.width),
+    "json": lambda document, view: as_json(document),
+    "csv": lambda document, view: as_csv(document),
+    "markdown": lambda document, view: as_markdown(document.shown(view.details)),
 }
 FORMATS = tuple(EXPORTERS)
 
 
-def export(document: Document, format: str, width: int | None = None) -> str:
+def export(
+    document: Document, format: str, width: int | None = None, *, details: bool = False
+) -> str:
     """Return `document` in `format`. Only the format "table" is fitted to `width`."""
     if format not in EXPORTERS:
         raise InputError(f"there is no format named {format!r}.", suggest(format, FORMATS))
-    return as_text(document, width) if format == "table" else EXPORTERS[format](document)
+    return EXPORTERS[format](document, View(width, details))
 
 
 def _csv_cell(value: Any) -> str:

@@ -7,7 +7,7 @@ from tfdist.analysis.point import Note, NoteKind, Point
 from tfdist.report.series_names import places
 from tfdist.util.wording import listed, printable
 
-_NEVER_MARKED = ("cpu_hours", "price")
+_NEVER_MARKED = ("cpu_hours", "price", "unequal_steps")
 _ALWAYS_MARKED = ("shared_cores", "target")
 
 
@@ -19,12 +19,19 @@ def points_by_note(points: Iterable[Point]) -> dict[Note, list[Point]]:
     return by_note
 
 
-def sort_notes(points: Sequence[Point]) -> tuple[list[Note], dict[Note, int]]:
-    """Return the notes that need no marker in a table's rows, and a number for each other one."""
+def sort_notes(
+    points: Sequence[Point], said: Collection[str] = ()
+) -> tuple[list[Note], dict[Note, int]]:
+    """Return the notes that need no marker in a table's rows, and a number for each other one.
+
+    The kinds of note in `said` are left out.
+    """
     ok = sum(point.status == "ok" for point in points)
     general = []
     footnotes: dict[Note, int] = {}
     for note, noted in points_by_note(points).items():
+        if note.kind in said:
+            continue
         everywhere = len(noted) == ok and all(point.status == "ok" for point in noted)
         if note.kind in _NEVER_MARKED or (everywhere and note.kind not in _ALWAYS_MARKED):
             general.append(note)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from tfdist.analysis.statistics import Estimate
 
@@ -35,9 +36,21 @@ def time_unit(seconds: float) -> tuple[str, float]:
     return ("min", 60) if seconds < 7200 else ("h", 3600)
 
 
-def duration(seconds: float) -> str:
-    unit, length = time_unit(seconds)
-    return f"{significant(seconds / length)} {unit}"
+@dataclass(frozen=True)
+class Duration:
+    """A Duration formats seconds in the unit that suits them, with `digits` for the number."""
+
+    digits: Show = significant
+
+    def __call__(self, seconds: float) -> str:
+        return self.in_unit_of(seconds)(seconds)
+
+    def in_unit_of(self, typical: float) -> Show:
+        unit, length = time_unit(typical)
+        return lambda seconds: f"{self.digits(seconds / length)} {unit}"
+
+
+duration = Duration()
 
 
 def dollars(amount: float) -> str:
@@ -68,8 +81,10 @@ def metric(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".removesuffix(".")
 
 
-def interval(low: float, high: float, show: Show) -> str:
-    """Format an interval as in "1.20–3.40 min", with a unit that both ends have said once."""
+def interval(low: float, high: float, show: Show, value: float | None = None) -> str:
+    """Format an interval as in "1.20–3.40 min", in one unit: that of its `value`, if it has one."""
+    if isinstance(show, Duration):
+        show = show.in_unit_of(value or math.sqrt(low * high))
     lower, upper = show(low), show(high)
     unit = upper.partition(" ")[2]
     return f"{lower.removesuffix(' ' + unit)}–{upper}"
@@ -79,5 +94,5 @@ def with_interval(estimate: Estimate, show: Show, name: str = "") -> str:
     """Format an estimate as in "2.00 h (1.20–3.40 h)". `name` goes before the interval."""
     if estimate.low is None or estimate.high is None:
         return show(estimate.value)
-    ends = interval(estimate.low, estimate.high, show)
+    ends = interval(estimate.low, estimate.high, show, estimate.value)
     return f"{show(estimate.value)} ({f'{name} {ends}' if name else ends})"

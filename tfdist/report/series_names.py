@@ -1,9 +1,10 @@
 """Name points and series by what tells them from the others that are shown with them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from tfdist.analysis.point import Point
+from tfdist.spec.strategies import AUTO
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined, listed, size_name
 
@@ -25,6 +26,50 @@ def places(points: Iterable[Point]) -> str:
     """List each series with its sizes, as in "horovod, weak at 2 and 4 devices"."""
     by_series = grouped(points, lambda point: point.series)
     return listed(f"{series} at {sizes(alike)}" for series, alike in by_series.items())
+
+
+def method_name(points: Sequence[Point]) -> str:
+    """Name the method of one series' points. For `auto`, that is the strategies that ran."""
+    first = points[0]
+    ran = dict.fromkeys(filter(None, (point.effective_strategy for point in points)))
+    if first.strategy != AUTO or not ran:
+        return first.method
+    return " / ".join(ran) + first.method.removeprefix(AUTO)
+
+
+def series_name(points: Sequence[Point]) -> str:
+    """Return the label of one series' points, with the strategies that ran in place of `auto`."""
+    return points[0].series.replace(points[0].method, method_name(points), 1)
+
+
+def setup_name(point: Point, rivals: Sequence[Point] = (), *, always_sized: bool = False) -> str:
+    """Name a set-up by what tells it from its `rivals`, as in "mirrored on 4 devices (fp16)".
+
+    With no rivals it has its strategy, size and settings.
+    """
+    everyone = [point, *(rival for rival in rivals if rival is not point)]
+    alone = len(everyone) == 1
+
+    def differs(of: Callable[[Point], Hashable]) -> bool:
+        return len(set(map(of, everyone))) > 1
+
+    sized = always_sized or alone or differs(lambda p: (p.devices, p.nodes))
+    # On one device a strategy does nothing, but its framework still matters.
+    idle = sized and point.reduces_nothing and not differs(lambda p: p.spec and p.spec.framework)
+    named = alone or (not idle and (sized or differs(lambda p: method_name([p]))))
+    size = size_name(point.devices, point.nodes).replace(" on ", " across ")
+    head = " on ".join(filter(None, (method_name([point]) * named, size * sized)))
+    modes = {one.mode for one in everyone if one.devices > 1}
+    shared = set.intersection(*(set(one.context.split(", ")) for one in everyone))
+    details = joined(
+        f"{point.mode} scaling" * (point.devices > 1 and len(modes) > 1),
+        distinct_context(point, () if alone else shared),
+    )
+    return f"{head} ({details})" if head and details else head or details or point.series
+
+
+def without_batch(context: str) -> str:
+    return joined(*(part for part in context.split(", ") if not part.startswith(_BATCH_WORDS)))
 
 
 def scope(point: Point) -> str:
@@ -55,8 +100,9 @@ def by_recipe(points: Sequence[Point]) -> dict[str, list[Point]]:
 
 def _recipe_names(points: Sequence[Point]) -> list[str]:
     """Name what tells each point from the others, batch and size aside. It may be nothing."""
+    series = grouped(points, lambda point: point.series)
     parts = [
-        [p.method, p.mode, *(w for w in p.context.split(", ") if not w.startswith(_BATCH_WORDS))]
+        [method_name(series[p.series]), p.mode, *without_batch(p.context).split(", ")]
         for p in points
     ]
     common = set.intersection(*map(set, parts)) | {""}

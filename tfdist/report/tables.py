@@ -52,7 +52,7 @@ class Interval(Column):
 
     def cell(self, row: Row) -> str:
         ends = self.value(row)
-        return numbers.interval(*ends, self.show) if ends else UNKNOWN
+        return numbers.interval(*ends, self.show, finite(row.get(self.key))) if ends else UNKNOWN
 
 
 def number(key: str, header: str, show: Callable[[Any], str] = numbers.short) -> Column:

@@ -1,9 +1,9 @@
 """Lay a document's blocks out for people, as plain text or as Markdown."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.document import Block, Code, Items, Paragraphs, Table
 from tfdist.report.tables import Column, Row
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import printable
@@ -11,17 +11,13 @@ from tfdist.util.wording import printable
 PROSE_WIDTH = 100
 
 
-def as_text(document: Document, width: int | None = None) -> str:
-    """Fit a document to a terminal's `width`. Without one, each table row stays on one line."""
-    return "\n\n".join(part for block in _filled(document) for part in _text(block, width))
+def as_text(blocks: Iterable[Block], width: int | None = None) -> str:
+    """Fit blocks to a terminal's `width`. Without one, each table row stays on one line."""
+    return "\n\n".join(part for block in blocks for part in _text(block, width))
 
 
-def as_markdown(document: Document) -> str:
-    return "\n\n".join(part for block in _filled(document) for part in _markdown(block))
-
-
-def _filled(document: Document) -> Iterator[Block]:
-    return (block for block in document.blocks if isinstance(block, Table) or block.lines)
+def as_markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(part for block in blocks for part in _markdown(block))
 
 
 def _text(block: Block, width: int | None) -> Iterator[str]:

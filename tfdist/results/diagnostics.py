@@ -1,8 +1,8 @@
 """Define the parts of a record that explain its speed: controls, usage and timed all-reduces."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from tfdist.spec.stored import Stored
 
@@ -42,12 +42,29 @@ class WorkerUsage(Stored):
     gpu_watts: list[int] = []
 
 
+class GpuTrace(Stored):
+    """A GpuTrace has the percentage of time that one worker's GPUs were busy, in fine intervals."""
+
+    interval_seconds: PositiveFloat
+    mean: Annotated[list[int], Field(min_length=1)]
+    lowest: list[int] = []
+    """This is the least busy sample of each interval. It is empty while each has one sample."""
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if self.lowest and len(self.lowest) != len(self.mean):
+            raise ValueError("mean and lowest differ in length")
+        return self
+
+
 class Usage(Stored):
     """Usage holds what the last attempt's workers used over time."""
 
     workers: list[WorkerUsage]
     sampler_seconds: NonNegativeFloat
     """This is the CPU time that sampling itself took on the chief."""
+    gpu_trace: GpuTrace | None = None
+    """This is the chief's."""
 
 
 class Reduction(Stored):

@@ -38,13 +38,15 @@ class LayerFacts(BaseModel):
     name: str
     type: str
     output_shape: tuple[int, ...]
+    """These are the layer's name, its class and the shape of its output."""
     activations: int
     parameters: int
     trainable_parameters: int
     parameters_without_biases: int
     macs: int
+    """These count output values, weights, and the forward pass's multiply-accumulates."""
     receptive_field: int | None
-    """This is the longer side, in pixels of the padded input. It is None in the user's model."""
+    """This is the longer side, in pixels of the padded input. The user's model has none."""
 
 
 class Anatomy(BaseModel):

@@ -16,10 +16,13 @@ from tfdist.util.errors import InputError
 from tfdist.worker.events import Failure
 
 
+def is_bare_number(text: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+)?", text.strip(), re.ASCII))
+
+
 def parse_duration(text: str, flag: str) -> float:
     """Parse 90, 45m, 1.5h, 1h30m or 1:30:00. A bare number is seconds, as in other flags."""
-    bare = re.fullmatch(r"\d+(\.\d+)?", text.strip(), re.ASCII)
-    seconds = float(text) if bare else duration_seconds(text) or 0.0
+    seconds = float(text) if is_bare_number(text) else duration_seconds(text) or 0.0
     if not 0 < seconds < math.inf:
         raise InputError(
             f"{flag} cannot be {text!r}.", "Give a time such as 90s, 45m, 2h or 1h30m."

@@ -1,6 +1,6 @@
 """Run a study wherever its site says. The command line and the Python API both come here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
@@ -38,7 +38,7 @@ class Executor(Execution):
 
     def matrix(self, study: Study) -> StudyResult:
         """Make every run that is not yet stored. A point that cannot run is skipped."""
-        specs = study.timed().expand(self.warn)
+        expand = self._expansion(study)
         if study.repeats.auto and self.site.detach:
             raise InputError(
                 "--repeats auto needs a command that waits, and --detach leaves.",
@@ -47,7 +47,8 @@ class Executor(Execution):
         self._check_store()
         with self._connect() as dispatcher:
             with self.activity() as say:
-                specs = self._with_length(settle(specs, dispatcher.target, say), dispatcher.target)
+                specs = settle(expand(dispatcher.target), dispatcher.target, say)
+                specs = self._with_length(specs, dispatcher.target)
                 planned = dispatcher.plan(specs, study.repeats.most, say)
             if not study.repeats.auto:
                 return dispatcher.run_locked(planned)
@@ -56,9 +57,9 @@ class Executor(Execution):
 
     def dry_run(self, study: Study) -> list[PointPreview]:
         """Say what `matrix` would run. Under --repeats auto, that is its first round."""
-        specs = study.timed().expand(self.warn)
+        expand = self._expansion(study)
         with self._connect() as dispatcher, self.activity() as say:
-            specs = settle(specs, dispatcher.target, say, dry_run=True)
+            specs = settle(expand(dispatcher.target), dispatcher.target, say, dry_run=True)
             specs = self._with_length(specs, dispatcher.target)
             planned = dispatcher.plan(specs, study.repeats.most, say, dry_run=True)
             whole = self._previews(dispatcher, planned)
@@ -85,6 +86,19 @@ class Executor(Execution):
         if point.run.refusal:
             raise point.run.refusal
         return [point]
+
+    def _expansion(self, study: Study) -> Callable[[Target], list[RunSpec]]:
+        """Check the study before any host is reached. Return what gives its points on a target."""
+        specs = study.timed().expand((lambda _: None) if study.if_gpus else self.warn)
+
+        def on(target: Target) -> list[RunSpec]:
+            if not study.if_gpus:
+                return specs
+            kind = target.machine.device_type(specs[0].device_type, specs[0].framework)
+            gpus = sum(target.slots(kind)) if kind == "gpu" else 0
+            return study.for_gpus(gpus).timed().expand(self.warn)
+
+        return on
 
     def _previews(
         self, dispatcher: Dispatcher[Any, Any], planned: Sequence[Any]

@@ -21,6 +21,7 @@ from tfdist.spec.run_spec import (
 from tfdist.spec.strategies import STRATEGY_OPTIONS
 from tfdist.study.repeats import Repeats
 from tfdist.util.errors import InputError, suggest
+from tfdist.util.wording import counted
 
 MAX_RUNS = 20_000
 MODES = ("strong", "weak")
@@ -56,6 +57,18 @@ class Study:
     description: str = ""
     cases: Sequence[Axes] = ()
     """Each case is a further matrix on top of `axes`, for options that go only in some pairs."""
+    if_gpus: Sequence[range] = ()
+    """If this is given, each case is only for machines with a count of GPUs in its range."""
+
+    def for_gpus(self, count: int) -> Self:
+        """Return this study with the cases that are for machines with `count` GPUs in all."""
+        cases = [case for case, gpus in zip(self.cases, self.if_gpus, strict=True) if count in gpus]
+        if not cases:
+            raise InputError(
+                f"this study has no case for {counted(count, 'GPU')}.",
+                "Run it on other machines, or change if_gpus in a copy of its file.",
+            )
+        return replace(self, cases=cases, if_gpus=())
 
     @classmethod
     def single(cls, values: Mapping[str, Any], warn: Callable[[str], None]) -> RunSpec:

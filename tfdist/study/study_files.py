@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from tfdist.util.files import atomic_write, expand_home, set_aside
 from tfdist.util.text_files import read_text
 
 FORMAT_VERSION = 1
+_IF_GPUS = "if_gpus"
 _KEYS = (
     *OPTIONS,
     "mode",
@@ -111,14 +113,25 @@ def _study(document: dict[str, Any], folder: Path) -> Study:
     cases = fields.pop("cases", [])
     if not (isinstance(cases, list) and all(isinstance(case, dict) for case in cases)):
         raise InputError("cases is not a list of tables.", "Begin each one with a line [[cases]].")
+    tables = [_fields(case, (*OPTIONS, "mode", _IF_GPUS)) for case in cases]
+    conditional = any(_IF_GPUS in table for table in tables)
+    if_gpus = [_gpu_counts(table.pop(_IF_GPUS, "0+")) for table in tables if conditional]
     axes, *by_case = (
         {name: _axis(name, value, folder) for name, value in table.items()}
-        for table in (fields, *(_fields(case, (*OPTIONS, "mode")) for case in cases))
+        for table in (fields, *tables)
     )
     named = (t.get(name, ()) for t in (axes, *by_case) for name in CODE_OPTIONS)
     if any(is_users(str(value).strip()) for values in named for value in values):
         axes.setdefault("code_dir", [folder])
-    return Study(axes, repeats, description, by_case)
+    return Study(axes, repeats, description, by_case, if_gpus)
+
+
+def _gpu_counts(value: Any) -> range:
+    if not (found := re.fullmatch(r"(\d{1,6})(\+?)", str(value).strip(), re.ASCII)):
+        fix = 'Give a count of GPUs, such as 0, or a least count, such as "2+".'
+        raise InputError(f"{_IF_GPUS} cannot be {value!r}.", fix)
+    least = int(found[1])
+    return range(least, sys.maxsize if found[2] else least + 1)
 
 
 def _fields(table: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
@@ -134,6 +147,8 @@ def _fields(table: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
             raise InputError(
                 f"{name} says where a study runs, not what.", f"Give it as {flag(name)}."
             )
+        if name == _IF_GPUS and name not in keys:
+            raise InputError(f"{name} is for one case.", "Put it below a line [[cases]].")
         if name in _KEYS and name not in keys:
             raise InputError(f"{name} is for the whole study.", "Put it above the first [[cases]].")
         if name not in keys:

@@ -7,13 +7,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import numpy as np
 import psutil
 import pynvml
 
-from tfdist.results.diagnostics import Usage, WorkerUsage
+from tfdist.results.diagnostics import GpuTrace, Usage, WorkerUsage
 from tfdist.results.record import Closing
 from tfdist.util.cores import allowed_cpus
 from tfdist.worker.peers import Peers
@@ -21,6 +22,8 @@ from tfdist.worker.peers import Peers
 SAMPLE_SECONDS = 1.0
 # When there are this many intervals, neighbours merge, so days take no more room than a minute.
 MAX_INTERVALS = 64
+# The GPUs' use is also kept finely enough to show the dip that ends each of 300 epochs.
+MAX_FINE_INTERVALS = 2048
 MAX_WORKERS = 8
 SEND_EVERY_SECONDS = 30.0
 
@@ -33,13 +36,14 @@ COLUMNS = ("cpu_cores", "memory_mib", *_GPU_READINGS)
 
 Result = TypeVar("Result")
 Row = list[float]
-"""A Row has a value for each of COLUMNS, which is NaN where it could not be read."""
+"""A sample's Row has a value for each of COLUMNS, which is NaN where it could not be read."""
 
 
 class Trace:
-    """A Trace merges evenly spaced rows into fewer than MAX_INTERVALS equal intervals."""
+    """A Trace merges evenly spaced rows, with `merged`, into fewer than `most` equal intervals."""
 
-    def __init__(self) -> None:
+    def __init__(self, merged: Callable[[Row, Row], Row], most: int) -> None:
+        self._merged, self._most = merged, most
         self.rows: list[Row] = []
         self.samples_per_row = 1
         self._open: list[tuple[int, Row]] = []
@@ -48,13 +52,13 @@ class Trace:
     def add(self, row: Row) -> None:
         samples = 1
         while self._open and self._open[-1][0] == samples:
-            samples, row = 2 * samples, _merged(self._open.pop()[1], row)
+            samples, row = 2 * samples, self._merged(self._open.pop()[1], row)
         if samples < self.samples_per_row:
             self._open.append((samples, row))
             return
         self.rows.append(row)
-        if len(self.rows) == MAX_INTERVALS:
-            self.rows = list(map(_merged, self.rows[::2], self.rows[1::2]))
+        if len(self.rows) == self._most:
+            self.rows = list(map(self._merged, self.rows[::2], self.rows[1::2]))
             self.samples_per_row *= 2
 
 
@@ -63,7 +67,8 @@ class Sampler:
 
     def __init__(self, gpu_uuids: Sequence[str] = ()) -> None:
         self._uuids = gpu_uuids
-        self._trace = Trace()
+        self._trace = Trace(_merged, MAX_INTERVALS)
+        self._gpu_trace = Trace(_mean_and_lowest, MAX_FINE_INTERVALS)
         self._lock = threading.Lock()
         self._sampler_seconds = 0.0
 
@@ -72,9 +77,14 @@ class Sampler:
 
     def usage(self, rank: int) -> Usage:
         """Return the usage of this worker alone."""
-        return Usage(
-            workers=[_unpacked(rank, self._packed())], sampler_seconds=self._sampler_seconds
-        )
+        return self._usage([_unpacked(rank, self._packed())])
+
+    def add(self, row: Row) -> None:
+        """Take one sample."""
+        busy = row[COLUMNS.index("gpu_percent")]
+        with self._lock:
+            self._trace.add(row)
+            self._gpu_trace.add([busy, busy])
 
     def alongside(
         self, report: Callable[[Result], None], send: Callable[[Usage], None], rank: int
@@ -99,8 +109,20 @@ class Sampler:
         """Return the usage of up to MAX_WORKERS evenly spread workers. All must call this."""
         table = peers.gather(self._packed())
         ranks = range(0, peers.workers, math.ceil(peers.workers / MAX_WORKERS))
-        workers = [_unpacked(rank, table[rank].tolist()) for rank in ranks]
-        return Usage(workers=workers, sampler_seconds=self._sampler_seconds)
+        return self._usage([_unpacked(rank, table[rank].tolist()) for rank in ranks])
+
+    def _usage(self, workers: list[WorkerUsage]) -> Usage:
+        with self._lock:
+            rows = list(takewhile(lambda row: not math.isnan(row[0]), self._gpu_trace.rows))
+            samples = self._gpu_trace.samples_per_row
+        trace = None
+        if rows:
+            mean, lowest = (
+                [round(value) for value in column] for column in zip(*rows, strict=True)
+            )
+            seconds = samples * SAMPLE_SECONDS
+            trace = GpuTrace(interval_seconds=seconds, mean=mean, lowest=lowest * (samples > 1))
+        return Usage(workers=workers, sampler_seconds=self._sampler_seconds, gpu_trace=trace)
 
     def _packed(self) -> list[float]:
         """Flatten the trace to a list that is of the same length on every worker."""
@@ -123,9 +145,8 @@ class Sampler:
             # A long call into C++ can keep this thread out. The sample then stands for all of it.
             missed = int((now - due) / SAMPLE_SECONDS)
             due += missed * SAMPLE_SECONDS
-            with self._lock:
-                for _ in range(1 + missed):
-                    self._trace.add(row)
+            for _ in range(1 + missed):
+                self.add(row)
             self._sampler_seconds = time.thread_time()
 
 
@@ -157,6 +178,11 @@ def _combined(column: str, values: Sequence[float]) -> float:
 
 def _merged(first: Row, second: Row) -> Row:
     return [_combined(name, pair) for name, *pair in zip(COLUMNS, first, second, strict=True)]
+
+
+def _mean_and_lowest(first: Row, second: Row) -> Row:
+    known = [row for row in (first, second) if not math.isnan(row[0])] or [first]
+    return [sum(row[0] for row in known) / len(known), min(row[1] for row in known)]
 
 
 def _unpacked(rank: int, packed: Sequence[float]) -> WorkerUsage:

@@ -253,7 +253,7 @@ def _traffic(point: Point) -> Callable[[int], float]:
 
 
 def _overlap(series: Sequence[Point], gradient_bytes: float | None) -> Overlap | None:
-    """Return the overlap of tfdist's own step, as "Overlap" in docs/performance.md describes it."""
+    """Return the overlap of tfdist's own step. "Overlap" in docs/reference/trainer.md says why."""
     last = series[-1]
     spec = last.spec
     if spec is None or gradient_bytes is None:

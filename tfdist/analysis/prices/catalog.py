@@ -1,5 +1,6 @@
 """Load the list prices that ship with tfdist."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -20,35 +21,41 @@ class Price:
 
     provider: str
     instance: str
-    """This is the machine type, or the GPU's model if the GPU is priced apart."""
+    """These are the cloud and the machine type, or the GPU's model if it is priced apart."""
     gpu: str | None = None
     gpus: int = 0
     vcpus: int | None = None
+    """These are the machine's GPU model, its GPUs and its virtual CPUs."""
     usd_per_hour: float
     spot_usd_per_hour: float | None = None
+    """These are the prices on demand and on the spot market."""
     includes_host: bool = True
     most_per_vm: int = 8
-    """One VM can take this many of a GPU that is priced apart."""
+    """A GPU that is priced apart does not include its host, and one VM can take this many."""
     region: str | None = None
     source: str
     date: str = UNDATED
     source_url: str | None = None
+    """These say where and when the price held, and who published it."""
     spot_source: str | None = None
-    """This is set, with `spot_date` and `spot_source_url`, if the spot price was read elsewhere."""
     spot_date: str | None = None
     spot_source_url: str | None = None
+    """These are set if the spot price was read elsewhere."""
     memory_gib: float | None = None
     """This is the host's memory."""
     gpu_memory_gb: float | None = None
     """This is the memory of each GPU."""
     interconnect: str | None = None
     interconnect_gb_per_s: float | None = None
+    """These are the link between the GPUs, and its speed in one direction."""
     arm_host: bool = False
     spot_only: bool = False
+    """These mark a host with Arm processors, and a machine that is not sold on demand."""
     retired: bool = False
     """This is true from the `retirement_date` on, and for a past retirement with no known date."""
     retirement_date: str | None = None
     retirement_source: str | None = None
+    """These say when the machine leaves sale, and who says so."""
     from_user: bool = field(default=False, compare=False)
 
     @property
@@ -58,6 +65,15 @@ class Price:
     @property
     def credit(self) -> str:
         return joined(self.region, self.date, f"from {self.source}")
+
+    @property
+    def short_credit(self) -> str:
+        """Return the credit without the commit and the file, which `tfdist prices` gives."""
+        return (
+            self.credit
+            if self.from_user
+            else re.sub(r"@[0-9a-f]{7,}[^;]*?(?=;|, CC |$)", "", self.credit)
+        )
 
     def credited(self, spot: bool) -> "Price":
         """Return this price with the source and date of the rate that is paid."""

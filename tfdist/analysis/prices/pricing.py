@@ -121,7 +121,7 @@ class Pricing:
         for price in self.list_prices(devices, nodes):
             unit = "VM-hour" if price.includes_host else "GPU-hour, without its host"
             amount = exact_dollars(rate(price, self.spot)) + (" spot" if self.spot else "")
-            lines.append(f"{price.name} is {amount} per {unit} ({price.credit}).")
+            lines.append(f"{price.name} is {amount} per {unit} ({price.short_credit}).")
         return lines
 
     def cautions(self, devices: int, nodes: int) -> list[str]:
@@ -142,8 +142,9 @@ class Pricing:
 
 
 def exact_dollars(amount: float) -> str:
-    """Format a price with the digits that it was given with, and at least cents."""
-    whole, _, decimals = f"{amount:,.6f}".rstrip("0").partition(".")
+    """Format a price in cents, or with as many as four significant digits if it has them."""
+    rounded = round(amount, 2) if amount >= 10 else float(f"{amount:.4g}")
+    whole, _, decimals = f"{rounded:,.9f}".rstrip("0").partition(".")
     return f"${whole}.{decimals:0<2}"
 
 

@@ -62,9 +62,11 @@ def mismatch_reason(offers: Sequence[Offer], point: Point) -> str:
     for why, alike in grouped(offers, lambda offer: offer.mismatch(point)).items():
         first, *others = _names(alike) or [""]
         like = f", like {listed(others, 2)}," if others else ""
-        clauses.append(f"{first}{like} does not fit: {why}" if first else str(why))
+        clauses.append(
+            f"{first}{like} is not the hardware that was measured: {why}" if first else str(why)
+        )
     if len(clauses) > MOST_MISMATCHES:
-        return f"no machine named fits it. For example, {clauses[0]}"
+        return f"no machine named has its hardware. For example, {clauses[0]}"
     return "; ".join(clauses)
 
 

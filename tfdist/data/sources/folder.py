@@ -1,6 +1,6 @@
 """Find the images of `--dataset folder`, and choose those to train on and their labels.
 
-"Your own images" in docs/data.md gives the rules.
+"Your own images" in docs/reference/data.md gives the rules.
 """
 
 import re

@@ -6,15 +6,16 @@ from typing import Any
 
 from tfdist.analysis.compare import Comparison, Pair
 from tfdist.analysis.point import Point
-from tfdist.analysis.statistics import estimate_keys
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers, tables
-from tfdist.report.document import Block, Document, Items, Table
+from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.documents import output_rows
 from tfdist.report.notes import about, points_by_note
 from tfdist.report.series_names import places
 from tfdist.report.tables import Column, Interval, number
 from tfdist.spec.run_spec import flag
-from tfdist.util.wording import counted
+from tfdist.util.wording import counted, listed
 
 _CAVEATS = ("shared_cores", "noisy", "failed", "diverged", "skipped", "fallback")
 _OF_THE_TRAINING = ("substituted", "input")
@@ -32,6 +33,7 @@ _IN_TABLE = {
     "broke": "broken",
     "no interval": "unknown",
 }
+_IN_ANSWER = _IN_TABLE | {"no interval": "not judged"}
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -45,9 +47,24 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
     unit = common_unit(point for pair in comparison.pairs for point in (pair.a, pair.b))
     speeds = (number(f"{side.lower()}_speed", f"{side}\n{unit}/s", str) for side in "AB")
     columns = [*tables.SIZE, *speeds, *_CHANGE]
+    yield Paragraphs([_answer(comparison.pairs)])
     yield Table("Throughput of B against A", list(map(_shown, comparison.pairs)), columns)
     yield Items("What differs", list(_differences(comparison.pairs)))
     yield Items("Notes", list(_notes(comparison)))
+
+
+def _answer(pairs: Sequence[Pair]) -> str:
+    verdicts = Counter(_IN_ANSWER.get(pair.verdict, pair.verdict) for pair in pairs)
+    total = counted(len(pairs), "point")
+    if len(verdicts) == 1:
+        text = f"B is {next(iter(verdicts))}" + f" at all {total}" * (len(pairs) > 1)
+    else:
+        parts = (f"{verdict} at {count:,}" for verdict, count in verdicts.most_common())
+        text = f"Of {total}, B is {listed(parts, most=len(verdicts))}"
+    if not (ratios := sorted(pair.ratio.value for pair in pairs if pair.ratio)):
+        return f"{text}."
+    span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios[0], ratios[-1])))
+    return f"{text}: it runs at {span} times A's speed."
 
 
 def gate_line(comparison: Comparison) -> str:
@@ -88,23 +105,28 @@ def why_unmatched(point: Point, others: Sequence[Point]) -> str:
 def _row(a: Point | None, b: Point | None, pair: Pair | None) -> dict[str, Any]:
     point = a or b
     assert point
-    row = {
-        key: getattr(point, key)
-        for key in ("series", "strategy", "mode", "devices", "nodes", "global_batch_size")
-    }
+    sides: dict[str, Any] = {}
     for name, side in (("a", a), ("b", b)):
         speed = side and side.images_per_second
-        row[f"{name}_series"] = side and side.series
-        row[f"{name}_status"] = side and side.status
-        row[f"{name}_repeats"] = side and side.repeats
-        row[f"{name}_images_per_second"] = speed and speed.value
-    return row | {
-        **estimate_keys("ratio", pair.ratio if pair else None),
-        "verdict": pair.verdict if pair else f"only in {'A' if a else 'B'}",
-        "fails": pair and pair.fails,
-        "differences": {d.name: {"a": d.a, "b": d.b} for d in pair.differences} if pair else {},
-        "substituted": list(dict.fromkeys(text for p in (a, b) if p for text in p.substituted)),
-    }
+        sides[f"{name}_series"] = side and side.series
+        sides[f"{name}_status"] = side and side.status
+        sides[f"{name}_repeats"] = side and side.repeats
+        sides[f"{name}_images_per_second"] = speed and speed.value
+    row = output_rows.PairRow(
+        series=point.series,
+        strategy=point.strategy,
+        mode=point.mode,
+        devices=point.devices,
+        nodes=point.nodes,
+        global_batch_size=point.global_batch_size,
+        **sides,
+        ratio=pair.ratio if pair else None,
+        verdict=pair.verdict if pair else f"only in {'A' if a else 'B'}",
+        fails=pair.fails if pair else None,
+        differences={d.name: {"a": d.a, "b": d.b} for d in pair.differences} if pair else {},
+        substituted=list(dict.fromkeys(text for p in (a, b) if p for text in p.substituted)),
+    )
+    return plain_row(row)
 
 
 def _shown(pair: Pair) -> dict[str, Any]:

@@ -8,10 +8,14 @@ from typing import Any
 from tfdist.analysis.breakdown import PARTS
 from tfdist.analysis.diagnosis import Diagnosis
 from tfdist.analysis.point import Point
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.timeline import TensorTimes, TimelineSummary
 from tfdist.report import numbers, tables
-from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.document import Details, Document, Items, Paragraphs, Part, Table
+from tfdist.report.documents import output_rows
+from tfdist.report.findings.opening import MOST_VERDICTS
 from tfdist.report.notes import about
+from tfdist.report.series_names import series_name
 from tfdist.report.tables import Column, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted
@@ -40,6 +44,7 @@ _CONTROL_COLUMNS = [
     _time("slowest", "Slowest worker's\ncompute"),
 ]
 
+_MORE_TENSORS = "For the slowest tensors, add --details."
 _MEANINGS = {
     "transfer": "Bytes on the wire",
     "copies": "Into and out of the fusion buffer",
@@ -74,10 +79,39 @@ _TENSOR_COLUMNS = [
 ]
 
 
+def diagnosis_row(diagnosis: Diagnosis) -> dict[str, Any]:
+    point, parts = diagnosis.point, diagnosis.breakdown
+    row = output_rows.DiagnosisRow(
+        series=point.series,
+        strategy=point.strategy,
+        mode=point.mode,
+        devices=point.devices,
+        nodes=point.nodes,
+        workers=point.workers,
+        batch_size=point.batch_size,
+        global_batch_size=point.global_batch_size,
+        repeats=parts.repeats,
+        step_seconds=parts.step_seconds,
+        bottleneck=parts.bottleneck,
+        shares=parts.shares,
+        unexplained_share=parts.unexplained,
+        launch_share=parts.launch_share,
+        launch_seconds=parts.launch_seconds,
+        small_batch_share=diagnosis.small_batch_share,
+        seconds=parts.seconds,
+        control_seconds=parts.controls,
+        worker_compute_seconds=parts.worker_compute,
+        finding=diagnosis.finding,
+        notes=diagnosis.notes,
+        substituted=list(point.substituted),
+    )
+    return plain_row(row)
+
+
 def flat_row(diagnosis: Diagnosis) -> dict[str, Any]:
     """Return the diagnosis as a flat row, with a key for each share and each control."""
     row: dict[str, Any] = {}
-    for key, value in diagnosis.row().items():
+    for key, value in diagnosis_row(diagnosis).items():
         nested = isinstance(value, Mapping)
         row |= {f"{key}_{name}": item for name, item in value.items()} if nested else {key: value}
     return row
@@ -96,25 +130,37 @@ def diagnoses_document(
 ) -> Document:
     """Build the document of diagnoses and timelines. Its CSV leaves the timelines out."""
     whole = {
-        "points": [diagnosis.row() for diagnosis in diagnoses],
+        "points": list(map(diagnosis_row, diagnoses)),
         "timelines": [_timeline_row(one) | {"point": point.name} for point, one in timelines],
     }
-    blocks = [block for _, one in timelines for block in _timeline_blocks(one)]
-    blocks += _blocks(diagnoses) if diagnoses else []
-    return Document(blocks=blocks, json=whole, csv=list(map(flat_row, diagnoses)))
+    blocks = list(_blocks(diagnoses)) if diagnoses else []
+    blocks += [block for _, one in timelines for block in _timeline_blocks(one)]
+    more = "For the control measurements, and advice on every point, add --details."
+    csv = list(map(flat_row, diagnoses))
+    return Document(blocks=blocks, json=whole, csv=csv, more=more if diagnoses else _MORE_TENSORS)
 
 
-def _blocks(diagnoses: Sequence[Diagnosis]) -> Iterator[Block]:
+def _blocks(diagnoses: Sequence[Diagnosis]) -> Iterator[Part]:
     rows = list(map(flat_row, diagnoses))
     for row in rows:
         compute = row["worker_compute_seconds"]
         row |= {"fastest": min(compute), "slowest": max(compute)}
-    yield Table("Where a step's time goes", rows, SHARE_COLUMNS)
-    yield Table("The control measurements, per step", rows, _CONTROL_COLUMNS)
-    yield Items("Notes", list(note_lines(diagnoses)))
-    yield Items(
-        "What to try", [f"{diagnosis.point.series}: {diagnosis.finding}" for diagnosis in diagnoses]
+    by_series = grouped(diagnoses, lambda one: one.point.series)
+    # A series loses most at its largest size, so the answer is about those that lose the most.
+    largest = sorted(
+        (series[-1] for series in by_series.values()),
+        key=lambda one: one.breakdown.shares["compute"],
     )
+    yield Paragraphs(list(map(_advice, largest[:MOST_VERDICTS])))
+    yield Table("Where a step's time goes", rows, SHARE_COLUMNS)
+    controls = Table("The control measurements, per step", rows, _CONTROL_COLUMNS)
+    others = [one for one in diagnoses if all(one is not said for said in largest[:MOST_VERDICTS])]
+    yield Details([controls, Items("At the other points", list(map(_advice, others)))])
+    yield Items("Notes", list(note_lines(diagnoses)))
+
+
+def _advice(diagnosis: Diagnosis) -> str:
+    return f"{series_name([diagnosis.point])}: {diagnosis.finding}"
 
 
 def _timeline_row(summary: TimelineSummary) -> dict[str, Any]:
@@ -140,10 +186,10 @@ def timeline_document(summary: TimelineSummary) -> Document:
     rows = [{"kind": "phase"} | asdict(phase) for phase in summary.phases]
     rows += [{"kind": "tensor"} | asdict(tensor) for tensor in summary.slowest]
     whole = {"timeline": _timeline_row(summary)}
-    return Document(blocks=_timeline_blocks(summary), json=whole, csv=rows)
+    return Document(blocks=_timeline_blocks(summary), json=whole, csv=rows, more=_MORE_TENSORS)
 
 
-def _timeline_blocks(summary: TimelineSummary) -> Iterator[Block]:
+def _timeline_blocks(summary: TimelineSummary) -> Iterator[Part]:
     through = f" through {' and '.join(summary.transports)}" if summary.transports else ""
     heading = (
         f"Horovod timeline {summary.path}: {numbers.duration(summary.seconds)}, "
@@ -152,16 +198,16 @@ def _timeline_blocks(summary: TimelineSummary) -> Iterator[Block]:
     )
     notes = [
         "Phases overlap. A moment in several counts towards the share of the one listed first.",
-        "A fused tensor shows the copies and the transfer of its whole group.",
         *summary.notes,
     ]
     phases = [asdict(phase) | {"meaning": _MEANINGS[phase.name]} for phase in summary.phases]
+    yield Paragraphs([_timeline_finding(summary)])
     yield Table(heading, phases, _PHASE_COLUMNS, by_series=False)
     if slowest := list(map(_per_operation, summary.slowest)):
         title = "The slowest tensors, with their mean time per operation"
-        yield Table(title, slowest, _TENSOR_COLUMNS, by_series=False)
+        fused = Paragraphs(["A fused tensor shows the copies and the transfer of its whole group."])
+        yield Details([Table(title, slowest, _TENSOR_COLUMNS, by_series=False), fused])
     yield Items("Notes", notes)
-    yield Paragraphs([_timeline_finding(summary)])
 
 
 def _per_operation(tensor: TensorTimes) -> dict[str, Any]:

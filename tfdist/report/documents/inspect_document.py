@@ -1,9 +1,15 @@
 """Build what `tfdist inspect` prints."""
 
-from tfdist.report.document import Block, Document, Paragraphs, Table
+from dataclasses import replace
+
+from tfdist.analysis.rows import plain_row
+from tfdist.report.document import Details, Document, Paragraphs, Part, Table
+from tfdist.report.documents import output_rows
 from tfdist.report.numbers import byte_size
 from tfdist.report.tables import Column, number
 from tfdist.spec.anatomy import Anatomy
+
+LAYERS_IN_BRIEF = 20
 
 
 def _shape(shape: tuple[int, ...]) -> str:
@@ -28,32 +34,40 @@ def anatomy_document(anatomy: Anatomy, batch_size: int, device_type: str, xla: b
     xla = xla and footprint.held_under_xla is not None
     memory = footprint.memory(batch_size, xla=xla)
     layers = [layer.model_dump() for layer in anatomy.layers]
+    training = output_rows.MemoryRow(
+        gradient_bytes=memory["gradients"],
+        batch_size=batch_size,
+        precision=precision,
+        training_memory_bytes=sum(memory.values()),
+        training_memory_parts=memory,
+        layers=layers,
+        device_type=device_type,
+        xla=xla,
+        training_flops=round(footprint.flops),
+    )
     whole = {
         "model": subject.name,
         "input_shape": subject.input_shape,
         "classes": subject.classes,
         **totals,
-        "gradient_bytes": memory["gradients"],
-        "batch_size": batch_size,
-        "precision": precision,
-        "training_memory_bytes": sum(memory.values()),
-        "training_memory_parts": memory,
-        "layers": layers,
-        "device_type": device_type,
-        "xla": xla,
-        "training_flops": round(footprint.flops),
+        **plain_row(training),
     }
     rows = [*layers, {"name": "Total", **totals}]
     flat = [row | {"output_shape": "x".join(map(str, row["output_shape"]))} for row in rows]
     parts = ", ".join(f"{name} {byte_size(size)}" for name, size in memory.items())
-    facts = [
-        f"Trainable parameters: {totals['trainable_parameters']:,}",
-        f"Gradients per step, from each device: {memory['gradients']:,} bytes "
-        f"({byte_size(memory['gradients'])})",
-        f"Operations to train on one example: {round(footprint.flops):,}",
-        f"Estimated training memory at a batch of {batch_size:,} in {precision}, on a "
-        f"{device_type.upper()} {'under' if xla else 'without'} XLA: "
-        f"{byte_size(sum(memory.values()))} ({parts})",
+    answer = [
+        f"{subject.name} has {totals['trainable_parameters']:,} trainable parameters, so each "
+        f"device sends {byte_size(memory['gradients'])} of gradients in a step.",
+        f"Training it at a batch of {batch_size:,} in {precision} should take "
+        f"{byte_size(sum(memory.values()))}, on a {device_type.upper()} "
+        f"{'under' if xla else 'without'} XLA.",
     ]
-    blocks: list[Block] = [Table(anatomy.title, rows, _COLUMNS, by_series=False), Paragraphs(facts)]
-    return Document(blocks=blocks, json=whole, csv=flat)
+    facts = [
+        f"Operations to train on one example: {round(footprint.flops):,}",
+        f"Estimated training memory: {parts}",
+    ]
+    table = Table(anatomy.title, rows, _COLUMNS, by_series=False)
+    brief = table if len(layers) <= LAYERS_IN_BRIEF else replace(table, rows=rows[-1:])
+    blocks: list[Part] = [Paragraphs(answer), Details([table, Paragraphs(facts)], [brief])]
+    more = "For every layer, the operations and the parts of the memory, add --details."
+    return Document(blocks=blocks, json=whole, csv=flat, more=more)

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from tfdist.analysis.prices.pricing import Pricing
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.trained_work import shown_value
 from tfdist.report import numbers
 from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.documents import output_rows
 from tfdist.report.tables import Column, number
 from tfdist.spec.run_spec import OPTIONS, RunSpec
 from tfdist.study.dispatch import PointPreview
@@ -61,17 +63,22 @@ def plan_document(points: Sequence[PointPreview], pricing: Pricing) -> Document:
     skipped = sum(row["status"] == "skipped" for row in rows)
     scripts = [point.script for point in points if point.runs_left and point.script is not None]
     blocks: list[Block] = [
-        *(Code(script.splitlines()) for script in scripts),
+        Paragraphs([_count(len(rows), skipped, left), *_totals(points, pricing)]),
         Table("", marked, columns, by_series=False),
         Items("Skipped because", reasons, numbered=True),
-        Paragraphs([f"Points: {len(rows)}, of which skipped: {skipped}. Runs to do: {left}."]),
-        Paragraphs([*_totals(points, pricing), *plan_warnings(points)]),
+        Paragraphs(list(plan_warnings(points))),
+        *(Code(script.splitlines()) for script in scripts),
     ]
     keys = ("estimated_seconds", "estimated_cost_usd")
     to_run = [row for row, point in zip(rows, points, strict=True) if point.runs_left]
     whole = {"points": rows, "runs_to_do": left}
     whole |= {key: _sum([row[key] for row in to_run]) for key in keys}
     return Document(blocks=blocks, json=whole, csv=rows)
+
+
+def _count(points: int, skipped: int, runs: int) -> str:
+    left_out = f", of which {skipped:,} would be skipped" * bool(skipped)
+    return f"This would make {counted(runs, 'run')} for {counted(points, 'point')}{left_out}."
 
 
 def _show_shared_runs(points: Sequence[PointPreview], rows: Sequence[dict[str, Any]]) -> None:
@@ -99,16 +106,15 @@ def plan_warnings(points: Sequence[PointPreview]) -> Iterator[str]:
 def _expense(point: PointPreview, pricing: Pricing) -> dict[str, Any]:
     layout = point.run.layout
     time = point.time if point.runs_left else None
-    seconds = time and time.seconds * point.runs_left
+    seconds = time.seconds * point.runs_left if time else None
     hourly = pricing.usd_per_hour(layout.devices, layout.nodes, layout.server_nodes)
-    return {
-        "shared_cores": point.shares_cores,
-        "estimated_seconds": seconds,
-        "estimated_cost_usd": None
-        if seconds is None or hourly is None
-        else seconds * hourly / 3600,
-        "estimate_basis": time and time.basis,
-    }
+    row = output_rows.ExpenseRow(
+        shared_cores=point.shares_cores,
+        estimated_seconds=seconds,
+        estimated_cost_usd=None if seconds is None or hourly is None else seconds * hourly / 3600,
+        estimate_basis=time.basis if time else None,
+    )
+    return plain_row(row)
 
 
 def _sum(amounts: Sequence[float | None]) -> float | None:
@@ -141,15 +147,18 @@ def _totals(points: Sequence[PointPreview], pricing: Pricing) -> Iterator[str]:
 
 def _row(point: PointPreview, axes: Sequence[str]) -> dict[str, Any]:
     first, left = point.run, point.runs_left
+    state = output_rows.PlannedRow(
+        status="skipped" if first.refusal else "planned" if left else "stored",
+        reason=first.reason,
+        repeats=point.repeats if first.job else 0,
+        runs_left=left,
+        shares_runs=first.borrowed,
+    )
     return {
         "strategy": first.spec.strategy,
         "mode": first.spec.mode,
         **{name: shown_value(first.spec, name) for name in ("model", "dataset", *axes)},
         **first.layout.model_dump(),
-        "status": "skipped" if first.refusal else "planned" if left else "stored",
-        "reason": first.reason,
-        "repeats": point.repeats if first.job else 0,
-        "runs_left": left,
-        "shares_runs": first.borrowed,
+        **plain_row(state),
         **({} if point.script is None else {"script": point.script or None}),
     }

@@ -4,17 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from tfdist.analysis import equal_work
 from tfdist.analysis.prediction.backtest import METHODS, Backtest, HeldOutPoint
 from tfdist.analysis.prediction.forecast import Outlook, Prediction, Refusal
 from tfdist.analysis.prediction.overheads import OverheadBook
 from tfdist.analysis.prediction.totals import totals
 from tfdist.analysis.prices.hardware import hardware_mismatch
 from tfdist.analysis.prices.pricing import Pricing
-from tfdist.analysis.statistics import estimate_keys
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers, tables
-from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.document import Details, Document, Items, Paragraphs, Part, Table
+from tfdist.report.documents import output_rows
+from tfdist.report.findings.opening import MOST_VERDICTS
 from tfdist.report.notes import epoch_size, marks, substitution_lines
+from tfdist.report.series_names import setup_name
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
@@ -23,17 +27,15 @@ _SHARE = "{:.1%}".format
 _SIGNED = "{:+.1%}".format
 _RANGE = Interval("images_per_second", "80%\ninterval", numbers.significant)
 _WHERE = [*tables.SIZE, number("link_gbps", "Link\nGbit/s")]
-_AFTER_SPEED = [
-    _RANGE,
-    number("efficiency", "Efficiency", numbers.share),
-    Column("basis", "Basis"),
-    tables.FOOTNOTES,
-]
+_EFFICIENCY = number("efficiency", "Efficiency", numbers.share)
+_BASIS_AND_NOTES = [Column("basis", "Basis"), tables.FOOTNOTES]
+_TIME = number("train_seconds", "Training\ntime", numbers.duration)
+_COST = number("cost_usd", "Cost", numbers.dollars)
 _TOTALS = [
     *_WHERE,
-    number("train_seconds", "Training\ntime", numbers.duration),
+    _TIME,
     Interval("train_seconds", "80%\ninterval", numbers.duration),
-    number("cost_usd", "Cost", numbers.dollars),
+    _COST,
     Interval("cost_usd", "80%\ninterval", numbers.dollars),
 ]
 _HELD_OUT = [
@@ -67,36 +69,34 @@ def _prediction_row(
     notes = [*prediction.notes, *pricing.cautions(*size)]
     if (vm := pricing.vm(*size)) and (mismatch := hardware_mismatch(prediction.as_point(), vm)):
         notes.append(f"The priced instance does not match the hardware measured: {mismatch}.")
-    return {
-        "series": prediction.series,
-        "strategy": basis.strategy,
-        "mode": basis.mode,
-        "devices": prediction.devices,
-        "nodes": prediction.nodes,
-        "global_batch_size": prediction.global_batch_size,
-        "link_gbps": prediction.link_gbps,
-        "basis": "measured" if prediction.measured else "predicted",
-        "images_per_second": speed.value,
-        "low": speed.low,
-        "high": speed.high,
-        **estimate_keys("step_seconds", prediction.step_seconds),
-        "baseline_devices": prediction.baseline_devices,
-        **estimate_keys("efficiency", prediction.efficiency),
-        "compute_share": prediction.compute_share,
-        "communication_share": prediction.communication_share,
-        "crosses_unmeasured_boundary": prediction.crosses_unmeasured_boundary,
-        "epochs": epochs if times else None,
-        **estimate_keys("train_seconds", times.train_seconds if times else None),
-        "usd_per_hour": hourly,
-        **estimate_keys("cost_usd", times.cost_usd(pricing, *size) if times else None),
-        **estimate_keys(
-            "cost_usd_per_million_images",
-            None if hourly is None else speed.into(1e6 * hourly / 3600),
-        ),
-        "notes": notes,
-        "unit": basis.unit,
-        "substituted": list(basis.substituted),
-    }
+    row = output_rows.PredictionRow(
+        series=prediction.series,
+        strategy=basis.strategy,
+        mode=basis.mode,
+        devices=prediction.devices,
+        nodes=prediction.nodes,
+        global_batch_size=prediction.global_batch_size,
+        link_gbps=prediction.link_gbps,
+        basis="measured" if prediction.measured else "predicted",
+        images_per_second=speed.value,
+        low=speed.low,
+        high=speed.high,
+        step_seconds=prediction.step_seconds,
+        baseline_devices=prediction.baseline_devices,
+        efficiency=prediction.efficiency,
+        compute_share=prediction.compute_share,
+        communication_share=prediction.communication_share,
+        crosses_unmeasured_boundary=prediction.crosses_unmeasured_boundary,
+        epochs=epochs if times else None,
+        train_seconds=times.train_seconds if times else None,
+        usd_per_hour=hourly,
+        cost_usd=times.cost_usd(pricing, *size) if times else None,
+        cost_usd_per_million_images=None if hourly is None else speed.into(1e6 * hourly / 3600),
+        notes=notes,
+        unit=basis.unit,
+        substituted=list(basis.substituted),
+    )
+    return plain_row(row)
 
 
 def outlook_document(
@@ -107,7 +107,32 @@ def outlook_document(
     whole = {"predictions": rows, "refused": list(map(asdict, outlook.refusals))}
     assumed = list(dict.fromkeys(_assumptions(outlook.predictions, pricing, examples)))
     blocks = _outlook_blocks(rows, outlook, assumed, pricing, epochs)
-    return Document(blocks=blocks, json=whole, csv=rows)
+    more = "For the intervals of time and cost, and what they rest on, add --details."
+    return Document(blocks=blocks, json=whole, csv=rows, more=more)
+
+
+def _answer(predictions: Sequence[Prediction], rows: Sequence[Row]) -> Iterator[str]:
+    """Say what the fastest size of each kind of work would do, on the network as it is."""
+    pairs = [pair for pair in zip(predictions, rows, strict=True) if not pair[0].link_gbps]
+    by_work = grouped(
+        pairs, lambda p: p[0].series if p[0].basis.outside else equal_work.epoch_key(p[0].basis)
+    )
+    everyone = [one.as_point() for one, _ in pairs]
+    for alike in list(by_work.values())[:MOST_VERDICTS]:
+        best, row = max(alike, key=lambda pair: pair[0].images_per_second.value)
+        point = best.as_point()
+        name = point.name if point.outside else setup_name(point, everyone, always_sized=True)
+        speed = numbers.with_interval(best.images_per_second, numbers.significant, "80% interval")
+        verb = "trained" if best.measured else "is predicted to train"
+        highest = f", the most of {len(alike):,} here" * bool(alike[1:])
+        text = f"{name} {verb} {speed.replace(' (', f' {point.unit}/s (', 1)}{highest}."
+        if row["epochs"]:
+            cost = f" and cost {numbers.dollars(row['cost_usd'])}" if row["cost_usd"] else ""
+            time = numbers.duration(row["train_seconds"])
+            text += f" {counted(row['epochs'], 'epoch')} would take {time}{cost}."
+        yield text
+    if (left := len(by_work) - MOST_VERDICTS) > 0:
+        yield f"The table has {counted(left, 'more workload')}."
 
 
 def _assumptions(
@@ -126,7 +151,7 @@ def _outlook_blocks(
     assumed: list[str],
     pricing: Pricing,
     epochs: int,
-) -> Iterator[Block]:
+) -> Iterator[Part]:
     notes = list(dict.fromkeys(note for row in plain_rows for note in _notes(row)))
     rows = [
         with_range(row) | {"footnotes": marks(notes.index(note) + 1 for note in _notes(row))}
@@ -134,15 +159,20 @@ def _outlook_blocks(
     ]
     unit = common_unit(one.basis for one in outlook.predictions)
     speed = tables.throughput("images_per_second", unit)
-    yield Table("Predicted throughput", rows, [*_WHERE, tables.GLOBAL_BATCH, speed, *_AFTER_SPEED])
     timed = any(row["epochs"] for row in rows)
-    if timed or pricing:
-        what = " and ".join(["time"] * timed + ["cost"] * bool(pricing))
-        length = f" of {counted(epochs, 'epoch')}" if timed else ""
-        title = f"Predicted {what}{length} {pricing.title}".rstrip()
-        yield Table(title, rows, [*_TOTALS, tables.per_million(unit)])
+    what = " and ".join(["time"] * timed + ["cost"] * bool(pricing))
+    length = f" of {counted(epochs, 'epoch')}" if timed else ""
+    of_totals = f"{what}{length} {pricing.title}".rstrip()
+    first, last = [*_WHERE, tables.GLOBAL_BATCH, speed, _RANGE, _EFFICIENCY], _BASIS_AND_NOTES
+    full = [Table("Predicted throughput", rows, [*first, *last])]
+    if what:
+        full.append(Table(f"Predicted {of_totals}", rows, [*_TOTALS, tables.per_million(unit)]))
+    amounts = [_TIME, _COST] if timed else [tables.per_million(unit)]
+    title = "Predicted throughput" + f", and {of_totals}" * bool(what)
+    yield Paragraphs(list(_answer(outlook.predictions, rows)))
+    yield Details(full, [Table(title, rows, [*first, *amounts, *last])])
     yield Items("Notes", notes, numbered=True)
-    yield Items("What this rests on", assumed)
+    yield Details([Items("What this rests on", assumed)])
     yield Items("Not predicted", list(refusal_lines(outlook.refusals)))
     if not timed:
         yield Paragraphs(["For the time of a training, add --dataset-size and --epochs."])
@@ -180,27 +210,35 @@ def backtest_document(result: Backtest) -> Document:
     title = "The largest point of each series, predicted from the rest"
     points = [one.prediction.basis for one in result.held_out]
     actual = number("actual", f"Measured\n{common_unit(points)}/s", numbers.significant)
-    blocks: list[Block] = [
-        Table(title, list(map(with_range, rows)), [*tables.SIZE, actual, *_HELD_OUT]),
+    model = next(score for score in result.scores if score.method == "model")
+    answer = (
+        f"Over {counted(model.series, 'series', 'series')}, the model's mean error is "
+        f"{_SHARE(model.mean_error)}, and {numbers.share(model.coverage or 0)} of the hidden "
+        "points lie inside their 80% interval."
+    )
+    blocks: list[Part] = [
+        Paragraphs([answer]),
+        Details([Table(title, list(map(with_range, rows)), [*tables.SIZE, actual, *_HELD_OUT])]),
         Table("Errors in throughput over all series", scores, _SCORES, by_series=False),
         Items("Notes", substitution_lines(points)),
         Items("Not tested", list(refusal_lines(result.refusals))),
     ]
-    return Document(blocks=blocks, json=whole, csv=rows)
+    return Document(blocks=blocks, json=whole, csv=rows, more="For each series, add --details.")
 
 
 def _held_out_row(point: HeldOutPoint) -> dict[str, Any]:
     prediction, speed = point.prediction, point.prediction.images_per_second
-    return {
-        "series": prediction.series,
-        "devices": prediction.devices,
-        "nodes": prediction.nodes,
-        "images_per_second": speed.value,
-        "low": speed.low,
-        "high": speed.high,
-        "actual": point.actual,
-        "inside": point.inside,
-        "error": point.error("model"),
-        "linear_error": point.error("linear"),
-        "log_error": point.error("log"),
-    }
+    row = output_rows.HeldOutRow(
+        series=prediction.series,
+        devices=prediction.devices,
+        nodes=prediction.nodes,
+        images_per_second=speed.value,
+        low=speed.low,
+        high=speed.high,
+        actual=point.actual,
+        inside=point.inside,
+        error=point.error("model"),
+        linear_error=point.error("linear"),
+        log_error=point.error("log"),
+    )
+    return plain_row(row)

@@ -1,6 +1,7 @@
 """Build what `tfdist recommend` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tfdist.analysis.goal import Goal
@@ -8,11 +9,13 @@ from tfdist.analysis.ranking import why_undecided
 from tfdist.analysis.recommend.choice import Recommendation
 from tfdist.analysis.recommend.setups import SetUp
 from tfdist.analysis.recommend.training_length import TrainingLength
-from tfdist.analysis.statistics import estimate_keys
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.trained_work import is_users_training
 from tfdist.report import numbers, tables
-from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.document import Code, Details, Document, Items, Paragraphs, Part, Table
+from tfdist.report.documents import output_rows
 from tfdist.report.notes import epoch_size
+from tfdist.report.series_names import setup_name
 from tfdist.report.tables import Column, Interval, Row, number
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
@@ -29,6 +32,7 @@ _SCRIPT_EPOCHS_NOTE = (
     "The epochs are those that the script asks for, and a callback may end it sooner. --epochs "
     "sets others."
 )
+ROWS_IN_BRIEF = 8
 MOST_ROWS = 20
 """A longer table shows each size only at its lowest price."""
 _COLUMNS = [
@@ -58,20 +62,21 @@ def goal_words(goal: Goal) -> str:
 def recommendation_document(advice: Recommendation) -> Document:
     frontier = set(map(id, advice.frontier))
     rows = [_row(setup, advice.goal, id(setup) in frontier) for setup in advice.setups]
-    whole = {
-        "aim": advice.goal.aim,
-        "deadline_seconds": advice.goal.deadline_seconds,
-        "budget_usd": advice.goal.budget_usd,
-        "recommended": rows[0] if advice.best else None,
-        "runner_up": None if (second := _runner_up_place(advice)) is None else rows[second],
-        "clear": advice.clear,
-        "options": rows,
-        "left_out": advice.left_out,
-    }
-    return Document(blocks=_blocks(advice, rows), json=whole, csv=rows)
+    whole = output_rows.Advice(
+        aim=advice.goal.aim,
+        deadline_seconds=advice.goal.deadline_seconds,
+        budget_usd=advice.goal.budget_usd,
+        recommended=rows[0] if advice.best else None,
+        runner_up=None if (second := _runner_up_place(advice)) is None else rows[second],
+        clear=advice.clear,
+        options=rows,
+        left_out=advice.left_out,
+    )
+    more = "For every set-up, and what the figures rest on, add --details."
+    return Document(blocks=_blocks(advice, rows), json=plain_row(whole), csv=rows, more=more)
 
 
-def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Block]:
+def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Part]:
     second = _runner_up_place(advice)
     ahead = range(1, len(advice.fitting) if second is None else second)
     places = {second: "runner-up"}
@@ -85,12 +90,18 @@ def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Block
         }
         for index, (row, setup) in enumerate(zip(plain_rows, advice.setups, strict=True))
     ]
-    shown = _worth_showing(advice.setups, second or 0)
-    rows = sorted((rows[index] for index in shown), key=lambda row: (row["series"], row["devices"]))
-    yield Table(f"Time and cost of {length_words(advice.length)}", rows, _COLUMNS)
-    yield Items("Notes", list(dict.fromkeys(_notes(advice, [advice.setups[i] for i in shown]))))
+
+    def table(shown: Iterable[int], of: str = "") -> Table:
+        ordered = sorted((rows[i] for i in shown), key=lambda row: (row["series"], row["devices"]))
+        return Table(f"Time and cost of {length_words(advice.length)}{of}", ordered, _COLUMNS)
+
+    shown, lead = _worth_showing(advice.setups, second or 0), advice.setups[0]
+    notes = _notes(advice, [advice.setups[index] for index in shown])
+    few = {*range(min(len(rows), ROWS_IN_BRIEF)), second or 0}
+    best = f", for the best {len(few)} of {len(rows):,} set-ups" * (len(few) < len(rows))
     yield Paragraphs(list(_conclusion(advice)))
-    lead = advice.setups[0]
+    yield Details([table(shown), Items("Notes", list(dict.fromkeys(notes)))], [table(few, best)])
+    yield Items("Left out", advice.left_out)
     yield Items("Before you rent it", list(_warnings(lead, advice.goal)))
     if lead.command:
         yield Paragraphs(["To run it:"])
@@ -113,30 +124,36 @@ def _worth_showing(setups: Sequence[SetUp], second: int) -> list[int]:
 
 def _row(setup: SetUp, goal: Goal, on_frontier: bool) -> dict[str, Any]:
     point, pricing = setup.point, setup.pricing
-    return {
-        **{key: getattr(point, key) for key in ("series", "strategy", "mode", "devices", "nodes")},
-        "global_batch_size": point.global_batch_size,
-        "device_model": point.device_model,
-        "instance": pricing.instance.name if pricing.instance else None,
-        "usd_per_hour": pricing.usd_per_hour(point.devices, point.nodes, point.server_nodes),
-        "basis": setup.basis,
-        "epochs": setup.epochs,
-        **estimate_keys("images_per_second", point.images_per_second),
-        **estimate_keys("seconds", setup.seconds),
-        **estimate_keys("cost_usd", setup.cost_usd),
-        "fits": goal.excess(setup) <= 1,
-        "on_frontier": on_frontier,
-        "command": setup.command,
-        "warnings": list(_warnings(setup, goal)),
-        "unit": point.unit,
-        "trainer": point.trainer,
-        "substituted": list(point.substituted),
-    }
+    row = output_rows.SetUpRow(
+        series=point.series,
+        strategy=point.strategy,
+        mode=point.mode,
+        devices=point.devices,
+        nodes=point.nodes,
+        global_batch_size=point.global_batch_size,
+        device_model=point.device_model,
+        instance=pricing.instance.name if pricing.instance else None,
+        usd_per_hour=pricing.usd_per_hour(point.devices, point.nodes, point.server_nodes),
+        basis=setup.basis,
+        epochs=setup.epochs,
+        images_per_second=point.images_per_second,
+        seconds=setup.seconds,
+        cost_usd=setup.cost_usd,
+        fits=goal.excess(setup) <= 1,
+        on_frontier=on_frontier,
+        command=setup.command,
+        warnings=list(_warnings(setup, goal)),
+        unit=point.unit,
+        trainer=point.trainer,
+        substituted=list(point.substituted),
+    )
+    return plain_row(row)
 
 
 def _verdict(row: Row, goal: Goal) -> str:
     if row["fits"]:
-        return "on the frontier" if row["on_frontier"] else ""
+        trade = "cheaper, but slower" if goal.aim == "fastest" else "faster, but costs more"
+        return trade if row["on_frontier"] else ""
     late = goal.deadline_seconds and row["seconds"] > goal.deadline_seconds
     return "too slow" if late else "over budget"
 
@@ -182,17 +199,17 @@ def _notes(advice: Recommendation, shown: Sequence[SetUp]) -> Iterator[str]:
     ]
     for text, group in grouped(caveats, lambda caveat: caveat[0]).items():
         yield f"{listed(dict.fromkeys(name for _, name in group))}: {text}"
-    yield from (f"Left out: {line}" for line in advice.left_out)
 
 
 def _conclusion(advice: Recommendation) -> Iterator[str]:
     goal, best = advice.goal, advice.best
+    described = partial(_described, advice.setups)
     if not best:
-        yield f"No set-up finishes{goal_words(goal)}. The nearest: {_described(advice.setups[0])}"
+        yield f"No set-up finishes{goal_words(goal)}. The nearest: {described(advice.setups[0])}"
         return
-    yield f"{goal.aim.capitalize()}{goal_words(goal)}: {_described(best)}"
+    yield f"{goal.aim.capitalize()}{goal_words(goal)}: {described(best)}"
     if advice.runner_up:
-        yield f"Runner-up: {_described(advice.runner_up)}"
+        yield f"Runner-up: {described(advice.runner_up)}"
     if advice.runner_up and not advice.clear:
         why = why_undecided(map(goal.score, (best, advice.runner_up)))
         runnable = bool(best.command and advice.runner_up.command)
@@ -200,10 +217,15 @@ def _conclusion(advice: Recommendation) -> Iterator[str]:
         yield f"These two cannot be told apart, since {why}.{then}"
     ran = next((setup for setup in advice.fitting if setup.basis != "predicted"), None)
     if best.basis == "predicted" and ran and ran is not advice.runner_up:
-        yield f"The best of the sizes that were run: {_described(ran)}"
+        yield f"The best of the sizes that were run: {described(ran)}"
 
 
-def _described(setup: SetUp) -> str:
+def _described(every: Sequence[SetUp], setup: SetUp) -> str:
+    point = setup.point
+    rivals = [other.point for other in every]
+    name = point.name if point.outside else setup_name(point, rivals, always_sized=True)
+    if setup is every[0] or setup.pricing != every[0].pricing:
+        name += f", {setup.pricing.title}"
     time = numbers.with_interval(setup.seconds, numbers.duration)
     cost = numbers.with_interval(setup.cost_usd, numbers.dollars)
-    return f"{setup.name}. {setup.basis.capitalize()}: {time} and {cost}."
+    return f"{name}. {setup.basis.capitalize()}: {time} and {cost}."

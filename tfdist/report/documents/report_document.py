@@ -1,16 +1,21 @@
 """Build what `tfdist report` prints: speed, accuracy, time and cost, or else the curves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tfdist.analysis.curves import metric_names
 from tfdist.analysis.point import Note, Point
+from tfdist.analysis.recommend.command_text import command_for
+from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.analysis.summary import Summary, metric_key
 from tfdist.report import numbers, tables
-from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.document import Block, Code, Details, Document, Items, Paragraphs, Part, Table
+from tfdist.report.documents.brief_report import brief_blocks
+from tfdist.report.findings.coverage import one_repeat
+from tfdist.report.findings.opening import answer, speed_rankings
 from tfdist.report.findings.standing_findings import standing, standing_json
-from tfdist.report.findings.strategy_findings import fastest_strategy, unranked
+from tfdist.report.findings.strategy_findings import fastest_strategy
 from tfdist.report.metric_tables import EPOCHS_RUN, TO_TARGET, metric_tables, reached
 from tfdist.report.notes import marks, sort_notes, substitution_lines
 from tfdist.report.spending import epoch_time_columns, needs_saying, spending
@@ -25,9 +30,11 @@ _ACCURACY = [
     number("accuracy", "Accuracy", str),
     number("best_val_accuracy", "Best", numbers.accuracy),
     number("val_top5_accuracy", "Top-5", numbers.accuracy),
+    number("best_val_top5_accuracy", "Best\ntop-5", numbers.accuracy),
     number("target_name", "Target", str),
     *TO_TARGET,
 ]
+_MORE = "For every table and note, add --details. For a page with figures, add --html FILE."
 _TIMES = ("train_seconds", "wall_seconds", "epoch_seconds")
 _EPOCH = [
     number("epoch", "Epoch"),
@@ -49,7 +56,9 @@ def report_document(summary: Summary) -> Document:
     rows = summary.rows()
     blocks = _report(summary, rows)
     whole = {"points": rows} | (standing_json(summary.standing) if summary.standing else {})
-    return Document(blocks=blocks, json=whole, csv=rows, columns=tables.SIZE)
+    return Document(
+        blocks=blocks, json=whole, csv=rows, columns=tables.SIZE, more=_MORE * bool(rows)
+    )
 
 
 def epochs_document(summary: Summary) -> Document:
@@ -57,16 +66,26 @@ def epochs_document(summary: Summary) -> Document:
     return Document(blocks=_curves(summary), json={"epochs": rows}, csv=rows, columns=_CURVE)
 
 
-def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
+def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Part]:
     if not summary.points:
         hint = " tfdist allreduce DIR shows the all-reduce benchmarks." * bool(summary.benchmarks)
         yield Paragraphs([f"There are no runs to report.{hint}"])
         return
-    general, footnotes = sort_notes(summary.points)
+    general, footnotes = sort_notes(summary.points, said=["one_repeat"] * any(one_repeat(summary)))
     rows = [
         {**row, **_cells(point, footnotes)}
         for point, row in zip(summary.points, plain_rows, strict=True)
     ]
+    yield Paragraphs(answer(summary))
+    details = _every_table(summary, rows, general, footnotes)
+    yield Details(details, brief_blocks(summary, rows, general, footnotes))
+    yield Items("What the repeats settled", standing(summary))
+    yield from _next_step(summary)
+
+
+def _every_table(
+    summary: Summary, rows: Sequence[Row], general: Sequence[Note], footnotes: Iterable[Note]
+) -> Iterator[Block]:
     yield Paragraphs(_preamble(summary))
     yield Table("Speed", rows, _speed_columns(summary.unit))
     yield Items("", [note.text for note in footnotes], numbered=True)
@@ -88,11 +107,28 @@ def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Block]:
     # A CPU has no stated peak, so there the operations alone would only repeat the speed.
     if used := [row for row in measured if row["share_of_peak_flops"] or row["energy_wh"]]:
         yield Table("Use of the GPUs", used, _use_columns(summary.unit))
-    yield Items(
-        "Fastest strategy", list((unranked if summary.standing else fastest_strategy)(summary))
-    )
+    yield Items("Fastest strategy", [] if summary.standing else list(fastest_strategy(summary)))
     yield Items("Notes", list(_closing_notes(summary, general)))
-    yield Items("What the repeats settled", standing(summary))
+
+
+def _next_step(summary: Summary) -> Iterator[Block]:
+    """Say how to settle a close lead, and how to train a script that was compared."""
+    rankings = speed_rankings(summary)
+    if not summary.standing and any(one.close and one.has_intervals for one in rankings):
+        yield Paragraphs(["To settle a close lead, measure again with --repeats auto."])
+    if len(rankings) != 1 or not rankings[0].points[1:]:
+        return
+    leader = rankings[0].points[0]
+    if leader.epochs or not (leader.spec and leader.spec.script and leader.script_epochs):
+        return
+    text = "To train it on the leading set-up"
+    if leader.global_batch_size != leader.script_batch_size:
+        text += f", at a global batch of {leader.global_batch_size} and not the script's own"
+    if leader.nodes + leader.server_nodes > 1:
+        text += ", run this with --hosts or through Slurm"
+    yield Paragraphs([f"{text}:"])
+    length = TrainingLength.of_points([leader], None)
+    yield Code([command_for(leader, length, None, summary.pricing) or ""])
 
 
 def _curves(summary: Summary) -> Iterator[Block]:
@@ -209,8 +245,6 @@ def _time_columns(summary: Summary) -> list[Column]:
 
 def _closing_notes(summary: Summary, general: Sequence[Note]) -> Iterator[str]:
     yield from (note.text for note in general if needs_saying(note, summary))
-    if not summary.standing and any(p.comparison and p.fastest is None for p in summary.points):
-        yield "To settle what cannot be told apart, run the study again with --repeats auto."
     if spent := summary.spent_usd:
         yield f"All these runs together, from launch to exit, come to {numbers.dollars(spent)}."
     if not summary.pricing and any(p.status == "ok" and not p.stand_in for p in summary.points):

@@ -2,17 +2,19 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tfdist.analysis.prices.availability import price_cautions
 from tfdist.analysis.recommend.command_text import flags_of
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.shortlist.options import SET_UP_SECONDS, GpuEstimate, MachineOption, Shortlist
 from tfdist.analysis.shortlist.roofline import half_precision
 from tfdist.analysis.shortlist.trainings import KnownTraining
-from tfdist.analysis.statistics import estimate_keys
 from tfdist.report import numbers
-from tfdist.report.document import Block, Code, Document, Items, Paragraphs, Table
+from tfdist.report.document import Code, Details, Document, Items, Paragraphs, Part, Table
+from tfdist.report.documents import output_rows
 from tfdist.report.documents.predict_document import with_range
 from tfdist.report.documents.recommend_document import goal_words
 from tfdist.report.tables import Column, Interval, Row, number
@@ -37,11 +39,6 @@ def _rough(value: float) -> str:
     return numbers.significant(float(f"{value:.2g}"), 2)
 
 
-def _rough_time(seconds: float) -> str:
-    unit, length = numbers.time_unit(seconds)
-    return f"{_rough(seconds / length)} {unit}"
-
-
 def shortlist_document(
     lists: Sequence[Shortlist], top: int, spot: bool, prices: Path | None = None
 ) -> Document:
@@ -49,49 +46,49 @@ def shortlist_document(
     terms = {"spot": spot or None, "prices": prices}
     machines = [[_machine_row(one, m, terms) for m in one.machines[:top]] for one in lists]
     whole = {"estimates": gpus, "options": [row for rows in machines for row in rows]}
-    return Document(blocks=_blocks(lists, machines, spot), json=whole, csv=gpus)
+    more = "For each GPU's speed and largest batch, and the sources of the prices, add --details."
+    return Document(blocks=_blocks(lists, machines, spot), json=whole, csv=gpus, more=more)
 
 
 def _gpu_row(training: KnownTraining, estimate: GpuEstimate) -> dict[str, Any]:
     speed = estimate.images_per_second
-    return {
-        "series": training.series,
-        "gpu": estimate.gpu.name,
-        "images_per_second": speed.value,
-        "low": speed.low,
-        "high": speed.high,
-        "fits_in_memory": estimate.fits,
-        "largest_batch_size": estimate.largest_batch,
-        "memory_gb": estimate.gpu.memory_gb,
-        "batch_size": training.batch_size,
-        "precision": training.precision,
-        "basis": "estimated",
-        "measured_on": [one.gpu.name for one in training.measured],
-        "unit": training.unit,
-    }
+    row = output_rows.GpuRow(
+        series=training.series,
+        gpu=estimate.gpu.name,
+        images_per_second=speed.value,
+        low=speed.low,
+        high=speed.high,
+        fits_in_memory=estimate.fits,
+        largest_batch_size=estimate.largest_batch,
+        memory_gb=estimate.gpu.memory_gb,
+        batch_size=training.batch_size,
+        precision=training.precision,
+        basis="estimated",
+        measured_on=[one.gpu.name for one in training.measured],
+        unit=training.unit,
+    )
+    return plain_row(row)
 
 
 def _machine_row(
     shortlist: Shortlist, machine: MachineOption, terms: dict[str, Any]
 ) -> dict[str, Any]:
-    speed, training = machine.images_per_second, shortlist.training
-    return {
-        **_gpu_row(training, machine.on_one),
-        "instance": machine.vm.name,
-        "devices": machine.vm.gpus,
-        "usd_per_hour": machine.usd_per_hour,
-        "images_per_second": speed.value,
-        "low": speed.low,
-        "high": speed.high,
-        "examples": training.total_examples,
-        **estimate_keys("seconds", machine.seconds),
-        **estimate_keys("cost_usd", machine.cost_usd),
-        "within_limits": shortlist.goal.excess(machine) <= 1,
-        "clear": shortlist.clear and machine is shortlist.machines[0],
-        "command": _command(training, machine, terms),
-        "measuring_seconds": machine.measuring_seconds,
-        "measuring_usd": machine.measuring_seconds * machine.usd_per_hour / 3600,
-    }
+    training = shortlist.training
+    row = output_rows.MachineRow(
+        instance=machine.vm.name,
+        devices=machine.vm.gpus,
+        usd_per_hour=machine.usd_per_hour,
+        examples=training.total_examples,
+        seconds=machine.seconds,
+        cost_usd=machine.cost_usd,
+        within_limits=shortlist.goal.excess(machine) <= 1,
+        clear=shortlist.clear and machine is shortlist.machines[0],
+        command=_command(training, machine, terms),
+        measuring_seconds=machine.measuring_seconds,
+        measuring_usd=machine.measuring_seconds * machine.usd_per_hour / 3600,
+    )
+    on_all = replace(machine.on_one, images_per_second=machine.images_per_second)
+    return _gpu_row(training, on_all) | plain_row(row)
 
 
 def _command(training: KnownTraining, machine: MachineOption, terms: dict[str, Any]) -> str:
@@ -112,10 +109,10 @@ def _command(training: KnownTraining, machine: MachineOption, terms: dict[str, A
 
 def _blocks(
     lists: Sequence[Shortlist], machines: Sequence[Sequence[Row]], spot: bool
-) -> Iterator[Block]:
+) -> Iterator[Part]:
     shown = list(zip(lists, machines, strict=True))[:MOST_SERIES]
     for shortlist, rows in shown:
-        yield Paragraphs([_heading(shortlist.training), _verdict(shortlist, rows)])
+        yield Paragraphs([_verdict(shortlist, rows), _heading(shortlist.training)])
         if rows:
             title = f"Estimates for {_length(shortlist.training)}"
             columns = _machine_columns(shortlist.training.unit)
@@ -123,21 +120,19 @@ def _blocks(
             yield Paragraphs(["To measure them, run one of these on each:"])
             yield Code([row["command"] for row in rows])
         if len(lists) == 1:
-            yield _gpu_table(shortlist)
+            yield Details([_gpu_table(shortlist)])
     vms = [m.vm for shortlist, rows in shown for m in shortlist.machines[: len(rows)]]
     prices = dict.fromkeys(price.credited(spot) for vm in vms for price in vm.prices)
-    notes = [ESTIMATE]
-    if prices:
-        notes.append(
-            f"Measuring allows {SET_UP_SECONDS / 60:g} minutes to set the machine up. Several GPUs "
-            "each take the batch, and a larger global batch may need more epochs."
-        )
-        notes.append(f"Prices: {'; '.join(dict.fromkeys(price.credit for price in prices))}.")
-        notes += [line for price in prices for line in price_cautions(price, spot)]
+    notes = [ESTIMATE, *(line for price in prices for line in price_cautions(price, spot))]
+    assumed = [
+        f"Measuring allows {SET_UP_SECONDS / 60:g} minutes to set the machine up. Several GPUs "
+        "each take the batch, and a larger global batch may need more epochs.",
+        f"Prices: {'; '.join(dict.fromkeys(price.short_credit for price in prices))}.",
+    ]
     if len(lists) > MOST_SERIES:
         more = counted(len(lists) - MOST_SERIES, "more series is", "more series are")
         notes.append(f"{more} not shown. Choose with --series TEXT, or use --format json.")
-    yield Items("Notes", notes)
+    yield Details([Items("Notes", notes + assumed * bool(prices))], [Items("Notes", notes)])
 
 
 def _heading(training: KnownTraining) -> str:
@@ -177,7 +172,7 @@ def _machine_columns(unit: str) -> list[Column]:
         Column("gpus", "GPUs"),
         number("usd_per_hour", "Per\nhour", numbers.dollars),
         Interval("images_per_second", f"{capitalised(unit)}/s", _rough),
-        Interval("seconds", "Time", _rough_time),
+        Interval("seconds", "Time", numbers.Duration(_rough)),
         Interval("cost_usd", "Cost", lambda usd: f"${_rough(usd)}"),
         number("measuring_usd", "To\nmeasure", "${:,.2f}".format),
         Column("within_limits", "Limits", lambda met: "met" if met else "missed", usual=True),

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from tfdist.analysis.rows import plain_row
 from tfdist.analysis.trained_work import common_unit
 from tfdist.report import numbers
 from tfdist.report.document import Block, Document, Items, Paragraphs, Table
+from tfdist.report.documents import output_rows
 from tfdist.report.tables import Column, Interval, number, throughput
 from tfdist.study.tune import Stage, Trial, TuneResult, fastest
 from tfdist.util.wording import counted
@@ -34,10 +36,11 @@ def tune_document(result: TuneResult) -> Document:
         Interval("images_per_second", "95%\ninterval", numbers.significant),
         Column("remark", "Remark"),
     ]
+    best, smallest, *caveats = findings(result)
     blocks: list[Block] = [
+        Paragraphs([best, smallest]),
         Table("", rows, columns, by_series=False),
-        Items("Notes", result.best.point.substituted),
-        Paragraphs(findings(result)),
+        Items("Notes", [*result.best.point.substituted, *caveats]),
     ]
     return Document(blocks=blocks, json={"trials": rows}, csv=rows)
 
@@ -84,14 +87,13 @@ def _row(trial: Trial, result: TuneResult) -> dict[str, Any]:
         "shared cores": point["shared_cores"],
         point["failure_kind"] or point["status"]: point["status"] != "ok",
     }
-    return {
-        "stage": trial.stage,
-        "processes": point["workers"],
-        "inter_op_threads": trial.spec.inter_op_threads,
-        "fusion_threshold_mb": trial.spec.fusion_threshold_mb,
-        "best": trial is result.best,
-        "smallest_batch_within_5_percent": trial is result.smallest_batch,
-        "remark": ", ".join(text for text, applies in remarks.items() if applies) or None,
-        **point,
-        "threads": trial.spec.threads,
-    }
+    row = output_rows.TrialRow(
+        stage=trial.stage,
+        processes=point["workers"],
+        inter_op_threads=trial.spec.inter_op_threads,
+        fusion_threshold_mb=trial.spec.fusion_threshold_mb,
+        best=trial is result.best,
+        smallest_batch_within_5_percent=trial is result.smallest_batch,
+        remark=", ".join(text for text, applies in remarks.items() if applies) or None,
+    )
+    return plain_row(row) | point | {"threads": trial.spec.threads}

@@ -17,9 +17,9 @@ from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.figures import axes as draw
 from tfdist.report.figures.canvas import wrap_label
-from tfdist.report.figures.chart import Chart, Key, Panel, in_parts
+from tfdist.report.figures.chart import INTERVAL, Chart, Key, Panel, in_parts
 from tfdist.report.notes import note_lines
-from tfdist.report.series_names import by_recipe, point_names
+from tfdist.report.series_names import by_recipe, method_name, point_names
 from tfdist.spec.options.target import MetricTarget
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined
@@ -29,11 +29,11 @@ MARKERS_ON_A_CURVE = 6
 WHISKER_ROOM = 5
 """A whisker is cut at this many points of accuracy, or it would flatten everything else."""
 
-_DIVERGED = Key("diverged", marker="x")
+DIVERGED = Key("diverged", marker="x")
 _FROM_ZERO = partial(draw.value_axis, may_be_log=True)
 _TARGET_DASHES = (5.0, 3.0)
 _ABOUT_SPEED = (
-    *("projected", "cpu_hours", "price", "price_mismatch", "outside"),
+    *("projected", "unequal_steps", "cpu_hours", "price", "price_mismatch", "outside"),
     *("baseline", "superlinear", "threads", "input"),
 )
 
@@ -85,12 +85,12 @@ def metrics_chart(summary: Summary) -> Chart:
     """Chart each of the user's metrics, with that of validation before that of training."""
     points = equal_work.with_metrics(summary.points)
     panels: list[Panel] = []
-    for task, alike in _by_task(points):
+    for task, alike in by_task(points):
         names = metric_names(curve for point in alike for curve in point.curves)
         for pair in grouped(names, lambda name: name.removeprefix("val_")).values():
             for name in sorted(pair, key=len, reverse=True):
                 panels += _curve_panels(task, alike, _metric_plot(name))
-    return Chart("Metrics by epoch", panels, _curve_notes(points), _caveats(summary))
+    return Chart("Metrics by epoch", panels, curve_notes(points), learning_caveats(summary))
 
 
 def _metric_plot(name: str) -> _Plot:
@@ -118,34 +118,33 @@ def best_accuracy_chart(summary: Summary) -> Chart:
         f"{name} (outside)": [point.but(best_val_accuracy=point.val_accuracy) for point in series]
         for name, series in grouped(given, lambda point: _without_batch(point.series)).items()
     }
-    for title, points in _by_task(trained(summary.points)) or [("", [])]:
+    for title, points in by_task(trained(summary.points)) or [("", [])]:
         if len(points) + len(given) < 2:
             continue
         named = (by_recipe(points) if points else {}) | outside
         for heading, names in in_parts(title, list(named), LINES_IN_ONE_PANEL):
             lines = {
-                Key.nth(index, name or points[0].method, dashes=()): named[name]
+                Key.nth(index, name or method_name(points), dashes=()): named[name]
                 for index, name in enumerate(names)
             }
             shown = [point for line in lines.values() for point in line]
             keys = [*lines, *_targets(shown, _accuracy_height)]
-            keys += [_DIVERGED] * any(point.diverged for point in shown)
+            keys += [INTERVAL] * any(p.best_val_accuracy and p.best_val_accuracy.low for p in shown)
+            keys += [DIVERGED] * any(point.diverged for point in shown)
             panels.append(Panel(heading, partial(_draw_best, lines), keys))
     points = trained(summary.points)
     notes = ["Each run counts with its best epoch."] * bool(points)
     notes += ["Outside values are as their tables give them."] * bool(given)
-    if any(p.best_val_accuracy and p.best_val_accuracy.low is not None for p in points):
-        notes.append("Whiskers are 95% intervals over repeats.")
     if any(point.diverged for point in points):
         notes.append("A cross on the lower edge is a run that diverged.")
-    return Chart("Best accuracy by global batch", panels, notes, _caveats(summary))
+    return Chart("Best accuracy by global batch", panels, notes, learning_caveats(summary))
 
 
 def _without_batch(label: str) -> str:
     return re.sub(r", (global )?batch [\d/]+$", "", label)
 
 
-def _by_task(points: Sequence[Point]) -> list[tuple[str, list[Point]]]:
+def by_task(points: Sequence[Point]) -> list[tuple[str, list[Point]]]:
     tasks = equal_work.one_of_each_work(points)
     return [
         (equal_work.work_name(alike[0], tasks), alike)
@@ -155,8 +154,8 @@ def _by_task(points: Sequence[Point]) -> list[tuple[str, list[Point]]]:
 
 def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
     points = trained(summary.points)
-    panels = [one for task, alike in _by_task(points) for one in _curve_panels(task, alike, plot)]
-    return Chart(title, panels, _curve_notes(points), _caveats(summary))
+    panels = [one for task, alike in by_task(points) for one in _curve_panels(task, alike, plot)]
+    return Chart(title, panels, curve_notes(points), learning_caveats(summary))
 
 
 def _curve_panels(task: str, points: list[Point], plot: _Plot) -> Iterator[Panel]:
@@ -174,11 +173,11 @@ def _curve_panels(task: str, points: list[Point], plot: _Plot) -> Iterator[Panel
             for index, (name, point) in enumerate(zip(point_names(shown), shown, strict=True))
         }
         keys = [_flagged(key, point) for key, point in lines.items()]
-        keys += [*targets, *[_DIVERGED] * any(point.diverged for point in shown)]
+        keys += [*targets, *[DIVERGED] * any(point.diverged for point in shown)]
         yield Panel(heading, partial(_draw_curves, lines, plot, shared), keys)
 
 
-def _curve_notes(points: Sequence[Point]) -> list[str]:
+def curve_notes(points: Sequence[Point]) -> list[str]:
     notes = ["Each repeat has its own line."] * any(point.curves[1:] for point in points)
     if any(point.diverged for point in points):
         notes.append(
@@ -226,7 +225,7 @@ def _draw_curves(lines: dict[Key, Point], plot: _Plot, shared: _SharedScale, axe
     paths: list[draw.Line] = []
     without_epochs = []
     for key, point in lines.items():
-        cross = replace(_DIVERGED, colour=key.colour)
+        cross = replace(DIVERGED, colour=key.colour)
         for curve in point.curves:
             values = ((plot.x(epoch), plot.y(epoch)) for epoch in curve.epochs)
             if not (path := [(x, y) for x, y in values if y is not None]):
@@ -276,7 +275,7 @@ def _draw_best(lines: dict[Key, list[Point]], axes: Axes) -> None:
             x, best = marks[0]
             draw.label_point(axes, x, best.value, f"{best.value:.1f}")
         places = [_batch(point) * shift for point in line if point.diverged]
-        draw.draw_at_edge(axes, replace(_DIVERGED, colour=key.colour), places)
+        draw.draw_at_edge(axes, replace(DIVERGED, colour=key.colour), places)
     draw.draw_lines(axes, paths)
     for key, height in _targets(points, _accuracy_height).items():
         _draw_target(axes, key, height)
@@ -293,5 +292,5 @@ def _batch(point: Point) -> int:
     return point.global_batch_size or 1
 
 
-def _caveats(summary: Summary) -> list[str]:
+def learning_caveats(summary: Summary) -> list[str]:
     return note_lines([point for point in summary.points if point.epochs], _ABOUT_SPEED)

@@ -119,6 +119,18 @@ def fitted_axis(axes: Axes, estimates: Sequence[Estimate]) -> None:
     axes.ticklabel_format(axis="y", useOffset=False)
 
 
+def signed_axis(axes: Axes, estimates: Sequence[Estimate]) -> None:
+    """Fit the y axis to changes in either direction, with a line at zero."""
+    values = [0, *(estimate.value for estimate in estimates)]
+    low, high = min(values), max(values)
+    room = (high - low) or 1
+    ends = [end for one in estimates for end in (one.low, one.high) if end is not None]
+    low, high = max(min([low, *ends]), low - room), min(max([high, *ends]), high + room)
+    axes.set_ylim(low - 0.08 * room, high + 0.08 * room)
+    axes.axhline(0, color="#999999", linewidth=0.9, zorder=1.2, label="_zero")
+    plain_ticks(axes.yaxis)
+
+
 def plain_ticks(axis: Axis) -> None:
     axis.set_major_formatter(lambda value, position: numbers.short(value))
 
@@ -148,12 +160,17 @@ def log2_axis(axes: Axes, values: Iterable[int], label: str, most_ticks: int = 1
     return ticks
 
 
-def device_axis(axes: Axes, points: Sequence[Point]) -> None:
-    """Put device counts on a log-2 x axis, with their nodes and a line where one node ends."""
+def device_axis(axes: Axes, points: Sequence[Point], *, linear: bool = False) -> None:
+    """Put device counts on the x axis, with their nodes and a line where one node ends."""
     kinds = {point.device_type for point in points}
     label = "GPUs" if kinds == {"gpu"} else "CPU devices" if kinds == {"cpu"} else "Devices"
     ticks = log2_axis(axes, (point.devices for point in points), label)
     at = grouped(points, lambda point: point.devices)
+    if linear:
+        axes.set_xscale("linear")
+        margin = 0.06 * (max(at) - min(at)) or 1
+        axes.set_xlim(min(at) - margin, max(at) + margin)
+        axes.set_xticks(ticks, [f"{count:,}" for count in ticks])
     if math.log2(ticks[-1] / ticks[0]) <= 5 and all(n.bit_count() == 1 for n in ticks):
         labels = [_count_and_nodes(count, at[count]) for count in ticks]
         axes.set_xticks(ticks, labels)

@@ -14,7 +14,7 @@ from tfdist.report.figures import style
 from tfdist.report.figures.axes import plain_ticks
 from tfdist.report.figures.canvas import wrap_label
 from tfdist.report.figures.chart import Key, Panel, in_parts
-from tfdist.report.series_names import distinct_context, shared_context
+from tfdist.report.series_names import distinct_context, method_name, shared_context
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined, size_name
 
@@ -67,7 +67,7 @@ def _names(points: Sequence[Point]) -> list[str]:
     modes, sizes = len({point.mode for point in points}) > 1, not _one_size(points)
     return [
         joined(
-            p.method,
+            method_name([p]),
             p.mode * modes,
             distinct_context(p, shared),
             size_name(p.devices, p.nodes) * sizes,
@@ -77,8 +77,10 @@ def _names(points: Sequence[Point]) -> list[str]:
 
 
 def _draw(bars: Sequence[Bar], label: str, top: float, axes: Axes) -> None:
+    by_mode = len({p.strategy for _, p, _ in bars}) == 1 < len({p.mode for _, p, _ in bars})
     for place, (name, point, estimate) in enumerate(bars):
-        key = Key(name, style.colour(point.strategy), "o", hollow=bool(point.shared_cores))
+        colour = style.MODE_COLOURS[point.mode] if by_mode else style.colour(point.strategy)
+        key = Key(name, colour, "o", hollow=bool(point.shared_cores))
         end = estimate.high or estimate.value
         axes.barh(place, estimate.value, height=0.3, color=key.colour, alpha=0.6, linewidth=0)
         axes.plot([estimate.low or end, end], [place, place], color=key.colour)

@@ -1,4 +1,4 @@
-"""Lay a Chart out as a matplotlib Figure: title, panels, legends and caption."""
+"""Lay a Chart out as a matplotlib Figure: title, panels and legends, and no caption."""
 
 import math
 import textwrap
@@ -14,14 +14,12 @@ from rich.cells import cell_len
 
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
-from tfdist.util.wording import counted, printable
-
-MAX_CAVEATS = 6
-_NO_FONT = "No installed font has every character of these labels. The SVG file shows them all."
+from tfdist.util.wording import printable
 
 # These sizes are in inches.
 _ONE_PANEL = (6.6, 4.2)
 _PANEL = (4.7, 3.7)
+_WIDE_PANEL = (10.0, 3.0)
 _LEGEND_CHARACTER = 0.075
 _SMALL_CHARACTER = 0.066
 _SMALL_LINE = 0.165
@@ -35,12 +33,14 @@ def _new_figure(width: float, height: float) -> Figure:
     return figure
 
 
-def chart_figure(chart: Chart, settings: str = "") -> Figure:
+def chart_figure(chart: Chart) -> Figure:
     panels, shared = chart.shown, chart.shared_keys
     count = max(len(panels), 1)
     columns = 4 if count > 12 else 3 if count == 3 or count > 4 else min(count, 2)
-    rows = math.ceil(count / columns)
     panel_width, panel_height = _PANEL if count > 1 else _ONE_PANEL
+    if chart.wide:
+        columns, (panel_width, panel_height) = 1, _WIDE_PANEL
+    rows = math.ceil(count / columns)
     width = plot_width = columns * panel_width
     legend_height = 0.0
     if shared is None:
@@ -51,10 +51,8 @@ def chart_figure(chart: Chart, settings: str = "") -> Figure:
         legend_height = _LEGEND_LINE * (len(lines) + 1)
 
     characters = int((width - 0.3) / _SMALL_CHARACTER)
-    above = wrap_label(settings if chart.subtitle is None else chart.subtitle, characters, 4)
-    below = [line for note in _caption(chart) for line in wrap_label(note, characters, 4)]
-    top = 0.5 + _SMALL_LINE * len(above)
-    bottom = 0.18 + _SMALL_LINE * len(below)
+    above = wrap_label(chart.subtitle, characters, 2)
+    top, bottom = 0.5 + _SMALL_LINE * len(above), 0.08
     height = top + max(rows * panel_height, legend_height) + bottom
 
     with style.theme():
@@ -63,9 +61,8 @@ def chart_figure(chart: Chart, settings: str = "") -> Figure:
         figure.set_layout_engine("constrained", rect=area, w_pad=0.1)
         left = 0.15 / width
         small: dict[str, Any] = {"size": 8.5, "color": style.GREY, "linespacing": 1.3}
-        figure.text(left, 1 - 0.12 / height, chart.title, size=13, weight="bold", va="top")
+        figure.text(left, 1 - 0.12 / height, chart.heading, size=13, weight="bold", va="top")
         figure.text(left, 1 - 0.40 / height, "\n".join(above), va="top", **small)
-        figure.text(left, 0.1 / height, "\n".join(below), va="bottom", **small)
         for index, panel in enumerate(panels, start=1):
             axes = figure.add_subplot(rows, columns, index)
             heading = [line for part in panel.title.split("\n") for line in wrap_label(part, 48, 3)]
@@ -94,14 +91,6 @@ def write_image(figure: Figure, file: BinaryIO, format: str) -> None:
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
     with style.theme():
         figure.savefig(file, format=format, dpi=style.DPI, metadata=undated)
-
-
-def _caption(chart: Chart) -> list[str]:
-    caveats = list(chart.caveats)
-    if (more := len(caveats) - MAX_CAVEATS) > 0:
-        caveats[MAX_CAVEATS:] = [f"The report has {counted(more, 'more note')}."]
-    words = [text for p in chart.shown for text in (p.title, *p.names, *(k.label for k in p.keys))]
-    return [*chart.caption, *caveats, *([] if style.can_draw("".join(words)) else [_NO_FONT])]
 
 
 def _legend(

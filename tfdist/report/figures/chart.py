@@ -53,7 +53,8 @@ class Key:
 
 
 IDEAL = Key("ideal", dashes=style.DOTS)
-SHARED_CORES = Key("shared cores", marker="o", hollow=True)
+SHARED_CORES = Key("shared cores: overhead only", marker="o", hollow=True)
+INTERVAL = Key("95% interval", marker="|")
 FAILED = Key("failed", marker="x")
 
 
@@ -73,24 +74,22 @@ class Chart:
     panels: Sequence[Panel]
     """There are no panels if the results hold nothing for this chart."""
     notes: Sequence[str] = ()
-    """Notes say how to read the chart, and are shown wherever it is."""
+    """Notes say how to read the chart. The page shows them, and a file has them beside it."""
     caveats: Sequence[str] = ()
-    """Caveats warn about the chart's points, for a file that travels without the report."""
-    subtitle: str | None = None
-    """The subtitle says what was measured, where the report's settings do not."""
+    """Caveats about the chart's points go beside a file, which travels without the page."""
+    subtitle: str = ""
+    """The subtitle says what was measured, in a line."""
+    wide: bool = False
+    """Wide panels lie one below another, for a long run of time."""
 
     @property
     def shown(self) -> Sequence[Panel]:
         return self.panels[:MAX_PANELS]
 
     @property
-    def caption(self) -> list[str]:
-        if len(self.panels) <= MAX_PANELS:
-            return list(self.notes)
-        left_out = (
-            f"Only {MAX_PANELS} of {len(self.panels)} panels are drawn: report fewer results."
-        )
-        return [left_out, *self.notes]
+    def heading(self) -> str:
+        left_out = len(self.panels) > MAX_PANELS
+        return self.title + f" ({MAX_PANELS} of {len(self.panels)} panels)" * left_out
 
     @property
     def shared_keys(self) -> list[Key] | None:

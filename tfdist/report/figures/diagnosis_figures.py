@@ -1,4 +1,4 @@
-"""Chart where a step's time goes, and the cores, memory and GPUs that the workers used."""
+"""Chart where a step's time goes."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,12 +8,10 @@ from matplotlib.axes import Axes
 
 from tfdist.analysis.breakdown import PARTS
 from tfdist.analysis.diagnosis import Diagnosis, diagnose
-from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
-from tfdist.report import numbers
 from tfdist.report.documents import diagnosis_document
-from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
+from tfdist.report.series_names import series_name
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted
 
@@ -31,15 +29,6 @@ _PART_KEYS = {
 }
 _TIMED = Key("timed step", "#000000", dashes=())
 
-# Each column of a record has a panel's title, an axis label, and a factor for that unit.
-_RESOURCES = {
-    "cpu_cores": ("CPU", "Cores in use", 1),
-    "memory_mib": ("Memory", "Resident (GiB)", 2**-10),
-    "gpu_percent": ("GPU utilisation", "Time with a kernel running (%)", 1),
-    "gpu_memory_mib": ("GPU memory", "On the fullest GPU (GiB)", 2**-10),
-    "gpu_watts": ("GPU power", "Watts per GPU", 1),
-}
-
 
 def step_breakdown_chart(summary: Summary) -> Chart:
     diagnoses = diagnose(summary.points)
@@ -51,7 +40,10 @@ def step_breakdown_chart(summary: Summary) -> Chart:
     }
     keys = [*(key for part, key in _PART_KEYS.items() if part in drawn), _TIMED]
     by_series = grouped(diagnoses, lambda found: found.point.series)
-    panels = [Panel(name, partial(_draw_steps, series), keys) for name, series in by_series.items()]
+    panels = [
+        Panel(series_name([one.point for one in found]), partial(_draw_steps, found), keys)
+        for found in by_series.values()
+    ]
     notes = ["The parts come from controls after the run, so a bar can end above the timed step."]
     return Chart(
         "Where a step's time goes", panels, notes, list(diagnosis_document.note_lines(diagnoses))
@@ -85,40 +77,3 @@ def _draw_steps(diagnoses: Sequence[Diagnosis], axes: Axes) -> None:
     axes.set(xlim=(-0.8, len(places) - 0.2), ylim=(0, 1.08 * top.max()))
     axes.set(xlabel="Devices", ylabel="Milliseconds per step")
     axes.grid(visible=False, axis="x")
-
-
-def resources_chart(summary: Summary) -> Chart:
-    sampled = [point for point in summary.points if point.usage and point.usage.workers]
-    largest = sorted(sampled, key=lambda point: -point.devices)[: len(style.OTHER_COLOURS)]
-    lines = [
-        (Key(point.name, colour, dashes=()), point)
-        for point, colour in zip(largest, style.OTHER_COLOURS, strict=False)
-    ]
-    panels = []
-    for column, (title, _, _) in _RESOURCES.items():
-        if shown := [(key, point) for key, point in lines if _paths(point, column)]:
-            panels.append(
-                Panel(title, partial(_draw_usage, shown, column), [key for key, _ in shown])
-            )
-    notes = ["A line for each worker of one repeat, from its launch: start-up is included."]
-    if len(sampled) > len(largest):
-        notes.append(f"Only the {len(largest)} largest of {len(sampled)} points are drawn.")
-    return Chart("Resources over time", panels, notes)
-
-
-def _paths(point: Point, column: str) -> list[tuple[float, list[float]]]:
-    """Return the sampling interval and the values of each worker that has any."""
-    workers = point.usage.workers if point.usage else []
-    return [(w.interval_seconds, values) for w in workers if (values := getattr(w, column))]
-
-
-def _draw_usage(lines: Sequence[tuple[Key, Point]], column: str, axes: Axes) -> None:
-    paths = [(key, *path) for key, point in lines for path in _paths(point, column)]
-    unit, length = numbers.time_unit(max(each * len(values) for _, each, values in paths))
-    _, label, factor = _RESOURCES[column]
-    for key, each, values in reversed(paths):  # The largest runs lie on top.
-        middles = (np.arange(len(values)) + 0.5) * each / length
-        axes.plot(middles, np.multiply(values, factor), **key.properties(linewidth=1.2))
-    highest = 100 if column == "gpu_percent" else max(max(v) for _, _, v in paths) * factor
-    axes.set(xlabel=f"Time since launch ({unit})", ylabel=label, ylim=(0, 1.08 * highest or 1))
-    axes.set_xlim(left=0)

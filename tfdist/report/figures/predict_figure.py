@@ -11,7 +11,8 @@ from tfdist.analysis.prediction.forecast import Outlook, Prediction
 from tfdist.analysis.statistics import Estimate
 from tfdist.report.figures import style
 from tfdist.report.figures.axes import device_axis, draw_marks, per_second, side_by_side, value_axis
-from tfdist.report.figures.chart import IDEAL, Chart, Key, Panel
+from tfdist.report.figures.chart import IDEAL, INTERVAL, Chart, Key, Panel
+from tfdist.report.series_names import series_name
 from tfdist.util.grouping import grouped
 
 _MEASURED = Key.nth(0, "measured", dashes=())
@@ -26,14 +27,14 @@ def prediction_chart(outlook: Outlook) -> Chart:
     }
     panels = [
         Panel(
-            evidence.last.series,
+            series_name(evidence.points),
             partial(_draw_series, evidence, predictions, keys),
-            [_MEASURED, *keys.values(), IDEAL],
+            [_MEASURED, *keys.values(), replace(INTERVAL, label="80% interval"), IDEAL],
         )
         for evidence in outlook.evidence
         if (predictions := by_series.get(evidence.last.series))
     ]
-    return Chart("Predicted throughput", panels, ["Whiskers are 80% intervals."], outlook.notes)
+    return Chart("Predicted throughput", panels, caveats=outlook.notes)
 
 
 def _predicted_at(gigabits: float | None) -> str:

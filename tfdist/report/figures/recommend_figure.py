@@ -15,13 +15,14 @@ from tfdist.report.figures import style
 from tfdist.report.figures.axes import LOG_SPAN, log_ticks, value_axis
 from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.util.grouping import grouped
-from tfdist.util.wording import joined
+from tfdist.util.wording import counted, joined
 
 MAX_SERIES = 12
 
 _FRONTIER = Key("not beaten in both time and cost", dashes=())
 _DEADLINE = Key("deadline", dashes=style.DASH_DOT)
 _BUDGET = Key("budget", dashes=style.DOTS)
+_BEST = Key("recommended", "#000000", marker="o", hollow=True)
 _PREDICTED = Key("predicted size", marker="o", hollow=True)
 
 
@@ -41,10 +42,11 @@ def frontier_chart(advice: Recommendation) -> Chart:
     limits = goal_words(advice.goal)
     predicted = any(setup.basis == "predicted" for setup in advice.setups)
     keys = [*lines, *[_PREDICTED] * predicted, _FRONTIER]
+    keys += [_BEST] * bool(advice.best)
     keys += [_DEADLINE] * bool(advice.goal.deadline_seconds)
     keys += [_BUDGET] * bool(advice.goal.budget_usd)
     notes = [
-        "Numbers on the frontier are device counts. Filled markers have a measured speed. "
+        "Filled markers have a measured speed. "
         "The line through a marker is its interval: 80% if predicted, and else 95% over repeats.",
         f"The ring marks the {advice.goal.aim} set-up{limits}."
         if advice.best
@@ -77,7 +79,7 @@ def _draw_frontier(advice: Recommendation, lines: dict[Key, list[SetUp]], axes: 
     frontier = advice.frontier
     axes.plot(*zip(*map(place, frontier), strict=True), **_FRONTIER.properties(linewidth=1.2))
     for setup in frontier:
-        count = str(setup.point.devices)
+        count = counted(setup.point.devices, "device")
         axes.annotate(
             count, place(setup), (-6, -13), textcoords="offset points", ha="right", size=8
         )

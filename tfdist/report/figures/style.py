@@ -15,6 +15,7 @@ from tfdist.spec.strategies import AUTO, STRATEGIES
 # Most are from the colour-blind-safe palettes of Okabe and Ito and of Paul Tol. Twelve cannot
 # all be far apart for every reader, so each method in a figure also has its own marker.
 STRATEGY_COLOURS = {AUTO: "#117733"} | {name: info.colour for name, info in STRATEGIES.items()}
+MODE_COLOURS = {"strong": "#004488", "weak": "#CC3311"}
 MARKERS = "osD^vPX<>ph*"
 # Lines that are not strategies, such as recipes, get seaborn's colours, far-apart ones first.
 OTHER_COLOURS: list[str] = [

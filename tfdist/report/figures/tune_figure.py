@@ -5,15 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from tfdist.analysis.statistics import Estimate
 from tfdist.report.documents.tune_document import STAGES, describe
 from tfdist.report.figures import axes as draw
 from tfdist.report.figures import style
-from tfdist.report.figures.canvas import chart_figure
-from tfdist.report.figures.chart import SHARED_CORES, Chart, Key, Panel
-from tfdist.report.figures.lines import reading_notes
+from tfdist.report.figures.chart import Chart, Key, Panel
+from tfdist.report.figures.lines import reading_keys
 from tfdist.study.tune import NEARLY_BEST, Trial, TuneResult, fastest
 from tfdist.util.grouping import grouped
 
@@ -24,13 +22,13 @@ Lines = Mapping[int, Key]
 """Lines are keyed by the number of inter-op threads, which later stages keep from the first."""
 
 
-def tune_figure(result: TuneResult) -> Figure:
+def tune_chart(result: TuneResult) -> Chart:
     counts = sorted({_inter_op(trial) for trial in result.trials})
     lines = {n: Key.nth(index, f"{n} inter-op", dashes=()) for index, n in enumerate(counts)}
     scale = [trial.speed for trial in result.trials if trial.speed.value]
     points = [trial.point for trial in result.trials]
     keys = [*lines.values(), _NEARLY_BEST]
-    keys += [SHARED_CORES] * any(point.shared_cores for point in points)
+    keys += reading_keys(points, lambda point: point.images_per_second)
     keys += [_NO_SPEED] * (len(scale) < len(points))
     stages = {"layout": _layouts, "batch": _batches, "fusion": _fusions}
     panels = [
@@ -38,13 +36,13 @@ def tune_figure(result: TuneResult) -> Figure:
         for stage, title in STAGES.items()
         if (trials := result.stage(stage))
     ]
-    notes = list(reading_notes(points, lambda point: point.images_per_second))
+    notes = []
     best = result.best
     if best.speed.low is None:
         notes.append("One repeat gives no interval, so any of these gaps may be noise.")
     title = f"Tuning {best.spec.subject} under {best.spec.strategy}"
     subtitle = f"Best: {describe(best)}"
-    return chart_figure(Chart(title, panels, notes, best.point.substituted, subtitle))
+    return Chart(title, panels, notes, best.point.substituted, subtitle)
 
 
 def _layouts(trials: Sequence[Trial], lines: Lines, scale: Sequence[Estimate], axes: Axes) -> None:

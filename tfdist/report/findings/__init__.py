@@ -10,31 +10,32 @@ from tfdist.report.findings import (
     standing_findings,
     strategy_findings,
 )
+from tfdist.report.findings.opening import answer
 
+ANSWER = "Answer"
 TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
     "Replaced by tfdist": coverage.substituted,
     "Fastest strategy": strategy_findings.fastest_strategy,
     "Repeats": standing_findings.standing,
     "Scaling": scaling_findings.efficiency,
-    "Throughput": coverage.lone_throughput,
     "Fastest set-up": setup_findings.fastest,
     "Cheapest set-up": setup_findings.cheapest,
     "Not compared": setup_findings.unequal_work,
     "Accuracy": setup_findings.best_accuracy,
+    "Diverged": setup_findings.diverged,
     "Target accuracy": setup_findings.to_target,
     "Outside tables": scaling_findings.outside,
-    "Not measured": coverage.not_measured,
-    "Reliability": coverage.reliability,
+    "Before you decide": coverage.reliability,
 }
-_WITHOUT_RIVALS = {"Fastest set-up": "Time", "Cheapest set-up": "Cost"}
 
 
 def findings(summary: Summary) -> dict[str, list[str]]:
-    """Return the sentences of each topic that has any."""
-    found = {
-        topic: sentences for topic, find in TOPICS.items() if (sentences := list(find(summary)))
+    """Return the answer, and then the sentences of each topic that has any others to add."""
+    opening = answer(summary)
+    found = {ANSWER: opening} | {
+        topic: [sentence for sentence in find(summary) if sentence not in opening]
+        for topic, find in TOPICS.items()
     }
-    names = dict(_WITHOUT_RIVALS) if "Throughput" in found else {}
-    if any(point.target and not point.target_accuracy for point in summary.points):
-        names["Target accuracy"] = "Target"
-    return {names.get(topic, topic): sentences for topic, sentences in found.items()}
+    on_a_metric = any(point.target and not point.target_accuracy for point in summary.points)
+    names = {"Target accuracy": "Target"} if on_a_metric else {}
+    return {names.get(topic, topic): said for topic, said in found.items() if said}

@@ -1,30 +1,16 @@
-"""Report what was substituted, the speed of a lone point, and points that are missing or noisy."""
+"""Say once what weakens the findings: substitutions, missing points, noise and shared cores."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from tfdist.analysis.summary import Summary
-from tfdist.report import numbers
-from tfdist.report.findings.phrases import setup_name, with_interval
 from tfdist.report.notes import substitution_lines
+from tfdist.report.series_names import method_name, sizes
 from tfdist.util.wording import counted, listed
 
 
 def substituted(summary: Summary) -> list[str]:
     return substitution_lines(summary.points)
-
-
-def lone_throughput(summary: Summary) -> Iterator[str]:
-    measured = [point for point in summary.points if point.images_per_second and not point.outside]
-    if len(measured) != 1 or not (speed := measured[0].images_per_second):
-        return
-    amount = with_interval(speed, numbers.significant)
-    text = f"{summary.unit.capitalize()} per second for {setup_name(measured[0])}: {amount}."
-    if speed.low is None:
-        text += " One repeat gives no interval."
-    if measured[0].shared_cores:
-        text += " The devices shared cores, so this shows overhead, not speed-up."
-    yield f"{text} A single point shows nothing of scaling or of other strategies."
 
 
 def not_measured(summary: Summary) -> Iterator[str]:
@@ -38,12 +24,31 @@ def not_measured(summary: Summary) -> Iterator[str]:
     yield f"{len(missing):,} of {total} {have} no speed, time or cost: {why}."
 
 
+def one_repeat(summary: Summary) -> Iterator[str]:
+    """Warn that points which are compared have no interval."""
+    measured = [point for point in summary.points if point.images_per_second and not point.outside]
+    if len(measured) > 1 and any(point.repeats == 1 for point in measured):
+        yield "One repeat gives no interval, so a small lead may be noise. Use --repeats 3."
+
+
 def reliability(summary: Summary) -> Iterator[str]:
-    """Warn of other load or uneven repeats, which weaken every other finding."""
-    noisy = sum(any(note.kind == "noisy" for note in point.notes) for point in summary.points)
-    if noisy:
+    def noted(kind: str) -> int:
+        return sum(any(note.kind == kind for note in point.notes) for point in summary.points)
+
+    if shared := [p for p in summary.points if p.shared_cores and p.images_per_second]:
+        names = listed(dict.fromkeys(method_name([point]) for point in shared))
+        yield (
+            f"Under {names} at {sizes(shared)}, the devices shared cores. Those runs show "
+            "overhead, not speed-up, so their efficiency is not judged."
+        )
+    if noisy := noted("noisy"):
         total = counted(len(summary.points), "point")
         yield (
             f"{noisy:,} of {total} had uneven repeats or shared the machine with other work. "
             "Measure again on a quiet machine before you decide."
         )
+    if noted("price_mismatch"):
+        yield "The price is not for the hardware that was measured."
+    # The set-up that fills a VM wins, whatever a smaller VM would cost.
+    if any(point.idle_gpu_share for point in summary.points if point.images_per_second):
+        yield "Idle GPUs are billed, so fewer devices may cost less on a smaller machine."

@@ -7,7 +7,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 from tfdist.analysis.summary import Summary
 from tfdist.report.findings.phrases import sentence
-from tfdist.report.series_names import scope, sizes
+from tfdist.report.series_names import method_name, scope, sizes
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, listed
 
@@ -37,16 +37,7 @@ def efficiency(summary: Summary) -> Iterator[str]:
             f"{what} {_places(group)}."
             for what, group in grouped(outcomes, lambda outcome: outcome.what).items()
         ]
-        text = f"efficiency {' It '.join(clauses)}"
-        if any(_efficiency(outcome.point).low is None for outcome in outcomes):
-            text += " One repeat gives no interval, so this may be noise."
-        yield sentence(title, text)
-    if shared := [point for point in measured if point.shared_cores]:
-        names = ", ".join(dict.fromkeys(point.strategy for point in shared))
-        yield (
-            f"Under {names} at {sizes(shared)}, the devices shared cores. Those runs show "
-            "overhead, not speed-up, so their efficiency is not judged."
-        )
+        yield sentence(title, f"efficiency {' It '.join(clauses)}")
 
 
 def outside(summary: Summary) -> Iterator[str]:
@@ -89,7 +80,7 @@ def _outcome(series: Sequence[Point]) -> _Outcome | None:
 
 def _places(outcomes: Sequence[_Outcome]) -> str:
     return "; ".join(
-        f"{where} for {listed(f'{o.point.method} ({_amount(o.point)})' for o in group)}"
+        f"{where} for {listed(f'{method_name([o.point])} ({_amount(o.point)})' for o in group)}"
         for where, group in grouped(outcomes, lambda outcome: outcome.where).items()
     )
 

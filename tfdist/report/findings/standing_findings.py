@@ -51,14 +51,12 @@ def standing_json(standing: Standing) -> dict[str, Any]:
 def _words(verdict: Verdict) -> str:
     leader = verdict.contenders[0]
     where = f"{scope(leader)} at {sizes([leader])}"
-    shared = any(point.shared_cores for point in (*verdict.contenders, *verdict.beaten))
-    caveat = " Cores were shared, so this ranks overhead only." * shared
     if verdict.kind != "decided":
         behind = f", ahead of {listed(p.method for p in verdict.beaten)}" if verdict.beaten else ""
-        return f"{where}: {listed(p.method for p in verdict.contenders)}{behind}.{caveat}"
+        return f"{where}: {listed(p.method for p in verdict.contenders)}{behind}."
     second = verdict.beaten[0]
     lead = lead_percent(_step(second) / _step(leader) - 1)
-    return f"{where}: {leader.method} is the fastest, {lead} ahead of {second.method}.{caveat}"
+    return f"{where}: {leader.method} is the fastest, {lead} ahead of {second.method}."
 
 
 def _step(point: Point) -> float:

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tfdist.analysis.point import Point
-from tfdist.analysis.ranking import lead_percent, variables_caveat, why_undecided
+from tfdist.analysis.ranking import lead_percent, variables_caveat
 from tfdist.analysis.summary import Summary
+from tfdist.report.findings.criteria import SPEED
 from tfdist.report.findings.phrases import sentence
-from tfdist.report.series_names import scope, sizes
+from tfdist.report.series_names import method_name, scope, sizes
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import listed
 
 Rivals = Sequence[Point]
 
+_TOO_CLOSE = "are too close to call"
 _APART = "Strategies that differed in cores, hardware or compilation are not ranked together."
 
 
@@ -21,6 +23,7 @@ def fastest_strategy(summary: Summary) -> Iterator[str]:
     measured = [point for point in summary.points if point.images_per_second and not point.outside]
     measured = [point for point in measured if point.comparison or not point.reduces_nothing]
     compared = [point for point in measured if point.comparison]
+    apart = False
     for title, points in grouped(compared, scope).items():
         by_size = sorted(points, key=lambda point: (point.devices, point.nodes))
         rankings = grouped(by_size, lambda point: (point.strategy_key, point.devices, point.nodes))
@@ -28,21 +31,22 @@ def fastest_strategy(summary: Summary) -> Iterator[str]:
         outcomes = grouped(rankings.values(), partial(_outcome, ran=ran))
         clauses = [_clause(*outcome, group) for outcome, group in outcomes.items()]
         parts = [f"at {clauses[0]}", *(f"At {clause}" for clause in clauses[1:])]
-        if not all(_includes_all(rivals, ran) for rivals in rankings.values()):
-            parts.append(_APART)
+        apart |= not all(_includes_all(rivals, ran) for rivals in rankings.values())
         yield sentence(title, " ".join(parts))
-    yield from unranked(summary)
+    unranked = list(_unranked(measured))
+    yield from unranked
+    if apart or unranked:
+        yield _APART
 
 
-def unranked(summary: Summary) -> Iterator[str]:
-    """Explain a mode and context in which several strategies ran, and none was ranked."""
-    measured = [point for point in summary.points if point.images_per_second and not point.outside]
+def _unranked(measured: Sequence[Point]) -> Iterator[str]:
+    """Name each mode and context in which several strategies ran, and none was ranked."""
     for title, points in grouped(measured, scope).items():
         sending = (point for point in points if not point.reduces_nothing)
         by_size = grouped(sending, lambda point: (point.devices, point.nodes)).values()
         several = [alike[0] for alike in by_size if len(alike) > 1]
         if several and not any(point.comparison for point in points):
-            yield sentence(title, f"at {sizes(several)}, there is no verdict. {_APART}")
+            yield sentence(title, f"at {sizes(several)}, there is no verdict.")
 
 
 def _includes_all(rivals: Rivals, ran: Counter[tuple[int, int]]) -> bool:
@@ -52,22 +56,22 @@ def _includes_all(rivals: Rivals, ran: Counter[tuple[int, int]]) -> bool:
 def _outcome(rivals: Rivals, ran: Counter[tuple[int, int]]) -> tuple[str, str]:
     """Return the verdict, without its size or margin, and its caveats."""
     contenders = [point for point in rivals if point.fastest is not False]
+    speeds = [point.images_per_second for point in contenders]
     if len(contenders) == 1:
-        verdict = f"{contenders[0].method} is the fastest"
+        verdict = f"{method_name(contenders)} is the fastest"
+    elif any(speed and speed.low is None for speed in speeds):
+        verdict = f"{method_name(SPEED.rank(rivals).points[:1])} leads in these runs"
     else:
-        why = why_undecided([point.images_per_second for point in contenders])
-        names = listed(point.method for point in contenders)
+        names = listed(method_name([point]) for point in contenders)
         if len(contenders) == len(rivals) > 2 and _includes_all(rivals, ran):
             names = f"the {len(rivals)} strategies"
         lead = " lead, but" if len(contenders) < len(rivals) else ""
-        verdict = f"{names}{lead} cannot be told apart, since {why}"
-    shared = any(point.shared_cores for point in rivals)
-    caveat = " Cores were shared, so this ranks overhead only." * shared
-    return verdict, caveat + variables_caveat(rivals)
+        return f"{names}{lead} {_TOO_CLOSE}", variables_caveat(rivals)
+    return verdict, variables_caveat(rivals)
 
 
 def _clause(verdict: str, caveat: str, rankings: Sequence[Rivals]) -> str:
-    if any(point.fastest for point in rankings[0]):
+    if not verdict.endswith(_TOO_CLOSE):
         leads = sorted(map(_lead, rankings))
         span = " to ".join(dict.fromkeys(map(lead_percent, (leads[0], leads[-1]))))
         verdict += f", about {span} ahead of the next"

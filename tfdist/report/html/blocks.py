@@ -23,6 +23,7 @@ from tfdist.util.wording import joined, printable
 Html = Markup
 PANELS_UNFOLDED = 6
 _PANEL_INCHES = (4.7, 3.3)
+_WIDE_PANEL_INCHES = (9.6, 2.8)
 _SMALL_PANEL_INCHES = (4.0, 3.0)
 _LONG_NAME = 60
 
@@ -67,13 +68,16 @@ def figure(chart: Chart) -> Html:
     """Render each panel as a separate picture, so that they can be arranged to fit the screen."""
     shared = chart.shared_keys
     inches = _PANEL_INCHES if len(chart.shown) <= 2 else _SMALL_PANEL_INCHES
+    inches = _WIDE_PANEL_INCHES if chart.wide else inches
     pictures = [_picture(chart, panel, inches, with_legend=shared is None) for panel in chart.shown]
-    title = chart.title
+    title = chart.heading
     if len(pictures) == 1:
         title = ": ".join(filter(None, (title, chart.panels[0].title.replace("\n", ", "))))
         pictures = [replace(pictures[0], title="")]
     cut = PANELS_UNFOLDED if len(pictures) > PANELS_UNFOLDED + 1 else len(pictures)
-    return Markup(macros.figure(title, shared, pictures[:cut], pictures[cut:], chart.caption))
+    return Markup(
+        macros.figure(title, shared, pictures[:cut], pictures[cut:], chart.notes, chart.wide)
+    )
 
 
 def _picture(

@@ -17,7 +17,7 @@ from tfdist.report.tables import Column, number
 from tfdist.util.wording import capitalised, counted
 
 # These notes hold for whole columns, which say so themselves.
-_COLUMN_NOTES = ("projected", "price", "cpu_hours")
+_COLUMN_NOTES = ("projected", "unequal_steps", "price", "cpu_hours")
 
 _STANDING = [Column("footnotes", "Warnings"), Column("standing", "Status"), tables.GLOBAL_BATCH]
 _AUGMENTED = number("augmented_images_per_second", "Augmented images/s", numbers.significant)
@@ -91,6 +91,7 @@ def _accuracy_columns(summary: Summary) -> list[Column]:
         number("val_accuracy", "Final top-1", numbers.accuracy),
         number("val_top5_accuracy", "Final top-5", numbers.accuracy),
         number("best_val_accuracy", "Best top-1", numbers.accuracy),
+        number("best_val_top5_accuracy", "Best top-5", numbers.accuracy),
         Column("outcome", "Outcome"),
         tables.GLOBAL_BATCH,
         number("epochs_run", "Epochs run"),

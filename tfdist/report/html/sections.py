@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from tfdist.analysis import equal_work
 from tfdist.analysis.diagnosis import diagnose
 from tfdist.analysis.point import Note, Point
 from tfdist.analysis.summary import Summary
@@ -10,7 +11,8 @@ from tfdist.report import numbers
 from tfdist.report.document import Table
 from tfdist.report.documents import allreduce_document, diagnosis_document
 from tfdist.report.figures.figure_registry import supported_charts
-from tfdist.report.findings import findings
+from tfdist.report.findings import ANSWER, findings
+from tfdist.report.findings.coverage import one_repeat
 from tfdist.report.html import blocks
 from tfdist.report.html.blocks import Html, macros
 from tfdist.report.notes import points_by_note
@@ -30,6 +32,8 @@ def findings_section(summary: Summary) -> Iterator[Html]:
     topics = findings(summary)
     if not topics:
         return
+    if opening := topics.pop(ANSWER, None):
+        yield macros.answer(opening)
     yield macros.statements({topic: said[:SENTENCES_PER_TOPIC] for topic, said in topics.items()})
     rest = {topic: more for topic, said in topics.items() if (more := said[SENTENCES_PER_TOPIC:])}
     if rest:
@@ -38,7 +42,7 @@ def findings_section(summary: Summary) -> Iterator[Html]:
     small = list(summary.price_lines)
     if any(point.projected_train_seconds for point in summary.points):
         small.append("Projected values are not measured: they scale up the time of a few steps.")
-    if topics.keys() & {"Fastest set-up", "Time"}:
+    if any(map(equal_work.time, summary.points)):
         small.append("Time for a number of epochs leaves out start-up and evaluation.")
     timed = [point for point in summary.points if point.train_seconds]
     if "Fastest set-up" in topics and len({point.global_batch_size for point in timed}) > 1:
@@ -116,7 +120,7 @@ NOTE_HEADINGS = {
     "Skipped": ("skipped",),
     "Reliability": ("shared_cores", "noisy", "superlinear", "one_repeat", "baseline", "threads"),
     "What ran": ("fallback", "warning", "input", "resumed", "target"),
-    "Cost and projection": ("price_mismatch", "projected", "cpu_hours", "price"),
+    "Cost and projection": ("price_mismatch", "projected", "unequal_steps", "cpu_hours", "price"),
     "Outside tables": ("outside",),
 }
 _KINDS = [kind for kinds in NOTE_HEADINGS.values() for kind in kinds]
@@ -131,10 +135,11 @@ def _note_heading(note: Note) -> str:
 def numbered_notes(summary: Summary) -> dict[Note, int]:
     """Number the points' notes, gravest first, so that the tables can refer to them.
 
-    What tfdist substituted is left out, since the findings open with it.
+    What the findings open with is left out.
     """
     noted = points_by_note(summary.points)
-    notes = [note for note in noted if note.kind != "substituted" and needs_saying(note, summary)]
+    said = ["substituted", *["one_repeat"] * any(one_repeat(summary))]
+    notes = [note for note in noted if note.kind not in said and needs_saying(note, summary)]
     notes.sort(key=lambda note: _KINDS.index(note.kind) if note.kind in _KINDS else len(_KINDS))
     return {note: number for number, note in enumerate(notes, start=1)}
 

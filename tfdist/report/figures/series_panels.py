@@ -1,0 +1,129 @@
+"""Decide which series share a panel, and give each its name, colour and marker."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import cycle
+
+from tfdist.analysis import equal_work
+from tfdist.analysis.point import Point
+from tfdist.report.figures import style
+from tfdist.report.figures.chart import Key, in_parts
+from tfdist.report.series_names import distinct_context, method_name, without_batch
+from tfdist.util.grouping import grouped
+from tfdist.util.wording import joined
+
+SERIES_IN_ONE_PANEL = 5
+"""With more series than this, each setting gets a separate panel."""
+MOST_LINES = len(style.OTHER_COLOURS)
+OUTSIDE_IN_EVERY_PANEL = 3
+"""With more outside series than this, they get separate panels."""
+
+_OUTSIDE_GREYS = ("#000000", "#666666", "#999999")
+
+Line = list[Point]
+"""A Line holds the points of one series."""
+
+
+def arrange(
+    points: Sequence[Point], amount: Callable[[Point], str] | None
+) -> list[tuple[str, list[tuple[Key, Line]]]]:
+    """Return the title and the keyed lines of each panel.
+
+    `amount` names the work that a value is for. Points that differ in it never share a panel.
+    """
+    lines = list(grouped(points, lambda point: point.series).values())
+    outside = [line for line in lines if line[0].outside]
+    measured = [line for line in lines if not line[0].outside]
+    markers: dict[str, str] = {}
+    panels = [
+        (heading, _keyed(part, names, markers))
+        for title, alike, names in _groups(measured, amount)
+        for heading, part in in_parts(title, alike, MOST_LINES)
+    ]
+    if panels and len(outside) <= OUTSIDE_IN_EVERY_PANEL:
+        looks = zip(outside, _OUTSIDE_GREYS, reversed(style.MARKERS), strict=False)
+        keyed = [
+            (Key(f"{line[0].series} (outside)", grey, marker, style.DASH_DOT), line)
+            for line, grey, marker in looks
+        ]
+        return [(heading, [*own, *keyed]) for heading, own in panels]
+    by_model = grouped(outside, lambda line: line[0].model)
+    return panels + [
+        (heading, [(Key.nth(n, one[0].series, style.DASH_DOT), one) for n, one in enumerate(part)])
+        for model, alike in by_model.items()
+        for heading, part in in_parts(f"Outside tables{f': {model}' * bool(model)}", alike, 6)
+    ]
+
+
+def _groups(
+    lines: Sequence[Line], amount: Callable[[Point], str] | None
+) -> Iterator[tuple[str, list[Line], dict[str, str]]]:
+    """Yield each panel's title and lines, and the name of each of its series."""
+    tasks = equal_work.one_of_each_work([line[0] for line in lines])
+    twins = grouped(lines, lambda line: _but_mode(line[0]))
+    paired = {key for key, alike in twins.items() if len({line[0].mode for line in alike}) > 1}
+    others = [line[0] for line in lines if _but_mode(line[0]) not in paired]
+    crowded = len(others) > SERIES_IN_ONE_PANEL and len({point.method for point in others}) > 1
+    shared = _shared(lines)
+    several_modes = len({line[0].mode for line in lines}) > 1
+
+    def panel(line: Line) -> Hashable:
+        point = line[0]
+        work = amount and (equal_work.work(point), amount(point))
+        # Whoever ran one set-up in both modes wants to see how they compare.
+        if _but_mode(point) in paired:
+            return work, _but_mode(point)
+        return work, crowded and (point.mode, point.context, None)
+
+    for alike in grouped(lines, panel).values():
+        first, here = alike[0][0], _shared(alike)
+        modes = len({line[0].mode for line in alike}) > 1
+        by_mode = _but_mode(first) in paired and modes
+        settings = [part for part in first.context.split(", ") if part in here - shared]
+        task = equal_work.work_name(first, tasks).split(", ") if amount else []
+        heading = joined(
+            method_name([point for line in alike for point in line]) * by_mode,
+            f"{first.mode.capitalize()} scaling" * (several_modes and not modes),
+            *dict.fromkeys([*task, *settings]),
+            amount and amount(first),
+        )
+        names = {
+            line[0].series: joined(
+                method_name(line) * (not by_mode),
+                f"{line[0].mode} scaling" * modes,
+                distinct_context(line[0], here if lines[1:] else ()),
+            )
+            for line in alike
+        }
+        if len(set(names.values())) < len(names):  # One strategy ran by name and as `auto`.
+            names = {series: series for series in names}
+        yield heading, alike, names
+
+
+def _but_mode(point: Point) -> Hashable:
+    return point.method, without_batch(point.context)
+
+
+def _shared(lines: Sequence[Line]) -> set[str]:
+    contexts = [set(line[0].context.split(", ")) for line in lines]
+    return set.intersection(*contexts) if contexts else set()
+
+
+def _keyed(
+    lines: Sequence[Line], names: dict[str, str], markers: dict[str, str]
+) -> list[tuple[Key, Line]]:
+    """Give no two lines one colour. `markers` keeps each name's marker from panel to panel."""
+    firsts = [line[0] for line in lines]
+    choices = (
+        [style.colour(point.strategy) for point in firsts],
+        [style.MODE_COLOURS.get(point.mode, style.GREY) for point in firsts],
+        style.OTHER_COLOURS,
+    )
+    colours = next(choice for choice in choices if len(set(choice)) == len(choice))
+    keyed = []
+    for line, colour in zip(lines, cycle(colours), strict=False):
+        name = names[line[0].series]
+        marker = markers.setdefault(name, style.MARKERS[len(markers) % len(style.MARKERS)])
+        keyed.append(
+            (Key(name, colour, marker, style.dashes(line[0].mode) if line[1:] else None), line)
+        )
+    return keyed
