@@ -20,8 +20,7 @@ _OF_THE_STEP = ("batch_size", "precision", "device_type", "xla")
 
 @command(
     "tfdist inspect resnet50 --input-shape 224,224,3 --classes 1000",
-    "tfdist inspect mine:build --dataset mine:load --batch-size 256",
-    "tfdist inspect saved.keras",
+    "tfdist inspect examples/model.py:build --dataset examples/model.py:load --batch-size 256",
     epilog=f"Models: {', '.join(MODELS)}.\n\nBlocks: {', '.join(BLOCKS)}.",
 )
 @click.argument("model", shell_complete=offer([*MODELS, *BLOCKS], or_path=True))

@@ -34,7 +34,7 @@ _OF_THE_TRAINING = {
 
 
 @command(
-    "tfdist shortlist --script train.py",
+    "tfdist shortlist --script examples/train.py",
     "tfdist shortlist --model resnet50 --batch-size 256 --dataset imagenet2012 --epochs 90 "
     "--deadline 2d",
     "tfdist shortlist results",

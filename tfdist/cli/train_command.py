@@ -96,7 +96,7 @@ _matrix_options = together(
 @command(
     "tfdist train --model resnet20 --strategy multiworker:ring --devices 2",
     "tfdist train --model convnet --dataset fashion_mnist --epochs 5 --save-model net.keras",
-    "tfdist train --script train.py --strategy horovod --devices 4 -- --dropout 0.2",
+    "tfdist train --script examples/train.py --strategy horovod --devices 4 -- --dropout 0.2",
     common=_COMMON,
 )
 @_run_options
@@ -118,7 +118,7 @@ def train(dry_run: bool, **options: Any) -> None:
     "tfdist scale --model resnet20 --strategy mirrored,multiworker:ring --devices 1,2 "
     "--mode strong,weak --batch-size 64",
     "tfdist scale --hosts a:8,b:8 --strategy horovod --devices 1,8,16 --precision fp32,fp16",
-    "tfdist scale --script train.py --strategy mirrored,multiworker:ring --devices 1,2",
+    "tfdist scale --script examples/train.py --strategy mirrored,multiworker:ring --devices 1,2",
     common=_COMMON_OF_A_MATRIX,
 )
 @_matrix_options
@@ -135,7 +135,7 @@ def scale(**options: Any) -> None:
 @command(
     "tfdist run quickstart",
     "tfdist run strong-vs-weak --devices 1,2 --seconds 5 --out results/short",
-    "tfdist run mine.toml --dry-run",
+    "tfdist run strategies/horovod-scaling.toml --dry-run",
     common=_COMMON_OF_A_MATRIX,
 )
 @click.argument("study", metavar="STUDY.toml|NAME", shell_complete=offer(ready_made, or_path=True))

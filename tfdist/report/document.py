@@ -40,7 +40,7 @@ class Table:
         """Return the columns in which some row has a value other than the usual one."""
         if not self.rows:
             return list(self.columns)
-        return [column for column in self.columns if column.tells(self.rows)]
+        return [column.fitted(self.rows) for column in self.columns if column.tells(self.rows)]
 
     @property
     def shown_with_series(self) -> list[Column]:

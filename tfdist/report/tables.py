@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from tfdist.report import numbers
 from tfdist.util.wording import printable
 
 UNKNOWN = "–"
+MOST_SPAN_IN_ONE_UNIT = 60
 
 Row = Mapping[str, Any]
 
@@ -32,6 +33,15 @@ class Column:
 
     def tells(self, rows: Sequence[Row]) -> bool:
         return any(self.value(row) not in (None, self.usual) for row in rows)
+
+    def fitted(self, rows: Sequence[Row]) -> Self:
+        """Return this column with one unit of time for all `rows`, unless they lie far apart."""
+        if not isinstance(self.show, numbers.Duration):
+            return self
+        times = sorted(filter(None, (finite(row.get(self.key)) for row in rows)))
+        if not times or times[-1] > MOST_SPAN_IN_ONE_UNIT * times[0]:
+            return self
+        return replace(self, show=self.show.in_unit_of(times[len(times) // 2]))
 
     def cell(self, row: Row) -> str:
         value = self.value(row)

@@ -10,12 +10,18 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.recommend.training_length import TrainingLength
 from tfdist.analysis.trained_work import is_users_training
-from tfdist.spec.run_spec import flag
+from tfdist.spec.run_spec import RunSpec, flag
 
 
 def command_for(
-    point: Point, length: TrainingLength, reference: Point | None, pricing: Pricing
+    point: Point,
+    length: TrainingLength,
+    reference: Point | None,
+    pricing: Pricing,
+    *,
+    for_here: bool = False,
 ) -> str | None:
+    """Return the command. One that is `for_here` need only work in the current folder."""
     if (spec := point.spec) is None:
         return None
     subject = {"script": None} if spec.script else {"model": point.model, "dataset": point.dataset}
@@ -31,7 +37,8 @@ def command_for(
     values |= {"data_dir": spec.data_dir, **spec.labelling._asdict()}
     values |= dict.fromkeys(("seconds", "steps", "warmup_seconds", "warmup_steps"))
     if spec.script:
-        values |= {"script": Path(spec.code_dir or "", spec.script), "script_args": None}
+        script = (for_here and script_from_here(spec)) or Path(spec.code_dir or "", spec.script)
+        values |= {"script": script, "script_args": None}
     else:
         values["code_dir"] = spec.code_dir
     if is_users_training(spec):
@@ -55,6 +62,12 @@ def command_for(
     }
     arguments = ["--", *shlex.split(spec.script_args)] if spec.script_args else []
     return shlex.join(["tfdist", "train", *flags_of(values), *arguments])
+
+
+def script_from_here(spec: RunSpec) -> Path | None:
+    """Return the script's path from the current folder, if it lies within that."""
+    script = Path(spec.code_dir or "", spec.script or "")
+    return script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else None
 
 
 def flags_of(values: dict[str, Any]) -> Iterator[str]:

@@ -34,7 +34,10 @@ def brief_blocks(
     ]
     yield Table(joined(*summary.workload, summary.pricing.title), shown, _columns(summary))
     yield Items("", [note.text for note in footnotes], numbered=True)
-    yield Items("", [note.text for note in general if note.kind not in _LEFT_TO_DETAILS])
+    sizes = {(point.devices, point.nodes) for point in summary.points}
+    credits = {line for size in sizes for line in summary.pricing.sources(*size)}
+    notes = (note.text for note in general if note.kind not in _LEFT_TO_DETAILS)
+    yield Items("", [text for text in notes if text not in credits])
 
 
 def _cells(point: Point) -> Row:

@@ -33,7 +33,7 @@ _IN_TABLE = {
     "broke": "broken",
     "no interval": "unknown",
 }
-_IN_ANSWER = _IN_TABLE | {"no interval": "not judged"}
+_IN_ANSWER = _IN_TABLE | {"no interval": "not repeated enough to judge"}
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -55,16 +55,12 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
 
 def _answer(pairs: Sequence[Pair]) -> str:
     verdicts = Counter(_IN_ANSWER.get(pair.verdict, pair.verdict) for pair in pairs)
-    total = counted(len(pairs), "point")
-    if len(verdicts) == 1:
-        text = f"B is {next(iter(verdicts))}" + f" at all {total}" * (len(pairs) > 1)
-    else:
-        parts = (f"{verdict} at {count:,}" for verdict, count in verdicts.most_common())
-        text = f"Of {total}, B is {listed(parts, most=len(verdicts))}"
+    parts = [f"{verdict} at {counted(count, 'point')}" for verdict, count in verdicts.most_common()]
+    judged = f"{listed(parts, most=len(parts))}."
     if not (ratios := sorted(pair.ratio.value for pair in pairs if pair.ratio)):
-        return f"{text}."
+        return f"B is {judged}"
     span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios[0], ratios[-1])))
-    return f"{text}: it runs at {span} times A's speed."
+    return f"B runs at {span} times A's speed. It is {judged}"
 
 
 def gate_line(comparison: Comparison) -> str:

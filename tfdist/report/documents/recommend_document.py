@@ -32,6 +32,7 @@ _SCRIPT_EPOCHS_NOTE = (
     "The epochs are those that the script asks for, and a callback may end it sooner. --epochs "
     "sets others."
 )
+_MORE_LEFT_OUT = "So are other series or sizes, which --details lists."
 ROWS_IN_BRIEF = 8
 MOST_ROWS = 20
 """A longer table shows each size only at its lowest price."""
@@ -101,7 +102,9 @@ def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Part]
     best = f", for the best {len(few)} of {len(rows):,} set-ups" * (len(few) < len(rows))
     yield Paragraphs(list(_conclusion(advice)))
     yield Details([table(shown), Items("Notes", list(dict.fromkeys(notes)))], [table(few, best)])
-    yield Items("Left out", advice.left_out)
+    left_out = Items("Left out", advice.left_out)
+    some = Items("Left out", [*advice.left_out[:1], _MORE_LEFT_OUT])
+    yield Details([left_out], [some if advice.left_out[2:] else left_out])
     yield Items("Before you rent it", list(_warnings(lead, advice.goal)))
     if lead.command:
         yield Paragraphs(["To run it:"])

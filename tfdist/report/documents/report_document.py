@@ -128,7 +128,7 @@ def _next_step(summary: Summary) -> Iterator[Block]:
         text += ", run this with --hosts or through Slurm"
     yield Paragraphs([f"{text}:"])
     length = TrainingLength.of_points([leader], None)
-    yield Code([command_for(leader, length, None, summary.pricing) or ""])
+    yield Code([command_for(leader, length, None, summary.pricing, for_here=True) or ""])
 
 
 def _curves(summary: Summary) -> Iterator[Block]:

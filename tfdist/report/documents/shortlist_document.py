@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfdist.analysis.prices.availability import price_cautions
-from tfdist.analysis.recommend.command_text import flags_of
+from tfdist.analysis.recommend.command_text import flags_of, script_from_here
 from tfdist.analysis.rows import plain_row
 from tfdist.analysis.shortlist.options import SET_UP_SECONDS, GpuEstimate, MachineOption, Shortlist
 from tfdist.analysis.shortlist.roofline import half_precision
@@ -98,7 +98,8 @@ def _command(training: KnownTraining, machine: MachineOption, terms: dict[str, A
         settings = spec.model_dump(mode="json", include=set(spec.settings()))
         values = {"script": None} if spec.script else {"model": spec.model}
         values |= {k: v for k, v in settings.items() if k not in _NOT_FOR_MEASURING}
-        # The code will lie elsewhere on the rented machine, so its folder is left out.
+        if spec.script:  # On the rented machine, the project will lie in another folder.
+            values["script"] = script_from_here(spec) or spec.script
         values |= {"data_dir": spec.data_dir, **spec.labelling._asdict()}
     half = half_precision(training.precision)
     values |= {"batch_size": training.batch_size, "precision": half, "devices": machine.sizes}

@@ -85,9 +85,9 @@ def per_second(points: Iterable[Point]) -> str:
     return f"{common_unit(points).capitalize()} per second"
 
 
-def label_point(axes: Axes, x: float, y: float, text: str) -> None:
+def label_point(axes: Axes, x: float, y: float, text: str, rise: float = -14) -> None:
     axes.annotate(
-        text, (x, y), (0, -13), textcoords="offset points", ha="center", size=8, color=style.GREY
+        text, (x, y), (0, rise), textcoords="offset points", ha="center", size=8, color=style.GREY
     )
 
 

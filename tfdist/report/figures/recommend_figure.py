@@ -12,7 +12,7 @@ from tfdist.analysis.statistics import Estimate
 from tfdist.report import numbers
 from tfdist.report.documents.recommend_document import goal_words, length_words
 from tfdist.report.figures import style
-from tfdist.report.figures.axes import LOG_SPAN, log_ticks, value_axis
+from tfdist.report.figures.axes import LOG_SPAN, label_point, log_ticks, value_axis
 from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined
@@ -22,7 +22,6 @@ MAX_SERIES = 12
 _FRONTIER = Key("not beaten in both time and cost", dashes=())
 _DEADLINE = Key("deadline", dashes=style.DASH_DOT)
 _BUDGET = Key("budget", dashes=style.DOTS)
-_BEST = Key("recommended", "#000000", marker="o", hollow=True)
 _PREDICTED = Key("predicted size", marker="o", hollow=True)
 
 
@@ -42,7 +41,6 @@ def frontier_chart(advice: Recommendation) -> Chart:
     limits = goal_words(advice.goal)
     predicted = any(setup.basis == "predicted" for setup in advice.setups)
     keys = [*lines, *[_PREDICTED] * predicted, _FRONTIER]
-    keys += [_BEST] * bool(advice.best)
     keys += [_DEADLINE] * bool(advice.goal.deadline_seconds)
     keys += [_BUDGET] * bool(advice.goal.budget_usd)
     notes = [
@@ -79,12 +77,10 @@ def _draw_frontier(advice: Recommendation, lines: dict[Key, list[SetUp]], axes: 
     frontier = advice.frontier
     axes.plot(*zip(*map(place, frontier), strict=True), **_FRONTIER.properties(linewidth=1.2))
     for setup in frontier:
-        count = counted(setup.point.devices, "device")
-        axes.annotate(
-            count, place(setup), (-6, -13), textcoords="offset points", ha="right", size=8
-        )
+        label_point(axes, *place(setup), counted(setup.point.devices, "device"))
     if advice.best:
         axes.plot(*place(advice.best), "ko", markersize=13, markerfacecolor="none", zorder=5)
+        label_point(axes, *place(advice.best), "recommended", rise=10)
 
     goal, costs = advice.goal, [setup.cost_usd for setup in drawn]
     if goal.deadline_seconds:

@@ -7,7 +7,7 @@ from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings import coverage, scaling_findings, setup_findings
-from tfdist.report.findings.criteria import COST, SPEED, Ranking
+from tfdist.report.findings.criteria import ACCURACY, COST, SPEED, Ranking
 from tfdist.report.findings.phrases import sentence
 from tfdist.report.series_names import method_name, setup_name
 from tfdist.util.grouping import grouped
@@ -38,12 +38,10 @@ def _verdicts(summary: Summary) -> Iterator[str]:
         if to_target := list(setup_findings.to_target(summary)):
             yield from to_target
             return
-        learned = list(setup_findings.best_accuracy(summary)) if len(trained) > 1 else []
         # Where only the recipe varies, the runs were about what is learned, and not how fast.
         layouts = {(point.method, point.devices, point.nodes) for point in summary.points}
-        if not learned or len(layouts) > 1:
-            yield from _speed_verdicts(contested or rankings, summary)
-        yield from learned
+        learned = list(setup_findings.best_accuracy(summary)) if len(layouts) == 1 else []
+        yield from learned or _speed_verdicts(contested or rankings, summary)
     elif rankings:
         yield from _speed_verdicts(rankings, summary)
     elif ended := [p for p in summary.points if p.status == "ok" and not p.outside]:
@@ -60,7 +58,7 @@ def _speed_verdicts(rankings: Sequence[Ranking], summary: Summary) -> Iterator[s
     for ranking in rankings:
         leader = ranking.points[0]
         scope = joined(equal_work.work_name(leader, works), f"M = {leader.augment_copies}" * copies)
-        spent = [*_training(leader, alone=not ranking.points[1:]), *_cheapest(ranking)]
+        spent = [*_training(leader), *_learning(ranking), *_cheapest(ranking)]
         lines = list(filter(None, (sentence(scope, _fastest(ranking)), " ".join(spent))))
         yield from [" ".join(lines)] if rankings[1:] else lines
 
@@ -87,8 +85,7 @@ def _fastest(ranking: Ranking) -> str:
     return f"{name} {verb}: {speed}, {best.value / second:.2f} times as fast as {rival_name}."
 
 
-def _training(point: Point, *, alone: bool) -> Iterator[str]:
-    """Say what the point's training takes. A point that is `alone` also says what it learned."""
+def _training(point: Point) -> Iterator[str]:
     time, cost = equal_work.time(point), equal_work.cost(point)
     epochs: float = equal_work.full_epochs(point)
     if point.epochs and not time:  # It stopped early.
@@ -97,9 +94,20 @@ def _training(point: Point, *, alone: bool) -> Iterator[str]:
         length = f"{numbers.short(epochs)} {'epoch' if epochs == 1 else 'epochs'}"
         takes = f"{'took' if point.epochs else 'would take'} {numbers.duration(time.value)}"
         yield f"{length} {takes}{f' and cost {numbers.dollars(cost.value)}' if cost else ''}."
-    if not alone:
-        return
-    if point.val_accuracy:
+
+
+def _learning(speeds: Ranking) -> Iterator[str]:
+    """Say what the fastest set-up learned, and whether one that ran as long learned more."""
+    point, *others = speeds.points
+    alike = [other for other in others if other.epochs_run == point.epochs_run]
+    ranked, values, _ = ACCURACY.rank([point, *alike])
+    if (own := point.best_val_accuracy) and others:
+        best = (
+            f", against {numbers.accuracy(values[0].value)} with {setup_name(ranked[0], [point])}"
+        )
+        against = best * (values[0].value > own.value)
+        yield f"Its best validation accuracy is {numbers.accuracy(own.value)}{against}."
+    elif point.val_accuracy:
         yield f"It ended at {numbers.accuracy(point.val_accuracy.value)} validation accuracy."
     elif (loss := (point.metrics or {}).get("val_loss")) is not None:
         yield f"It ended at a validation loss of {numbers.metric(loss)}."
@@ -117,5 +125,5 @@ def _cheapest(speeds: Ranking) -> Iterator[str]:
     alike = [p for p in speeds.points if (equal_work.time_key(p), p.device_model) == key]
     (cheapest, *_), (least, *_), _ = COST.rank(alike)
     if cheapest is not fastest and (cost.surely_above(least) or None in (cost.low, least.low)):
-        name = setup_name(cheapest, speeds.points)
-        yield f"With {name}, the cost is lower: {numbers.dollars(least.value)}."
+        name = setup_name(cheapest, [fastest])
+        yield f"The cheapest is {name}, at {numbers.dollars(least.value)}."
