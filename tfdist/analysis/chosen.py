@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tfdist.analysis.allreduce import Link, links_for
 from tfdist.analysis.point import Point
-from tfdist.analysis.selection import SELECTION_OPTIONS, Selection
+from tfdist.analysis.point_selection import SELECTION_OPTIONS, Selection
 from tfdist.analysis.summary import summarise
 from tfdist.results.imported.column_choice import ColumnsGiven
 from tfdist.results.reading import read_inputs

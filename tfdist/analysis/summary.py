@@ -19,11 +19,11 @@ from tfdist.analysis.epoch_sizes import with_epoch_sizes
 from tfdist.analysis.labels import Naming, name_series
 from tfdist.analysis.outside_points import outside_series
 from tfdist.analysis.point import Point
+from tfdist.analysis.point_selection import Selection
 from tfdist.analysis.pooling import pool
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.ranking import with_ranking
 from tfdist.analysis.scaling import with_scaling
-from tfdist.analysis.selection import Selection
 from tfdist.analysis.series import Series, find_series
 from tfdist.analysis.trained_work import common_unit
 from tfdist.analysis.verdicts import Standing

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from tfdist.analysis.cost import DEFAULT_PROJECT_EPOCHS
+from tfdist.analysis.point_selection import Selection, Where
 from tfdist.analysis.prices.pricing import Pricing
-from tfdist.analysis.selection import Selection, Where
 from tfdist.analysis.summary import Summary, summarise
 from tfdist.analysis.verdicts import Standing
 from tfdist.report.documents.report_document import report_document

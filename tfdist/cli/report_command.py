@@ -54,7 +54,7 @@ def report(paths: tuple[Path, ...], figure_format: str | None, **options: Any) -
     Each DIR is a folder that train, scale or run wrote with --out. Each TABLE holds results from
     elsewhere: a CSV, Markdown or .xlsx file of devices and speed or time, or a benchmark's log.
     """
-    from tfdist.analysis.selection import SELECTION_OPTIONS, Selection
+    from tfdist.analysis.point_selection import SELECTION_OPTIONS, Selection
     from tfdist.results.reading import read_inputs
     from tfdist.util.garbage import paused_gc
 

@@ -17,7 +17,7 @@ from tfdist.cli.streams import note_beside, show, warn
 from tfdist.util.files import check_writable
 
 if TYPE_CHECKING:
-    from tfdist.analysis.selection import Selection
+    from tfdist.analysis.point_selection import Selection
     from tfdist.analysis.verdicts import Standing
     from tfdist.results.reading import Result
 

@@ -28,7 +28,7 @@ def one_repeat(summary: Summary) -> Iterator[str]:
     """Warn that points which are compared have no interval."""
     measured = [point for point in summary.points if point.images_per_second and not point.outside]
     if len(measured) > 1 and any(point.repeats == 1 for point in measured):
-        yield "One repeat gives no interval, so a small lead may be noise. Use --repeats 3."
+        yield "One repeat gives no interval, so any lead may be noise. Use --repeats 3."
 
 
 def reliability(summary: Summary) -> Iterator[str]:
