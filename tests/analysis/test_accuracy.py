@@ -74,7 +74,7 @@ def test_a_diverged_run_keeps_its_curve():
     curve = [(row["epoch"], row["val_error"], row["diverged"]) for row in summary.epoch_rows()]
     assert curve == [(1, 0.6, True), (2, 0.9, True)]
     assert summary.points[0].val_accuracy is None
-    assert "diverged  40.00%" in export(report_document(summary), "table")
+    assert "diverged  40.00%" in export(report_document(summary), "table", details=True)
 
 
 @pytest.mark.parametrize(("resumed_at", "seconds"), [(50, 23), (200, 20)])
@@ -98,3 +98,14 @@ def test_a_target_needs_epochs_and_a_fraction():
     assert "--epochs" in row_of(make_record(), target_accuracy=0.9)["notes"]
     with pytest.raises(InputError, match=r"0\.94 for 94%"):
         summarise([], target_accuracy=94)
+
+
+def test_the_best_top_5_is_reported_beside_the_last():
+    # A made-up top-5 accuracy lies halfway between the accuracy and 1.
+    curves = ([0.5, 0.9, 0.7], [0.8, 0.6, 0.5])
+    summary = summarise(make_record(epochs=3, curve=c, repeat=n) for n, c in enumerate(curves))
+    (row,) = summary.rows()
+    assert row["val_top5_accuracy"] == pytest.approx((0.85 + 0.75) / 2)
+    assert row["best_val_top5_accuracy"] == pytest.approx((0.95 + 0.9) / 2)
+    table = export(report_document(summary), "table", details=True)
+    assert "80.00% 92.50%" in " ".join(table.split())

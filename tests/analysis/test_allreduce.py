@@ -47,7 +47,7 @@ def test_repeats_pool_and_benchmarks_are_no_points(tmp_path):
     assert (good["repeats"], good["latency_seconds"]) == (2, pytest.approx(0.002))
     assert good["bus_gigabits_per_second"] == pytest.approx(0.8)
     assert (bad["status"], bad["bus_bytes_per_second"]) == ("failed", None)
-    assert "resnet50's 8 gradients" in command("allreduce", tmp_path).stdout
+    assert "resnet50's 8 gradients" in command("allreduce", tmp_path, "--details").stdout
     page = render_html(summarise([*repeats, failed]))
     assert "All-reduce by message size" in page
     assert "&lt;b&gt;wrong sums" in page

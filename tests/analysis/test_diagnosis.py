@@ -9,10 +9,12 @@ import pytest
 
 from tests.diagnosed import command, diagnosed
 from tests.records import make_record, save_records
+from tests.report.drawing import draw
 from tfdist.analysis.diagnosis import diagnose
 from tfdist.analysis.summary import summarise
 from tfdist.cli.train_command import scale
-from tfdist.report.figures.figure_registry import figure_names, get_figure
+from tfdist.report.documents.diagnosis_document import diagnosis_row
+from tfdist.report.figures.figure_registry import figure_names
 from tfdist.report.html import render_html
 from tfdist.results.reading import read_results
 from tfdist.study.plan import PlannedRun
@@ -33,7 +35,7 @@ def run(*words):
 
 def test_each_part_is_found_and_the_rest_is_left_unexplained():
     (found,) = diagnoses(diagnosed([0.1, 0.15], transfer=0.03, pipeline=0.2, extra=0.05))
-    row = found.row()
+    row = diagnosis_row(found)
     assert row["shares"] == pytest.approx(
         {"compute": 0.4, "communication": 0.12, "input": 0.08, "straggler": 0.2}
     )
@@ -57,7 +59,7 @@ def test_the_host_is_the_bottleneck_when_launching_takes_as_long(
     record = diagnosed([0.1, 0.1], transfer=transfer)
     one = record.controls[0].model_copy(update={"launch": launch, "backlog": backlog})
     (found,) = diagnoses(record.model_copy(update={"controls": [one]}))
-    row, step = found.row(), 0.1 + transfer
+    row, step = diagnosis_row(found), 0.1 + transfer
     assert row["bottleneck"] == bottleneck
     assert row["shares"] == pytest.approx(
         {"compute": 0.1 / step, "communication": transfer / step, "input": 0, "straggler": 0}
@@ -136,10 +138,10 @@ def test_strong_scaling_shows_what_the_smaller_batch_costs():
 
 def test_the_figures_stack_to_the_step_and_reach_the_page():
     summary = summarise(STRONG)
-    bars = get_figure(summary, "step-breakdown").axes[0].patches
+    bars = draw(summary, "step-breakdown").axes[0].patches
     heights = [bar.get_height() for bar in bars if bar.get_x() > 0]
     assert heights == pytest.approx([100, 0, 60, 40, 0, 0, 0], abs=1e-6)
-    cpu, memory, gpu = get_figure(summary, "resources").axes
+    cpu, memory, gpu = draw(summary, "resources").axes
     assert memory.lines[0].get_xydata().tolist() == [[1, 0.5], [3, 2], [5, 2]]
     assert (cpu.get_title(), gpu.get_title()) == ("CPU", "GPU utilisation")
     assert "try --global-batch-size 512" in render_html(summary)
@@ -153,7 +155,8 @@ def test_the_command_in_each_format(tmp_path):
     assert "without --diagnose: 1" in done.stderr
     rows = list(csv.DictReader(io.StringIO(run(tmp_path, "--format", "csv").stdout)))
     assert float(rows[1]["shares_communication"]) == pytest.approx(0.2)
-    assert " ".join(run(tmp_path).stdout.split()).endswith("512, or --mode weak.")
+    answer = run(tmp_path).stdout.partition("\n\n")[0]
+    assert " ".join(answer.split()).endswith("512, or --mode weak.")
     assert "| 80% | 30% | 20% |" in run(tmp_path, "--format", "markdown").stdout
 
 

@@ -33,13 +33,13 @@ def rivals(change):
 
 
 def accuracy(change):
-    return any("told apart" in text for text in findings(rivals(change))["Accuracy"])
+    return any("too close to call" in text for text in findings(rivals(change))["Accuracy"])
 
 
 def time_to_target(change):
     records = runs() + runs(0.2, **{"strategy": "horovod"} | change)
-    texts = findings(summarise(records, target_accuracy=0.5))["Target accuracy"]
-    return any("of 2 set-ups" in text for text in texts)
+    texts = findings(summarise(records, target_accuracy=0.5))["Answer"]
+    return any(text.startswith("Wall time to 50%") and "of 2 set-ups" in text for text in texts)
 
 
 def fastest_setup(change):

@@ -225,7 +225,7 @@ def test_a_papers_accuracy_table_is_shown_beside_runs(tmp_path):
         "|GPUs|Total batch|Accuracy|\n|-|-|-|\n|1|128|93.1|\n|8|1024|**91.7**|"
     )
     report = tfdist.Report(save_records(make_matrix(["mirrored"]), tmp_path / "runs"), table)
-    assert re.search(r"Validation accuracy.*1,024 +91\.7", str(report), re.DOTALL)
+    assert re.search(r"Validation accuracy.*1,024 +91\.7", report.text(details=True), re.DOTALL)
     (line,) = [
         one for one in report.figure("best-accuracy").axes[0].lines if len(one.get_ydata()) == 2
     ][:1]

@@ -170,10 +170,10 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
 
 def test_every_format(read):
     summary = read(steps(3, names=("=cmd|\x1b[2J", "b")))
-    table = export(timeline_document(summary), "table")
+    table = export(timeline_document(summary), "table", details=True)
     assert "largest phase is transfer" in table
     assert "\x1b" not in table
-    assert r"=cmd\|" in export(timeline_document(summary), "markdown")
+    assert r"=cmd\|" in export(timeline_document(summary), "markdown", details=True)
     assert json.loads(export(timeline_document(summary), "json"))["timeline"]["operations"] == 6
     rows = list(csv.DictReader(io.StringIO(export(timeline_document(summary), "csv"))))
     assert [row["kind"] for row in rows] == ["phase"] * 6 + ["tensor"] * 2
@@ -182,4 +182,5 @@ def test_every_format(read):
 
 def test_a_name_with_half_a_surrogate_pair_can_be_printed(tmp_path):
     (path := tmp_path / "timeline.json").write_text(json.dumps(steps(1, ("a\ud800", "b"))))
-    assert b"a?" in export(timeline_document(summarise_timeline(path)), "table").encode()
+    table = export(timeline_document(summarise_timeline(path)), "table", details=True)
+    assert b"a?" in table.encode()

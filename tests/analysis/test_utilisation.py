@@ -72,7 +72,8 @@ def test_power_is_that_of_the_timed_steps_and_energy_that_of_the_whole_run():
     (point,) = summary.points
     assert (point.gpu_watts, point.energy_wh) == pytest.approx((300, 2 * sum(watts) / 3600))
     assert point.energy_wh_per_million_images == pytest.approx(600 * 1e6 / 2600 / 3600)
-    assert "62.4 20.0% 300 2.27 64.1" in " ".join(export(report_document(summary), "table").split())
+    table = export(report_document(summary), "table", details=True)
+    assert "62.4 20.0% 300 2.27 64.1" in " ".join(table.split())
 
 
 def test_what_was_not_measured_is_null():

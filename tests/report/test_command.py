@@ -44,15 +44,19 @@ def run(*arguments):
     return CliRunner().invoke(report, list(map(str, arguments)), catch_exceptions=False)
 
 
+def in_detail(records, **options):
+    return export(report_document(summarise(records, **options)), "table", details=True)
+
+
 def test_table(results):
-    text = run(results, "--price-per-gpu-hour", 2, "--project-epochs", 6).stdout
+    text = run(results, "--price-per-gpu-hour", 2, "--project-epochs", 6, "--details").stdout
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert "2 200 1,600 125 ms 1.60 80.0% nccl 1" in lines
     assert "16 1,600 skipped – – – 3" in lines
     assert "2 60.0 s 2.25 s $0.00250 3.75 min $0.250" in lines
     assert "1. The devices shared cores: this shows overhead, not speed-up." in lines
     assert "projected to 6 epochs" in text
-    assert "--figures" in text
+    assert "--html" in run(results).stdout
     assert not list(results.rglob("*.png"))
 
 
@@ -64,7 +68,7 @@ def test_every_format_carries_the_notes(results, format):
 
 
 def test_markdown_names_the_series_in_each_row_and_escapes_reasons(results):
-    text = run(results, "--format", "markdown").stdout
+    text = run(results, "--format", "markdown", "--details").stdout
     assert "| mirrored, weak | 2 | 200 | 1,600 | 125 ms | 1.60 | 80.0% | nccl | 1 |" in text
     assert r"a \<b\> died" in text
 
@@ -81,7 +85,7 @@ def test_json_and_csv_hold_the_same_points_and_nothing_else(results):
 
 
 def test_the_manual_lists_every_key():
-    manual = (DOCS / "report.md").read_text() + (DOCS / "cost.md").read_text()
+    manual = (DOCS / "reference/keys.md").read_text()
     (row,) = summarise([make_record()]).rows()
     keys = {re.sub("_(low|high)$", "", key) for key in row}
     assert keys - set(re.findall(r"`(\w+)`", manual)) == set()
@@ -89,7 +93,7 @@ def test_the_manual_lists_every_key():
 
 def test_a_typical_study_is_about_100_columns_wide_and_says_who_won():
     records = make_matrix(["mirrored:hierarchical", "auto", "horovod"], devices=(1, 2, 4))
-    text = export(report_document(summarise(records, pricing=Pricing(per_gpu_hour=3.06))), "table")
+    text = in_detail(records, pricing=Pricing(per_gpu_hour=3.06))
     assert max(map(len, text.splitlines())) <= 110
     words = " ".join(text.split())
     assert "at 2 and 4 devices, mirrored:hierarchical is the fastest, about 6.8% to 20%" in words
@@ -98,19 +102,18 @@ def test_a_typical_study_is_about_100_columns_wide_and_says_who_won():
 
 def test_on_cpus_hours_are_of_devices_and_only_a_gpu_price_is_explained():
     records = [make_record(layout={"device_type": "cpu"})]
-    text = export(report_document(summarise(records)), "table")
+    text = in_detail(records)
     assert "Device-hours" in text
     assert "GPU-hours" not in text
-    assert "count CPU devices" in export(
-        report_document(summarise(records, pricing=Pricing(per_gpu_hour=1))), "table"
-    )
+    assert "count CPU devices" in in_detail(records, pricing=Pricing(per_gpu_hour=1))
 
 
 def test_accuracy_is_shown_only_when_there_is_any():
     assert "91.25%" in export(
         report_document(summarise([make_record(epochs=1, accuracy=0.9125)])), "table"
     )
-    assert "Accuracy" not in export(report_document(summarise([make_record()])), "table")
+    assert "accuracy" not in export(report_document(summarise([make_record()])), "table").lower()
+    assert "Accuracy" not in in_detail([make_record()])
 
 
 def test_nothing_but_skipped_points(tmp_path):
@@ -151,7 +154,7 @@ def test_bad_options_stop_a_command_before_it_starts(flag, value):
 
 @pytest.mark.parametrize("format", ["table", "markdown", "json", "csv"])
 def test_a_catalog_price_comes_with_its_source_region_and_date(results, format):
-    text = run(results, "--format", format, "--instance", "gcp:V100").stdout
+    text = run(results, "--format", format, "--instance", "gcp:V100", "--details").stdout
     for words in ("skypilot", "undated", "Cyclenerd", "2026-07-30", "us-central1", "Test"):
         assert words in text
 
@@ -187,7 +190,7 @@ def test_the_page_and_figure_formats(tmp_path):
     with pytest.raises(InputError, match="Did you mean svg"):
         run(tmp_path, "--figures", tmp_path, "--figure-format", "png,svgg")
     run(tmp_path, "--figures", tmp_path, "--figure-format", "SVG", "--html", tmp_path / "r.html")
-    assert {path.suffix for path in tmp_path.glob("*.*")} == {".svg", ".html"}
+    assert {path.suffix for path in tmp_path.glob("*.*")} == {".svg", ".txt", ".html"}
 
 
 def test_heavy_libraries_are_loaded_only_when_needed(results):

@@ -6,6 +6,8 @@ from tests.records import make_record, make_repeats
 from tests.report.learning import make_run
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.summary import summarise
+from tfdist.report.documents.report_document import report_document
+from tfdist.report.export import export
 from tfdist.report.findings import findings
 
 TIGHT = (0.999, 1, 1.001)
@@ -25,9 +27,8 @@ def test_a_winner_is_named_only_at_the_sizes_where_intervals_part():
     for devices, step in {1: 0.2, 2: 0.1, 4: 0.11, 8: 0.125}.items():
         records += runs(0.1, devices=devices) + runs(step, devices=devices, strategy="horovod")
     assert said("Fastest strategy", records) == [
-        "Weak scaling: at 2 devices, horovod and mirrored cannot be told apart, since their "
-        "intervals overlap. At 4 and 8 devices, mirrored is the fastest, about 10% to 25% ahead "
-        "of the next."
+        "Weak scaling: at 2 devices, horovod and mirrored are too close to call. At 4 and 8 "
+        "devices, mirrored is the fastest, about 10% to 25% ahead of the next."
     ]
 
 
@@ -36,21 +37,20 @@ def test_a_ranking_that_leaves_a_strategy_out_names_those_in_it():
         r for name in ("mirrored", "auto", "horovod") for r in runs(0.1, strategy=name, devices=2)
     ]
     (everyone,) = said("Fastest strategy", records)
-    assert everyone.endswith(
-        "the 3 strategies cannot be told apart, since their intervals overlap."
-    )
+    assert everyone.endswith("the 3 strategies are too close to call.")
     records += runs(0.1, strategy="multiworker", devices=2, effective={"xla": False})
-    (some,) = said("Fastest strategy", records)
-    assert "auto, horovod and mirrored cannot" in some
-    assert some.endswith("are not ranked together.")
+    some, why = said("Fastest strategy", records)
+    assert "auto, horovod and mirrored are too close to call" in some
+    assert why.endswith("are not ranked together.")
 
 
 def test_one_repeat_names_no_winner_however_wide_the_gap():
     records = runs(0.1, [1], devices=2) + runs(0.9, [1], strategy="horovod", devices=2)
     for topic in ("Fastest strategy", "Fastest set-up", "Cheapest set-up"):
         (text,) = said(topic, records)
-        assert "cannot be told apart" in text
-        assert "one repeat gives no interval" in text
+        assert "in these runs" in text
+        assert "is the fastest" not in text
+    assert said("Answer", records)[-1].startswith("One repeat gives no interval")
 
 
 def test_efficiency_is_under_80_percent_only_when_its_whole_interval_is():
@@ -65,19 +65,19 @@ def test_efficiency_is_under_80_percent_only_when_its_whole_interval_is():
 
 
 def test_efficiency_near_the_line_and_from_a_larger_baseline():
-    def text(step):
-        return said("Scaling", runs(0.1, [1], devices=2) + runs(step, [1], devices=4))[0]
+    def text(step, topic="Scaling"):
+        return said(topic, runs(0.1, [1], devices=2) + runs(step, [1], devices=4))[-1]
 
     assert "80% or more up to 4 devices for mirrored (80% relative to 2 devices)" in text(0.125)
     assert "under 80% at 4 devices for mirrored (79.8% " in text(0.1253)
-    assert "may be noise" in text(0.1253)
+    assert "may be noise" in text(0.1253, "Answer")
 
 
 def test_shared_cores_are_not_judged_as_scaling():
     records = runs(0.1) + runs(0.2, devices=2, effective={"shared_cores": True})
-    (text,) = said("Scaling", records)
+    (text,) = said("Before you decide", records)
     assert "overhead, not speed-up" in text
-    assert "80%" not in text
+    assert not said("Scaling", records)
 
 
 def test_the_fastest_and_the_cheapest_are_for_equal_work():
@@ -86,10 +86,10 @@ def test_the_fastest_and_the_cheapest_are_for_equal_work():
     options = {"pricing": Pricing(per_gpu_hour=3.6), "project_epochs": 6}
     (fastest,) = said("Fastest set-up", records, **options)
     (cheapest,) = said("Cheapest set-up", records, **options)
-    assert fastest.startswith("Projected to 6 epochs: mirrored on 4 devices (weak scaling) takes")
+    assert fastest.startswith("Projected to 6 epochs: mirrored on 4 devices takes")
     assert "the least time of 2 set-ups, 112 s" in fastest
-    assert fastest.endswith("Next is mirrored on 1 device, at 6.00 min.")
-    assert "$3.60 per GPU-hour: mirrored on 1 device costs the least of 2" in cheapest
+    assert fastest.endswith("Next is 1 device, at 6.00 min.")
+    assert "$3.60 per GPU-hour: 1 device costs the least of 2" in cheapest
     assert "$0.360 (95% interval $0.359–$0.361)" in cheapest  # t = 4.30, and 0.1% / √3
     assert cheapest.endswith("at $0.450.")
 
@@ -118,14 +118,14 @@ def test_accuracy_targets_and_divergence():
         make_run([0.5, 0.6, 0.7], learning_rate=0.01, **options),
         make_run([0.95], learning_rate=9, diverged=True, **options),
     ]
-    best, lost = said("Accuracy", records)
-    assert "0.1 reaches the most in these runs, 92.00%, but cannot be told apart" in best
+    (best,), (lost,) = said("Accuracy", records), said("Diverged", records)
+    assert "0.1 reaches the most in these runs, 92.00%. Next is" in best
     assert "95" not in best
-    assert lost == "Training diverged for the set-up with learning-rate 9."
-    time, missed = said("Target accuracy", records[:2])
+    assert lost == "Training diverged for learning-rate 9."
+    time, missed, _ = said("Answer", records[:2])
     assert time.endswith("(learning-rate 0.1) takes 30.0 s.")  # 10 s, and two epochs of 10 s
     assert missed == "1 of 2 set-ups did not reach 90% in any epoch. The nearest reached 70.00%."
-    assert "learning-rate 9" not in said("Target accuracy", records)[0]
+    assert "learning-rate 9" not in said("Answer", records)[0]
 
 
 def test_a_lone_point_and_those_with_no_numbers():
@@ -134,31 +134,31 @@ def test_a_lone_point_and_those_with_no_numbers():
         make_record(batch_size=100, devices=2, status="failed", failure_kind="out_of_memory"),
         make_record(batch_size=100, devices=4, status="skipped"),
     ]
-    assert "mirrored on 1 device: 1,000. One repeat" in said("Throughput", records)[0]
-    assert said("Not measured", records) == [
-        "2 of 3 points have no speed, time or cost: 1 out of memory and 1 skipped."
-    ]
+    speed, _, missing = said("Answer", records)
+    assert speed == "mirrored trains 1,000 images/s on 1 device."
+    assert missing == "2 of 3 points have no speed, time or cost: 1 out of memory and 1 skipped."
+    assert "One repeat" in export(report_document(summarise(records)), "table", details=True)
     assert findings(summarise([])) == {}
 
 
 def test_a_set_up_is_named_by_what_tells_it_from_its_rivals():
     rivals = [make_run([0.9], momentum=0.5, learning_rate=rate) for rate in (0.1, 0.2)]
     (text,) = said("Fastest set-up", [*rivals, make_run([0.9], model="convnet")])
-    assert text.startswith("For 1 epoch, resnet50: the set-up with learning-rate 0.1 takes")
+    assert text.startswith("For 1 epoch, resnet50: learning-rate 0.1 takes")
 
 
 @pytest.mark.parametrize(("instance", "said"), [("aws:p3.16xlarge", True), ("gcp:V100", False)])
-def test_the_cheapest_says_when_its_rivals_paid_for_idle_gpus(instance, said):
+def test_the_findings_say_when_set_ups_paid_for_idle_gpus(instance, said):
     records = [make_record(), make_record(devices=8)]
-    (text,) = findings(summarise(records, pricing=Pricing.of(instance=instance)))["Cheapest set-up"]
-    assert ("Idle GPUs are billed" in text) == said
+    texts = findings(summarise(records, pricing=Pricing.of(instance=instance)))["Before you decide"]
+    assert any("Idle GPUs are billed" in text for text in texts) == said
 
 
 def test_the_findings_say_how_many_points_were_noisy():
     steady = make_repeats([0.1, 0.101, 0.1])
     uneven = make_repeats([0.1, 0.2, 0.15], devices=2)
-    assert "Reliability" not in findings(summarise(steady))
-    (said,) = findings(summarise(steady + uneven))["Reliability"]
+    assert "Before you decide" not in findings(summarise(steady))
+    (said,) = findings(summarise(steady + uneven))["Before you decide"]
     assert said.startswith("1 of 2 points had uneven repeats")
 
 
@@ -191,5 +191,6 @@ def test_strategies_that_cannot_be_ranked_are_said_to_have_no_verdict():
     records = runs(0.1, devices=2) + runs(
         0.2, devices=2, strategy="horovod", effective={"xla": False}
     )
-    (text,) = said("Fastest strategy", records)
-    assert text.startswith("Weak scaling: at 2 devices, there is no verdict. Strategies that")
+    text, why = said("Fastest strategy", records)
+    assert text == "Weak scaling: at 2 devices, there is no verdict."
+    assert why.startswith("Strategies that differed")

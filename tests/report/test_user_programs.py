@@ -13,8 +13,9 @@ from tests.cli.tree import COMMANDS
 from tests.diagnosed import command, diagnosed
 from tests.records import make_record, make_script_record, save_records
 from tests.released.frozen import FORMAT_1
+from tests.report.drawing import draw
 from tfdist.analysis.summary import summarise
-from tfdist.report.figures.figure_registry import figure_names, get_figure, supported_charts
+from tfdist.report.figures.figure_registry import figure_names, supported_charts
 from tfdist.report.html import render_html
 from tfdist.util.errors import InputError
 
@@ -100,7 +101,9 @@ def test_the_metrics_of_each_epoch(results):
     table = words(command("report", results, "--per-epoch").stdout)
     assert "2 13.1 s 0.5000 – 0.9000 -10.00 0.7500" in table
     assert table.count(REPLACED) == 1
-    assert "3 64 2 0.5000 0.9000 -10.00 0.7500" in words(command("report", results).stdout)
+    assert "3 64 2 0.5000 0.9000 -10.00 0.7500" in words(
+        command("report", results, "--details").stdout
+    )
 
 
 def test_the_page_and_its_figures(results, tmp_path):
@@ -117,7 +120,7 @@ def test_the_page_and_its_figures(results, tmp_path):
 
 def test_a_panel_for_each_metric_holds_its_values_and_its_target():
     summary = summarise([make_script_record(logs=LOGS)], target_accuracy="val_auc>=0.95")
-    panels = {axes.get_ylabel(): axes for axes in get_figure(summary, "metrics").axes}
+    panels = {axes.get_ylabel(): axes for axes in draw(summary, "metrics").axes}
     assert list(panels) == ["val_loss", "loss", "val_auc", AWKWARD, "epoch"]
     for name, axes in panels.items():
         values = [[n, logs[name]] for n, logs in enumerate(LOGS, 1) if logs[name] is not None]
@@ -140,7 +143,7 @@ def test_every_figure_of_speed_or_learning_names_what_was_substituted():
 @pytest.mark.parametrize(("shape", "unit"), [((20,), "Examples"), ((32, 32, 3), "Images")])
 def test_the_unit_follows_the_shape_of_the_data(shape, unit):
     summary = summarise([make_script_record(shape=shape)])
-    assert get_figure(summary, "throughput").axes[0].get_ylabel() == f"{unit} per second"
+    assert draw(summary, "throughput").axes[0].get_ylabel() == f"{unit} per second"
     assert f"{unit}/s" in render_html(summary)
 
 
@@ -230,7 +233,8 @@ def test_a_users_model_under_each_trainer(tmp_path):
 
 
 def test_figures_of_a_builtin_model_are_said_to_be_of_the_builtin_trainer(tmp_path):
-    text = command("recommend", save_records([make_record()], tmp_path), *PRICE, "--epochs", 2)
+    save_records([make_record()], tmp_path)
+    text = command("recommend", tmp_path, *PRICE, "--epochs", 2, "--details")
     assert words(text.stdout).count("These figures are for tfdist's built-in trainer") == 1
 
 
