@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 import tfdist
 from tests import commands
+from tests.diagnosed import command as run_command
+from tests.records import make_record, make_repeats, save_records
 from tfdist.util.network import free_ports
 
 STORED = Path(__file__).parents[1] / "fixtures/format-1/results"
@@ -47,6 +49,44 @@ def test_figures_findings_and_the_page(tmp_path):
     assert report.findings[0][:20] in (tmp_path / "page.html").read_text()
     with pytest.raises(tfdist.InputError, match="Did you mean throughput"):
         report.figure("thruput")
+
+
+def test_the_answer_opens_the_text_that_the_command_prints(tmp_path):
+    one, two = (
+        make_repeats([step] * 3, devices=n, batch_size=100) for n, step in ((1, 0.1), (2, 0.125))
+    )
+    report = tfdist.Report(save_records(one + two, tmp_path), price_per_gpu_hour=3.6)
+    # Two devices take 200 images in 0.125 s, and so 600,000 in 375 s, at $0.002 a second.
+    for fact in ("2 devices", "1,600 images/s", "1.60 times as fast", "6.25 min", "$0.75"):
+        assert fact in report.answer
+    assert str(report).split()[: len(report.answer.split())] == report.answer.split()
+    assert "Unit costs" not in report.text()
+    for text, flags in (
+        (str(report), []),
+        (report.text(details=True), ["--details"]),
+        (report.text("csv"), ["--format=csv"]),
+    ):
+        printed = run_command("report", tmp_path, "--price-per-gpu-hour=3.6", *flags).stdout
+        assert printed == f"{text}\n"
+    assert "Unit costs" in report.text(details=True)
+    with pytest.raises(tfdist.InputError, match="Did you mean markdown"):
+        report.text("markdwon")
+
+
+def test_figures_are_written_with_their_notes_beside_them(tmp_path):
+    report = tfdist.Report(save_records([make_record()], tmp_path / "results"))
+    folder = tmp_path / "figures"
+    written = report.write_figures(str(folder), "svg")
+    assert written == [folder / f"{name}.svg" for name in report.figure_names]
+    assert set(folder.iterdir()) == {*written, *(p.with_suffix(".notes.txt") for p in written)}
+    notes = report.figure_notes("throughput")
+    assert "one repeat" in " ".join(notes).lower()
+    assert (folder / "throughput.notes.txt").read_text().splitlines()[-len(notes) :] == notes
+    assert "one repeat" not in (folder / "throughput.svg").read_text().lower()
+    with pytest.raises(tfdist.InputError, match="no format 'docx'"):
+        report.write_figures(folder, "docx")
+    with pytest.raises(tfdist.InputError, match="Did you mean throughput"):
+        report.figure_notes("thruput")
 
 
 def test_mistakes_raise_before_any_work(tmp_path):

@@ -29,10 +29,11 @@ OWN_DEFAULTS = {
     "--precision": {"shortlist"},
     "--epochs": READERS,
     "--figure": {"data preview"},
-    "--model": READERS,
+    "--mode": {"scale", "run"},  # The rest, which are more, choose among stored runs.
+    "--model": {*READERS, "report"},
     "--out": {"doctor"},
     "--repeats": {"tune", "allreduce"},
-    "--strategy": {"tune", "doctor"},
+    "--strategy": {"tune", "doctor", "predict", "recommend", "report"},
     **{
         searched: {"tune"}
         for searched in ("--threads", "--inter-op-threads", "--fusion-threshold-mb")

@@ -276,4 +276,4 @@ def test_a_cap_stops_a_study_and_leaves_the_rest_to_do(tmp_path):
     (record,) = records(tmp_path)
     assert record.failure_kind == "interrupted"
     assert record.wall_seconds >= 0.5  # at a dollar a second
-    assert "Runs to do: 2" in tfdist(f"{matrix} --dry-run --format table", out=tmp_path).stdout
+    assert "would make 2 runs" in tfdist(f"{matrix} --dry-run --format table", out=tmp_path).stdout

@@ -53,10 +53,10 @@ def test_it_says_what_an_epoch_and_a_machine_are_taken_to_be(run, tmp_path, comm
 
     def said(flags=""):
         typed = f"{command} small --devices 8 --epochs 9 --instance aws:p3dn.24xlarge {flags}"
-        return " ".join(run(typed).stdout.split())
+        return " ".join(run(f"{typed} --details").stdout.split())
 
     plain, told = said(), said("--devices-per-node 8 --dataset-size 1000")
-    assert "aws:p3dn.24xlarge is $31.212 per VM-hour" in plain
+    assert "aws:p3dn.24xlarge is $31.21 per VM-hour" in plain
     assert "the 60,000 examples" in plain
     assert "the 60,000 examples" not in told
 
@@ -64,8 +64,23 @@ def test_it_says_what_an_epoch_and_a_machine_are_taken_to_be(run, tmp_path, comm
 def test_recommend_says_that_a_rival_was_measured_badly(run, tmp_path):
     records = make_repeats([0.1] * 3) + make_repeats([0.2, 0.3, 0.4], strategy="horovod")
     save_records(records, tmp_path / "two")
-    table = run("recommend two --epochs 9 --price-per-gpu-hour 1 --measured-only").stdout
+    table = run("recommend two --epochs 9 --price-per-gpu-hour 1 --measured-only --details").stdout
     assert "horovod, weak, 1 device: Noisy" in table
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "recommend runs --epochs 9 --price-per-gpu-hour 1 --measured-only --deadline",
+        "scale --model convnet --device-type cpu --dry-run --out planned --max-time",
+    ],
+)
+def test_a_time_with_no_unit_is_said_to_be_seconds(run, text):
+    bare, with_unit = (run(f"{text} {time} --format json") for time in ("4", "4s"))
+    note = f"{text.split()[-1]} 4 is taken as seconds. For minutes or hours, give 4m or 4h."
+    assert " ".join(bare.stderr.split()).count(note) == 1
+    assert "taken as" not in with_unit.stderr
+    assert json.loads(bare.stdout) == json.loads(with_unit.stdout)
 
 
 def test_a_model_is_chosen_as_it_was_named_for_the_runs(run, tmp_path):
@@ -76,10 +91,10 @@ def test_a_model_is_chosen_as_it_was_named_for_the_runs(run, tmp_path):
 
 def test_tables_and_figures(run, tmp_path):
     table = run("predict runs t.csv --devices 16 --link-gbps 10 --figure p.svg").stdout
-    assert "Predicted time of 10 epochs" in table
+    assert "Predicted throughput, and time of 10 epochs" in table
     assert "--parameters" in table
     assert "predicted at 10 Gbit/s" in (tmp_path / "p.svg").read_text()
-    assert r"=a\|b" in run("predict t.csv --backtest --format markdown").stdout
+    assert r"=a\|b" in run("predict t.csv --backtest --details --format markdown").stdout
     scores = json.loads(run("predict t.csv --backtest --format json").stdout)["scores"]
     assert scores["linear"]["mean_error"] == pytest.approx(390 / 380 - 1)
 
@@ -87,7 +102,7 @@ def test_tables_and_figures(run, tmp_path):
     table = run(f"recommend {flags} --figure r.svg").stdout
     found = json.loads(run(f"recommend {flags} --format json").stdout)
     assert (found["recommended"]["devices"], found["runner_up"]["basis"]) == (4, "predicted")
-    assert table.splitlines()[-1].strip() == found["recommended"]["command"]
+    assert f"To run it:\n\n{found['recommended']['command']}\n" in table
     assert "cheapest set-up within 15.0 min" in (tmp_path / "r.svg").read_text()
     assert "No set-up finishes" in run(f"recommend {flags} --budget 0.01").stdout
 

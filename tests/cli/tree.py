@@ -2,6 +2,7 @@
 
 import click
 
+from tfdist.cli.command_classes import HELP_ALL
 from tfdist.cli.main import cli
 
 
@@ -26,6 +27,9 @@ def flags_of(command):
     }
 
 
-def help_of(name, width=100):
+def help_of(name, width=100, *, whole=False):
+    """What --help prints or, if `whole`, --help-all."""
     command = COMMANDS[name]
-    return command.get_help(command.context_class(command, info_name=name, terminal_width=width))
+    context = command.context_class(command, info_name=name, terminal_width=width)
+    context.meta[HELP_ALL] = whole
+    return command.get_help(context)

@@ -135,7 +135,7 @@ def test_memory_and_formats():
         ("conv2", "400"),
         ("Total", "4000"),
     ]
-    assert "176 bytes" in export(document(), "table")
+    assert "sends 176 B of gradients" in export(document(), "table")
 
 
 MINE = """

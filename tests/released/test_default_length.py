@@ -99,11 +99,19 @@ def test_a_job_that_still_waits_in_a_queue_counts_as_begun(tmp_path):
     assert lengths(Study(asked), tmp_path) == {(20, None)}
 
 
-@pytest.mark.parametrize(("name", "steps"), [("quickstart", 20), ("mirrored-allreduce", 50)])
-def test_a_ready_made_study_keeps_the_steps_that_it_had(name, steps, tmp_path):
+def test_a_ready_made_study_keeps_the_steps_that_it_had(tmp_path):
     point = SMALL | {"dataset": "synthetic", "strategy": "mirrored", "batch_size": 8, "xla": "on"}
-    study = load_study(name).overridden({key: [value] for key, value in point.items()})
+    study = load_study("mirrored-allreduce").overridden(
+        {key: [value] for key, value in point.items()}
+    )
     assert lengths(study, tmp_path) == {(None, 5)}
-    store(tmp_path, steps=steps, **point)
-    assert lengths(study, tmp_path) == {(steps, None)}
+    store(tmp_path, steps=50, **point)
+    assert lengths(study, tmp_path) == {(50, None)}
     assert lengths(study.overridden({"seconds": [5]}), tmp_path) == {(None, 5)}
+
+
+def test_the_quickstart_is_other_work_now_and_so_keeps_its_own_seconds(tmp_path):
+    point = SMALL | {"dataset": "synthetic", "strategy": "mirrored", "batch_size": 8}
+    study = load_study("quickstart").for_gpus(0)
+    store(tmp_path, steps=20, **point)
+    assert lengths(study.overridden({k: [v] for k, v in point.items()}), tmp_path) == {(None, 3)}

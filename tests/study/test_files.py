@@ -1,10 +1,12 @@
 import itertools
+import json
 from pathlib import Path
 
 import pytest
 
 from tests.data.image_files import class_files
 from tests.data.original_files import write
+from tests.diagnosed import command
 from tests.machines import machine
 from tfdist.launch.local import LocalLauncher
 from tfdist.study.plan import plan_study
@@ -52,6 +54,61 @@ def test_cases_are_matrices_on_top_of_the_rest(tmp_path):
     assert [(spec.seed, spec.steps) for spec in flagged] == [(4, 9)]
 
 
+@pytest.fixture
+def planned_on(tmp_path, monkeypatch):
+    """The points that `tfdist run` plans on a machine with so many GPUs."""
+
+    def points(gpus, study, *flags):
+        launcher = LocalLauncher(machine(gpu_count=gpus))
+        monkeypatch.setattr(LocalLauncher, "open", lambda *_: launcher)
+        done = command(
+            "run", study, *flags, "--dry-run", "--format=json", "--out", tmp_path / "out"
+        )
+        return json.loads(done.stdout)["points"]
+
+    monkeypatch.setenv("TFDIST_CACHE", str(tmp_path / "cache"))
+    return points
+
+
+def study_with_cases(folder, *conditions):
+    """The nth case has a batch of n. None leaves its `if_gpus` out."""
+    lines = ['model = "convnet"']
+    for batch, condition in enumerate(conditions, start=1):
+        lines += ["[[cases]]", f"batch_size = {batch}"]
+        lines += [] if condition is None else [f"if_gpus = {condition!r}"]
+    (folder / "study.toml").write_text("\n".join(lines))
+    return folder / "study.toml"
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "cases"),
+    [(0, [], [1, 6]), (1, [], [2, 3, 6]), (4, [], [3, 4, 6]), (4, ["--device-type=cpu"], [1, 6])],
+)
+def test_a_case_runs_only_with_the_gpus_that_it_is_for(planned_on, tmp_path, gpus, flags, cases):
+    study = study_with_cases(tmp_path, 0, 1, "1+", "4+", 2, None)
+    assert [point["batch_size"] for point in planned_on(gpus, study, *flags)] == cases
+
+
+def test_a_study_with_no_case_for_these_gpus_is_refused(planned_on, tmp_path):
+    with pytest.raises(InputError, match=r"no case for 1 GPU\."):
+        planned_on(1, study_with_cases(tmp_path, 0, "2+"))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "expected"),
+    [
+        (0, [("mirrored", 1), ("mirrored", 2), ("multiworker:ring", 1), ("multiworker:ring", 2)]),
+        (1, [("mirrored", 1, "fp32"), ("mirrored", 1, "fp16")]),
+        (4, [("mirrored", 1), ("mirrored", 2), ("multiworker:ring", 2)]),
+    ],
+)
+def test_the_quickstart_has_a_comparison_for_any_machine(planned_on, gpus, expected):
+    points = planned_on(gpus, "quickstart")
+    keys = ("strategy", "devices", "precision")
+    assert [tuple(point[key] for key in keys if key in point) for point in points] == expected
+    assert {point["status"] for point in points} == {"planned"}
+
+
 def test_paths_are_relative_to_the_file(tmp_path):
     (spec,) = load(tmp_path, 'dataset = "mnist"\ndata_dir = "my, data"').expand()
     assert spec.data_dir == tmp_path / "my, data"
@@ -66,6 +123,11 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("format_version = 2\nnew_option = 1", "Upgrade tfdist"),
         ("[[cases]]\nrepeats = 2", "above the first"),
         ("hosts = 'a,b'", "Give it as --hosts"),
+        ("if_gpus = 1", "if_gpus is for one case"),
+        *(
+            (f"[[cases]]\nif_gpus = {bad}", "if_gpus cannot be")
+            for bad in ("-1", "1.5", "true", "[1, 2]", "''", "'two'", "'+2'", "'2-4'")
+        ),
         ("repeats = 0", "repeats cannot be 0"),
         ("batch-size = 1\nbatch_size = 2", "given twice"),
         ("devices = [[1]]", "--devices cannot be"),
@@ -93,7 +155,7 @@ def test_a_format_1_study_still_opens():
 @pytest.mark.parametrize(
     ("name", "points", "runs_on_8_gpus"),
     [
-        ("quickstart", 4, 12),
+        ("quickstart", 3, 12),
         ("strong-vs-weak", 10, 8),
         ("mirrored-allreduce", 48, 144),
         ("multiworker-allreduce", 12, 0),
@@ -114,6 +176,7 @@ def test_ready_made_studies_plan(name, points, runs_on_8_gpus, tmp_path, monkeyp
     launcher = LocalLauncher(machine(gpu_count=8))
     images = write(tmp_path / "images", class_files())
     study = load_study(name).overridden({"data_dir": [images]} if "folder" in name else {})
+    study = study.for_gpus(8) if study.if_gpus else study
     runs = plan_study(study.expand(pytest.fail), study.repeats.most, launcher, print, dry_run=True)
     assert len({run.point_id for run in runs}) == points
     assert sum(run.job is not None for run in runs) == runs_on_8_gpus

@@ -9,7 +9,8 @@ from tests.records import make_record
 from tfdist.launch.local import LocalLauncher
 from tfdist.report.documents.tune_document import findings, tune_document
 from tfdist.report.export import export
-from tfdist.report.figures.tune_figure import tune_figure
+from tfdist.report.figures.canvas import chart_figure
+from tfdist.report.figures.tune_figure import tune_chart
 from tfdist.spec.run_spec import make_spec
 from tfdist.study.study_files import load_study, save_study
 from tfdist.study.tune import Limits, Search
@@ -99,8 +100,8 @@ def test_the_search_finds_the_planted_best(tmp_path):
     assert sizes == [8, 16, 32, 64, 128, 256, 512, 640, 768, 1024]
     assert {repeats for spec, repeats in calls if spec.batch_size > 700} == {1}
     assert "640 fits in memory and 768 does not" in " ".join(findings(result))
-    assert export(tune_document(result), "table").count("out_of_memory") == 2
-    assert [axes.get_xlabel() for axes in tune_figure(result).axes] == [
+    assert export(tune_document(result), "table", details=True).count("out_of_memory") == 2
+    assert [axes.get_xlabel() for axes in chart_figure(tune_chart(result)).axes] == [
         "Processes × threads",
         "Batch per device",
         "Fusion threshold (MB)",

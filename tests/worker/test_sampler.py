@@ -6,12 +6,19 @@ import pynvml
 import pytest
 
 from tfdist.worker import resource_usage
-from tfdist.worker.resource_usage import MAX_INTERVALS, Sampler, Trace, open_gpus, read_gpus
+from tfdist.worker.resource_usage import (
+    MAX_FINE_INTERVALS,
+    MAX_INTERVALS,
+    Sampler,
+    Trace,
+    open_gpus,
+    read_gpus,
+)
 
 
 def test_days_of_samples_keep_their_means_and_peaks_in_a_small_table():
     values = np.random.default_rng(0).random((20_000, 2))
-    trace = Trace()
+    trace = Trace(resource_usage._merged, MAX_INTERVALS)
     for cpu, memory in values.tolist():
         trace.add([cpu, memory, math.nan, math.nan, math.nan])
 
@@ -21,6 +28,38 @@ def test_days_of_samples_keep_their_means_and_peaks_in_a_small_table():
     intervals = values[: count * each].reshape(count, each, 2)
     assert [row[0] for row in trace.rows] == pytest.approx(intervals[..., 0].mean(axis=1))
     assert [row[1] for row in trace.rows] == intervals[..., 1].max(axis=1).tolist()
+
+
+def usage_of(percentages):
+    """Of a worker whose GPUs were this busy in each second."""
+    sampler = Sampler()
+    for busy in percentages:
+        sampler.add([1.0, 512.0, busy, math.nan, math.nan])
+    return sampler.usage(rank=0)
+
+
+def test_the_dip_of_each_of_90_epochs_in_15_hours_is_kept_in_a_few_kilobytes():
+    usage = usage_of(([95] * 300 + [10] * 15 + [95] * 285) * 90)
+    trace = usage.gpu_trace
+    assert len(trace.mean) < MAX_FINE_INTERVALS
+    assert len(usage.model_dump_json()) < 15_000
+    each = trace.interval_seconds
+    assert 15 * 3600 - each < each * len(trace.mean) <= 15 * 3600
+    assert np.mean(trace.mean) == pytest.approx((585 * 95 + 15 * 10) / 600, abs=0.1)
+    assert set(trace.lowest) == {10, 95}
+    for values in (trace.mean, trace.lowest):
+        falls = np.flatnonzero(np.diff((np.array(values) < 80).astype(int)) == 1) + 1
+        assert falls * each == pytest.approx(300 + 600 * np.arange(90), abs=each)
+
+
+def test_a_short_run_keeps_every_second_of_its_gpus():
+    trace = usage_of([0, 40, 90]).gpu_trace
+    assert (trace.interval_seconds, trace.mean, trace.lowest) == (1, [0, 40, 90], [])
+
+
+@pytest.mark.parametrize("seconds", [0, 3, MAX_FINE_INTERVALS + 5])
+def test_a_gpu_with_no_readings_leaves_no_trace(seconds):
+    assert usage_of([math.nan] * seconds).gpu_trace is None
 
 
 @pytest.fixture
