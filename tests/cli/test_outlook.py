@@ -103,7 +103,8 @@ def test_tables_and_figures(run, tmp_path):
     found = json.loads(run(f"recommend {flags} --format json").stdout)
     assert (found["recommended"]["devices"], found["runner_up"]["basis"]) == (4, "predicted")
     assert f"To run it:\n\n{found['recommended']['command']}\n" in table
-    assert "cheapest set-up within 15.0 min" in (tmp_path / "r.svg").read_text()
+    assert "cheapest set-up within 15.0 min" in (tmp_path / "r.notes.txt").read_text()
+    assert "Time and cost of 90 epochs" in (tmp_path / "r.svg").read_text()
     assert "No set-up finishes" in run(f"recommend {flags} --budget 0.01").stdout
 
 

@@ -1,6 +1,7 @@
 """Output in a pipe, in a log and in a narrow terminal."""
 
 import io
+import json
 import os
 import pty
 import subprocess
@@ -98,7 +99,8 @@ def test_commands_stay_whole_in_a_narrow_terminal():
 @pytest.mark.parametrize(
     "words",
     [
-        ["report", RESULTS, "--instance", "aws:p3.16xlarge"],
+        ["report", RESULTS, "--instance", "aws:p3.16xlarge", "--details"],
+        ["diagnose", ROOT / "tests/fixtures/diagnosis-1", "--details"],
         ["diagnose", ROOT / "tests/fixtures/diagnosis-1"],
         ["studies"],
         ["prices"],
@@ -117,6 +119,18 @@ def test_a_narrow_terminal_loses_no_word(words, monkeypatch):
         assert [line for line in too_long if len(line.split()) > 2] == []
         lost = Counter(text.split()) - Counter(fitted.split())
         assert [word for word in lost if word.strip("─")] == []
+
+
+def test_a_narrow_terminal_costs_the_short_report_only_its_batch_and_efficiency(monkeypatch):
+    words = ["report", RESULTS, "--instance", "aws:p3.16xlarge"]
+    text = command(*words).stdout
+    terminal = SimpleNamespace(stdout=SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr(streams, "sys", terminal)
+    monkeypatch.setenv("COLUMNS", "40")
+    lost = Counter(text.split()) - Counter(command(*words).stdout.split())
+    points = json.loads(command(*words, "--format=json").stdout)["points"]
+    spare = {"Global", "batch", "Efficiency", "–", *(f"{p['global_batch_size']:,}" for p in points)}
+    assert {word for word in lost if word.strip("─") and not word.endswith("%")} <= spare
 
 
 def in_terminal(text, columns):
