@@ -141,7 +141,7 @@ def _keys(kind: type) -> Iterator[tuple[str, str]]:
 def commands_page() -> Iterator[str]:
     yield "# Commands and flags"
     yield _filled(
-        "This page has what `tfdist COMMAND --help` and `--help-all` print. The flags of a run are "
+        "This page has what each command's `--help` and `--help-all` print. The flags of a run are "
         "also the keys of a [study file](studies.md#study-files), and the keywords of "
         "[the Python API](../python.md), with underscores for hyphens."
     )

@@ -13,19 +13,23 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 
+from scripts import write_reference
 from tests.cli.tree import COMMANDS, flags_of, help_of
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.cli.main import cli
 from tfdist.cli.spec_flags import as_axes, single_values, take_site
 from tfdist.spec.models import BLOCKS
 from tfdist.spec.run_spec import OPTIONS, make_spec
-from tfdist.study.caps import parse_duration
 from tfdist.study.study import Study
 from tfdist.study.study_files import load_study
 from tfdist.util.errors import InputError
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    ROOT / "notebooks/results/README.md",
+]
 STUDIES = sorted(ROOT.glob("strategies/*.toml"))
 
 OTHER_PROGRAMS_FLAGS = {
@@ -33,13 +37,14 @@ OTHER_PROGRAMS_FLAGS = {
     "pip": {"--no-deps"},
     "sbatch": {"--gres", "--gpus-per-node", "--gpus-per-task", "--ntasks-per-node"},
     "tensorboard": {"--logdir"},
-    "train.py": {"--dropout"},
+    "examples/train.py": {"--dropout"},
 }
 """The flags of the project's own scripts need no entry: they are read from the scripts."""
 
 # Programs that are given a command to start.
 STARTERS = {"env", "horovodrun", "mpirun", "nohup", "python", "python3", "srun", "taskset", "time"}
 FLAG = re.compile(r"(?<![\w#-])--[a-z][\w-]*\w")
+WORDS_A_MINUTE = 180
 MARKDOWN = MarkdownIt().enable("table")
 
 
@@ -129,8 +134,6 @@ def check_values(name, values):
     if not values.get("prices"):
         for instance in [instances] if isinstance(instances, str) else instances:
             Pricing.of(instance=instance)
-    for duration in filter(None, (values.get("max_time"), values.get("deadline"))):
-        parse_duration(duration, "the time")
 
 
 def bad_commands(page):
@@ -178,21 +181,39 @@ def text(path):
     return comments_of(content) if path.suffix == ".toml" else content
 
 
-@pytest.mark.parametrize("path", PAGES + STUDIES, ids=lambda path: path.name)
-def test_a_page_agrees_with_the_program(path, tmp_path, monkeypatch):
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A folder with the scripts and studies of a clone, and no others for an example to name."""
+    for name in ("examples", "strategies"):
+        (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
-    for readers_own in ["train.py", *re.findall(r"(\w+\.py):\w", text(path))]:
-        Path(readers_own).touch()
+
+
+@pytest.mark.parametrize("path", PAGES + STUDIES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_a_page_agrees_with_the_program(path, clone):
     assert bad_commands(text(path)) == []
     assert unknown_flags(text(path)) == [], "another program's? Add it to OTHER_PROGRAMS_FLAGS"
     assert broken_links(path) == []
 
 
+def test_the_generated_pages_are_those_of_the_declarations():
+    stale = [path.name for path, page in write_reference.pages().items() if text(path) != page]
+    assert stale == [], "run python -m scripts.write_reference"
+
+
+def test_the_tutorial_and_the_guides_can_be_read_in_half_an_hour():
+    pages = [ROOT / "docs/tutorial.md", *ROOT.glob("docs/guides/*.md")]
+    assert sum(len(text(page).split()) for page in pages) <= 30 * WORDS_A_MINUTE
+
+
+def test_the_readme_links_to_every_page():
+    links = {token.attrGet("href") for token in inline_tokens(text(ROOT / "README.md"))}
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} <= links
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_help_agrees_with_the_program(name, tmp_path, monkeypatch):
+def test_a_help_agrees_with_the_program(name, clone):
     """At this width most examples go on over several lines."""
-    monkeypatch.chdir(tmp_path)
-    Path("train.py").touch()
     shown = help_of(name, width=50)
     examples = re.search(r"^Examples?:\n((?: .*\n)+)", shown, re.MULTILINE)[1]
     assert name in examples

@@ -106,7 +106,7 @@ def test_with_nothing_measured_the_answer_says_why():
         make_record(devices=2, status="skipped"),
     ]
     assert answer(summarise(records, **PRICED)) == [
-        "2 of 2 points have no speed, time or cost: 1 out of memory and 1 skipped."
+        "There is no speed, time or cost to report: 1 out of memory and 1 skipped."
     ]
     assert printed(summarise([])) == "There are no runs to report."
 

@@ -88,7 +88,7 @@ def test_the_fastest_and_the_cheapest_are_for_equal_work():
     (cheapest,) = said("Cheapest set-up", records, **options)
     assert fastest.startswith("Projected to 6 epochs: mirrored on 4 devices takes")
     assert "the least time of 2 set-ups, 112 s" in fastest
-    assert fastest.endswith("Next is 1 device, at 6.00 min.")
+    assert fastest.endswith("Next is 1 device, at 360 s.")
     assert "$3.60 per GPU-hour: 1 device costs the least of 2" in cheapest
     assert "$0.360 (95% interval $0.359–$0.361)" in cheapest  # t = 4.30, and 0.1% / √3
     assert cheapest.endswith("at $0.450.")

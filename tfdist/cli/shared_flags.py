@@ -13,7 +13,6 @@ from tfdist.cli.completion import offer
 from tfdist.cli.streams import DETAILS, note
 from tfdist.report.export import FORMATS
 from tfdist.spec.models import MODELS
-from tfdist.spec.strategies import STRATEGY_NAMES
 from tfdist.util.errors import InputError
 from tfdist.util.files import check_writable, expand_home
 
@@ -155,17 +154,24 @@ def _parsed_duration(
     return seconds
 
 
+def _strategy_names() -> tuple[str, ...]:
+    # At the top of the file, this import would load pydantic for every command.
+    from tfdist.spec.strategies import STRATEGY_NAMES
+
+    return STRATEGY_NAMES
+
+
 _choice = partial(option, section="Choosing among the results")
 selection_options = together(
     _choice(
         "--strategy",
         metavar="NAME,...",
-        shell_complete=offer(STRATEGY_NAMES),
+        shell_complete=offer(_strategy_names),
         help="Use only the results of these strategies.",
     ),
     _choice(
         "--mode",
-        metavar="strong|weak",
+        metavar="strong,weak",
         shell_complete=offer(("strong", "weak")),
         help="Use only the results of this mode of scaling.",
     ),

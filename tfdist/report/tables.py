@@ -27,6 +27,8 @@ class Column:
     numeric: bool = False
     usual: Any = None
     """This value goes without saying, as one node does."""
+    spare: bool = False
+    """A spare column is left out of a table that is too wide for the terminal."""
 
     def value(self, row: Row) -> Any:
         return finite(row.get(self.key))

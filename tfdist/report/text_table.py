@@ -28,6 +28,9 @@ def text_table(sections: Sequence[Section], columns: Sequence[Column], width: in
     bodies = [[[column.cell(row) for column in columns] for row in rows] for _, rows in sections]
     every_line = [*headers, *(cells for body in bodies for cells in body)]
     widths = [max(map(cell_len, cells)) for cells in zip(*every_line, strict=True)]
+    spare = [column for column in columns if column.spare]
+    if spare and sum(widths) + len(GAP) * (len(widths) - 1) > room:
+        return text_table(sections, [one for one in columns if one is not spare[-1]], width)
 
     def lay_out(part: Sequence[int]) -> Iterator[str]:
         def row(cells: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Build the one table that a report shows without --details, and the notes that it needs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from tfdist.analysis import equal_work
 from tfdist.analysis.point import Note, Point
@@ -61,10 +62,10 @@ def _columns(summary: Summary) -> list[Column]:
     lengths = {point.epochs_run for point in points if point.epochs_run}
     # Without a length there is no other cost to show.
     priced = any((point.cost_usd and point.epochs) or point.projected_cost_usd for point in points)
-    efficiency = number("efficiency", "Efficiency", numbers.percent)
+    efficiency = replace(number("efficiency", "Efficiency", numbers.percent), spare=True)
     return [
         *tables.SIZE,
-        tables.GLOBAL_BATCH,
+        replace(tables.GLOBAL_BATCH, spare=True),
         tables.throughput("speed", summary.unit, str),
         Interval("images_per_second", "95%\ninterval", numbers.significant),
         number("speedup", "Speed-up", numbers.significant),

@@ -17,6 +17,7 @@ from tfdist.report import numbers, tables
 from tfdist.report.document import Details, Document, Items, Paragraphs, Part, Table
 from tfdist.report.documents import output_rows
 from tfdist.report.findings.opening import MOST_VERDICTS
+from tfdist.report.findings.phrases import and_cost
 from tfdist.report.notes import epoch_size, marks, substitution_lines
 from tfdist.report.series_names import setup_name
 from tfdist.report.tables import Column, Interval, Row, number
@@ -111,7 +112,9 @@ def outlook_document(
     return Document(blocks=blocks, json=whole, csv=rows, more=more)
 
 
-def _answer(predictions: Sequence[Prediction], rows: Sequence[Row]) -> Iterator[str]:
+def _answer(
+    predictions: Sequence[Prediction], rows: Sequence[Row], pricing: Pricing
+) -> Iterator[str]:
     """Say what the fastest size of each kind of work would do, on the network as it is."""
     pairs = [pair for pair in zip(predictions, rows, strict=True) if not pair[0].link_gbps]
     by_work = grouped(
@@ -127,7 +130,7 @@ def _answer(predictions: Sequence[Prediction], rows: Sequence[Row]) -> Iterator[
         highest = f", the most of {len(alike):,} here" * bool(alike[1:])
         text = f"{name} {verb} {speed.replace(' (', f' {point.unit}/s (', 1)}{highest}."
         if row["epochs"]:
-            cost = f" and cost {numbers.dollars(row['cost_usd'])}" if row["cost_usd"] else ""
+            cost = and_cost(row["cost_usd"], pricing.bills_wall_time)
             time = numbers.duration(row["train_seconds"])
             text += f" {counted(row['epochs'], 'epoch')} would take {time}{cost}."
         yield text
@@ -169,7 +172,7 @@ def _outlook_blocks(
         full.append(Table(f"Predicted {of_totals}", rows, [*_TOTALS, tables.per_million(unit)]))
     amounts = [_TIME, _COST] if timed else [tables.per_million(unit)]
     title = "Predicted throughput" + f", and {of_totals}" * bool(what)
-    yield Paragraphs(list(_answer(outlook.predictions, rows)))
+    yield Paragraphs(list(_answer(outlook.predictions, rows, pricing)))
     yield Details(full, [Table(title, rows, [*first, *amounts, *last])])
     yield Items("Notes", notes, numbered=True)
     yield Details([Items("What this rests on", assumed)])

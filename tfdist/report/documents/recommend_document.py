@@ -98,8 +98,8 @@ def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Part]
 
     shown, lead = _worth_showing(advice.setups, second or 0), advice.setups[0]
     notes = _notes(advice, [advice.setups[index] for index in shown])
-    few = {*range(min(len(rows), ROWS_IN_BRIEF)), second or 0}
-    best = f", for the best {len(few)} of {len(rows):,} set-ups" * (len(few) < len(rows))
+    few = {*shown[:ROWS_IN_BRIEF], second or 0}
+    best = f", for {len(few)} of {len(rows):,} set-ups" * (len(few) < len(rows))
     yield Paragraphs(list(_conclusion(advice)))
     yield Details([table(shown), Items("Notes", list(dict.fromkeys(notes)))], [table(few, best)])
     left_out = Items("Left out", advice.left_out)
@@ -217,7 +217,7 @@ def _conclusion(advice: Recommendation) -> Iterator[str]:
         why = why_undecided(map(goal.score, (best, advice.runner_up)))
         runnable = bool(best.command and advice.runner_up.command)
         then = " To decide, benchmark both with --repeats auto." * runnable
-        yield f"These two cannot be told apart, since {why}.{then}"
+        yield f"The lead is not settled, since {why}.{then}"
     ran = next((setup for setup in advice.fitting if setup.basis != "predicted"), None)
     if best.basis == "predicted" and ran and ran is not advice.runner_up:
         yield f"The best of the sizes that were run: {described(ran)}"

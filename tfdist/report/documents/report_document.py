@@ -34,7 +34,7 @@ _ACCURACY = [
     number("target_name", "Target", str),
     *TO_TARGET,
 ]
-_MORE = "For every table and note, add --details. For a page with figures, add --html FILE."
+_MORE = "Add --details for every table and note, or --html FILE for figures."
 _TIMES = ("train_seconds", "wall_seconds", "epoch_seconds")
 _EPOCH = [
     number("epoch", "Epoch"),

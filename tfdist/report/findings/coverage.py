@@ -19,6 +19,9 @@ def not_measured(summary: Summary) -> Iterator[str]:
         return
     kinds = Counter((p.failure_kind or p.status).replace("_", " ") for p in missing)
     why = listed((f"{count:,} {kind}" for kind, count in kinds.items()), most=8)
+    if len(missing) == len(summary.points):
+        yield f"There is no speed, time or cost to report: {why}."
+        return
     total = counted(len(summary.points), "point")
     have = "has" if len(missing) == 1 else "have"
     yield f"{len(missing):,} of {total} {have} no speed, time or cost: {why}."

@@ -50,19 +50,22 @@ class Criterion:
         """Name the best of `points`. Without intervals, say only what happened in these runs."""
         ranked, values, close = ranking = self.rank(points)
         names = [setup_name(point, ranked) for point in ranked[: 1 + max([1, *close[:1]])]]
-        amount = with_interval(values[0], self.show)
+        show = self.show
+        if isinstance(show, numbers.Duration):
+            show = show.in_unit_of(values[0].value)
+        amount = with_interval(values[0], show)
         if len(ranked) == 1:
             return f"{names[0]} {self.verb} {amount}."
         if close and ranking.has_intervals:
             more = f", and so {'are' if close[2:] else 'is'} {counted(len(close) - 1, 'other')}"
             return (
                 f"{names[0]} {self.verb} {amount}, but {names[close[0]]} is too close to call, "
-                f"at {self.show(values[close[0]].value)}{more * bool(close[1:])}."
+                f"at {show(values[close[0]].value)}{more * bool(close[1:])}."
             )
         among = "in these runs" if close else f"of {len(ranked):,} set-ups"
         return (
             f"{names[0]} {self.verb} {self.best} {among}, {amount}. "
-            f"Next is {names[1]}, at {self.show(values[1].value)}."
+            f"Next is {names[1]}, at {show(values[1].value)}."
         )
 
     def _beats(self, one: Estimate, other: Estimate) -> bool:

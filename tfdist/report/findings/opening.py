@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from tfdist.analysis import equal_work
+from tfdist.analysis.labels import value_word
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.findings import coverage, scaling_findings, setup_findings
 from tfdist.report.findings.criteria import ACCURACY, COST, SPEED, Ranking
-from tfdist.report.findings.phrases import sentence
+from tfdist.report.findings.phrases import and_cost, sentence
 from tfdist.report.series_names import method_name, setup_name
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined, size_name
@@ -74,7 +75,7 @@ def _fastest(ranking: Ranking) -> str:
     name, where = setup_name(leader, points), f" {size}" * one_size
     place = close[0] if close and ranking.has_intervals else 1
     rival, second = points[place], ranking.values[place].value
-    rival_name = setup_name(rival, [leader]) + " (on shared cores)" * bool(rival.shared_cores)
+    rival_name = _rival_name(rival, leader)
     if close and ranking.has_intervals:
         more = f", and so {'are' if close[2:] else 'is'} {counted(len(close) - 1, 'other')}"
         return (
@@ -85,6 +86,17 @@ def _fastest(ranking: Ranking) -> str:
     return f"{name} {verb}: {speed}, {best.value / second:.2f} times as fast as {rival_name}."
 
 
+def _rival_name(rival: Point, leader: Point) -> str:
+    """Name the runner-up, with anything besides its name that may have held it back."""
+    unasked = leader.compared_settings if rival.context == leader.context else {}
+    handicaps = ["on shared cores"] * bool(rival.shared_cores) + [
+        f"with {name} {value_word(value, name)}"
+        for name, value in rival.compared_settings.items()
+        if unasked.get(name, value) != value
+    ]
+    return setup_name(rival, [leader]) + f" ({joined(*handicaps)})" * bool(handicaps)
+
+
 def _training(point: Point) -> Iterator[str]:
     time, cost = equal_work.time(point), equal_work.cost(point)
     epochs: float = equal_work.full_epochs(point)
@@ -93,7 +105,7 @@ def _training(point: Point) -> Iterator[str]:
     if time and epochs:
         length = f"{numbers.short(epochs)} {'epoch' if epochs == 1 else 'epochs'}"
         takes = f"{'took' if point.epochs else 'would take'} {numbers.duration(time.value)}"
-        yield f"{length} {takes}{f' and cost {numbers.dollars(cost.value)}' if cost else ''}."
+        yield f"{length} {takes}{and_cost(cost and cost.value, bool(point.billed_machines))}."
 
 
 def _learning(speeds: Ranking) -> Iterator[str]:
