@@ -178,3 +178,8 @@ def test_a_report_takes_the_flags_as_keywords(results):
     assert report.answer.startswith("horovod on 4 devices leads")
     with pytest.raises(InputError, match="nothing matches --script"):
         tfdist.Report(results, script="train.py")
+
+
+def test_a_prediction_refuses_to_forget_a_measured_size(results):
+    with pytest.raises(InputError, match="leaves out some sizes"):
+        as_json("predict", results, "--where", "devices=1,2", "--devices", 4)

@@ -234,3 +234,36 @@ def test_compare_opens_with_the_ratio(scaled, tmp_path):
     save_records([record for count in (1, 2) for record in runs(0.2, devices=count)], tmp_path)
     text = opening("compare", scaled, tmp_path)
     assert text.startswith("B runs at 0.50 times A's speed. It is slower at 2 points.")
+
+
+def test_full_runs_on_two_gpus_are_compared_by_speed_and_not_by_accuracy():
+    records = [
+        make_run([accuracy], step, environment={"device_model": gpu})
+        for gpu, step, accuracy in (("A100", 0.02, 0.70), ("T4", 0.1, 0.71))
+    ]
+    assert answer(summarise(records))[0] == (
+        "A100 leads on 1 device in these runs: 5,000 images/s, 5.00 times as fast as T4."
+    )
+
+
+def test_a_lone_run_with_a_target_hides_no_comparison_and_says_that_it_missed():
+    lone = make_run([0.5, 0.6], model="convnet", target_accuracy=0.9)
+    compared, missed, _ = answer(summarise([lone, *runs(0.1), *runs(0.125, devices=2)]))
+    assert compared.startswith("resnet50: mirrored on 2 devices is fastest: 1,600 images/s")
+    assert missed.startswith("convnet: ")
+    assert missed.endswith("It did not reach 90% accuracy.")
+
+
+def test_strong_and_weak_scaling_are_set_side_by_side():
+    strong = runs(0.08, devices=2, batch_size=None, global_batch_size=100)
+    assert answer(summarise(runs(0.1) + runs(0.125, devices=2) + strong))[1] == (
+        "At 2 devices, the speed-up is 1.60 under weak scaling (global batch 200) and 1.25 under "
+        "strong scaling (global batch 100)."
+    )
+
+
+def test_a_recommendation_says_without_details_that_the_loser_fell_back(tmp_path):
+    fell_back = runs(0.2, devices=2, strategy="mirrored:nccl", collective="one-device")
+    save_records(fell_back + runs(0.1, devices=2, strategy="horovod"), tmp_path)
+    flags = ("--epochs", 1, "--price-per-gpu-hour", 1, "--measured-only")
+    assert "but one-device ran" in words(command("recommend", tmp_path, *flags).stdout)

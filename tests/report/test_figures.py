@@ -207,7 +207,8 @@ def test_every_format_is_written_and_labels_stay_text(tmp_path, recwarn):
     save_chart(get_chart(summarise(records), "throughput"), *paths)
     for format, start in starts.items():
         assert (tmp_path / f"figure.{format}").read_bytes().startswith(start)
-    assert f"mirrored, {label}" in ElementTree.parse(tmp_path / "figure.svg").getroot().itertext()
+    texts = ElementTree.parse(tmp_path / "figure.svg").getroot().itertext()
+    assert f"mirrored, {label}" in (text.rpartition(": ")[0] for text in texts)
     assert figure.get_figwidth() < 12
     assert figure.get_figheight() < 7
     assert not [warning for warning in recwarn if warning.category is UserWarning]
@@ -260,21 +261,21 @@ def test_one_size_is_drawn_as_named_bars_without_unset_options():
         for step, recipe in zip((0.1, 0.2, 0.4), recipes, strict=True)
     ]
     (axes,) = draw(summarise(records), "throughput").axes
-    names = [text.get_text() for text in axes.texts[::2]]
+    names = [text.get_text() for text in axes.texts]
     assert dict(zip(names, (bar.get_width() for bar in axes.patches), strict=True)) == {
-        "mirrored, lr-scaling none, lr-warmup none": pytest.approx(1000),
-        "mirrored, lr-scaling linear": pytest.approx(500),
-        "mirrored, lr-scaling linear, lr-warmup gradual:2": pytest.approx(250),
+        "mirrored, lr-scaling none, lr-warmup none: 1,000": pytest.approx(1000),
+        "mirrored, lr-scaling linear: 500": pytest.approx(500),
+        "mirrored, lr-scaling linear, lr-warmup gradual:2: 250": pytest.approx(250),
     }
 
 
 def test_lone_points_of_several_sizes_share_one_panel_of_bars():
     records = [make_record(0.1, batch_size=100), make_record(0.1, batch_size=200, devices=2)]
     (axes,) = draw(summarise(records), "throughput").axes
-    names = [text.get_text() for text in axes.texts[::2]]
+    names = [text.get_text() for text in axes.texts]
     assert dict(zip(names, (bar.get_width() for bar in axes.patches), strict=True)) == {
-        "mirrored, batch 100 per device, 1 device": pytest.approx(1000),
-        "mirrored, batch 200 per device, 2 devices": pytest.approx(4000),
+        "mirrored, batch 100 per device, 1 device: 1,000": pytest.approx(1000),
+        "mirrored, batch 200 per device, 2 devices: 4,000": pytest.approx(4000),
     }
 
 
@@ -297,3 +298,13 @@ def test_a_saved_figure_has_no_caption_and_its_notes_lie_beside_it(tmp_path):
     for note in ("per VM-hour", "not measured", "does not match", "--repeats"):
         assert note in beside
         assert note not in drawn
+
+
+def test_a_name_keeps_its_colour_from_panel_to_panel():
+    records = make_matrix(["mirrored", "horovod"], repeats=1)
+    records += make_matrix(["mirrored"], modes=["weak"], repeats=1, batch_size=64)
+    colours = {}
+    for panel in get_chart(summarise(records), "throughput").panels:
+        lines = [key for key in panel.keys if "scaling" in key.label]
+        assert len({key.colour for key in lines}) == len(lines) > 1
+        assert all(colours.setdefault(key.label, key.colour) == key.colour for key in lines)

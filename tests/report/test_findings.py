@@ -59,7 +59,7 @@ def test_efficiency_is_under_80_percent_only_when_its_whole_interval_is():
         "Weak scaling: efficiency stays at 80% or more up to 2 devices for mirrored (91%)."
     ]
     noisy = base + runs(0.13, LOOSE, devices=4)
-    assert "cannot be told from 80% at 4 devices for mirrored (77%)" in said("Scaling", noisy)[0]
+    assert "may be under 80% at 4 devices for mirrored (77%)" in said("Scaling", noisy)[0]
     (text,) = said("Scaling", noisy + runs(0.2, devices=8))
     assert "falls under 80% at 8 devices (perhaps at 4) for mirrored (50%)" in text
 
@@ -184,7 +184,7 @@ def test_two_versions_of_a_model_are_never_ranked_and_the_findings_say_why():
         summarise(version(0.3, "a" * 8, "mirrored") + version(0.1, "b" * 8, "horovod"))
     )
     assert not found.keys() & {"Fastest strategy", "Fastest set-up", "Cheapest set-up"}
-    assert "(code aaaaaaaa and code bbbbbbbb), so they are not ranked" in found["Not compared"][0]
+    assert "(code aaaaaaaa and code bbbbbbbb), so they are not ranked" in " ".join(found["Answer"])
 
 
 def test_strategies_that_cannot_be_ranked_are_said_to_have_no_verdict():

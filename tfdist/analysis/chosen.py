@@ -40,6 +40,12 @@ def read_chosen(
             "Also name a table, or a folder from tfdist train or scale. One device is enough.",
         )
     points = selection.among(every)
-    chosen = set(map(id, points))
-    others = [point for point in every if id(point) not in chosen]
+    chosen = {point.series for point in points}
+    others = [point for point in every if point.series not in chosen]
+    # A size that was left out would be predicted, whatever its measurement showed.
+    if len(points) + len(others) < len(every):
+        raise InputError(
+            "--where leaves out some sizes of a series, and every measured size counts here.",
+            "Choose whole series with it, and give the sizes to predict with --devices.",
+        )
     return Chosen(points, links_for(points, summary.benchmarks, warn), others)

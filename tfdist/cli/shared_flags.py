@@ -191,8 +191,8 @@ selection_options = together(
         "--where",
         multiple=True,
         metavar="OPTION=VALUE,...",
-        help="Use only the runs that had one of these values, as in precision=fp16,bf16 or "
-        "devices=1,2,4. May be repeated.",
+        help="Use only the runs that had one of these values, as in precision=fp16,bf16. "
+        "May be repeated.",
     ),
     _choice("--series", metavar="TEXT", help="Use only the series whose names hold this."),
 )

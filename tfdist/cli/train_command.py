@@ -111,7 +111,12 @@ def train(dry_run: bool, **options: Any) -> None:
     if dry_run:
         _show_plan(executor.dry_train(spec), executor, report["output_format"])
     else:
-        _conclude(executor.train(spec), figures=None, **report)
+        result = executor.train(spec)
+        for record in result.records if spec.script and result.is_chief else ():
+            log = executor.store.folder(record.id).worker_log(0)
+            if log.exists():
+                click.echo(f"What the script printed: {log}", err=True)
+        _conclude(result, figures=None, **report)
 
 
 @command(

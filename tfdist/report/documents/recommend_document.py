@@ -101,7 +101,10 @@ def _blocks(advice: Recommendation, plain_rows: Sequence[Row]) -> Iterator[Part]
     few = {*shown[:ROWS_IN_BRIEF], second or 0}
     best = f", for {len(few)} of {len(rows):,} set-ups" * (len(few) < len(rows))
     yield Paragraphs(list(_conclusion(advice)))
-    yield Details([table(shown), Items("Notes", list(dict.fromkeys(notes)))], [table(few, best)])
+    yield Details(
+        [table(shown), Items("Notes", list(dict.fromkeys(notes)))],
+        [table(few, best), Items("Notes", list(_caveats(advice)))],
+    )
     left_out = Items("Left out", advice.left_out)
     some = Items("Left out", [*advice.left_out[:1], _MORE_LEFT_OUT])
     yield Details([left_out], [some if advice.left_out[2:] else left_out])
@@ -180,9 +183,6 @@ def _notes(advice: Recommendation, shown: Sequence[SetUp]) -> Iterator[str]:
     if parts := sorted({part for setup in advice.setups for part in setup.borrowed}):
         yield f"A set-up whose runs had no {' or '.join(parts)} takes that time from the others."
     lead = advice.setups[0]
-    # For the user's own model or data, a warning says this and what the trainer replaced.
-    if (spec := lead.point.spec) and not (spec.uses_fit or is_users_training(spec)):
-        yield _BUILTIN_NOTE
     if advice.length.of_script:
         yield _SCRIPT_EPOCHS_NOTE
     if advice.length.epochs:
@@ -191,6 +191,15 @@ def _notes(advice: Recommendation, shown: Sequence[SetUp]) -> Iterator[str]:
         yield from setup.pricing.sources(setup.point.devices, setup.point.nodes)
         cautions = setup.pricing.cautions(setup.point.devices, setup.point.nodes)
         yield from (line for line in cautions if line not in lead.warnings)
+    yield from _caveats(advice)
+
+
+def _caveats(advice: Recommendation) -> Iterator[str]:
+    """Yield the notes that could change the choice, which are shown without --details too."""
+    lead = advice.setups[0]
+    # For the user's own model or data, a warning says this and what the trainer replaced.
+    if (spec := lead.point.spec) and not (spec.uses_fit or is_users_training(spec)):
+        yield _BUILTIN_NOTE
     # A rival that was measured badly may have lost for that alone.
     caveats = [
         (note.text, setup.point.name)

@@ -34,7 +34,7 @@ _ACCURACY = [
     number("target_name", "Target", str),
     *TO_TARGET,
 ]
-_MORE = "Add --details for every table and note, or --html FILE for figures."
+_OR_PAGE = ", or --html FILE for figures"
 _TIMES = ("train_seconds", "wall_seconds", "epoch_seconds")
 _EPOCH = [
     number("epoch", "Epoch"),
@@ -52,12 +52,13 @@ _CURVE = [
 ]
 
 
-def report_document(summary: Summary) -> Document:
+def report_document(summary: Summary, *, has_page: bool = False) -> Document:
     rows = summary.rows()
     blocks = _report(summary, rows)
     whole = {"points": rows} | (standing_json(summary.standing) if summary.standing else {})
+    more = f"Add --details for every table and note{'' if has_page else _OR_PAGE}."
     return Document(
-        blocks=blocks, json=whole, csv=rows, columns=tables.SIZE, more=_MORE * bool(rows)
+        blocks=blocks, json=whole, csv=rows, columns=tables.SIZE, more=more * bool(rows)
     )
 
 

@@ -115,7 +115,7 @@ def _blocks(
     for shortlist, rows in shown:
         yield Paragraphs([_verdict(shortlist, rows), _heading(shortlist.training)])
         if rows:
-            title = f"Estimates for {_length(shortlist.training)}"
+            title = f"Estimates for {_length(shortlist.training)}, with the start-up"
             columns = _machine_columns(shortlist.training.unit)
             yield Table(title, list(map(_for_table, rows)), columns, by_series=False)
             yield Paragraphs(["To measure them, run one of these on each:"])
@@ -175,7 +175,7 @@ def _machine_columns(unit: str) -> list[Column]:
         Interval("images_per_second", f"{capitalised(unit)}/s", _rough),
         Interval("seconds", "Time", numbers.Duration(_rough)),
         Interval("cost_usd", "Cost", lambda usd: f"${_rough(usd)}"),
-        number("measuring_usd", "To\nmeasure", "${:,.2f}".format),
+        number("measuring_usd", "Cost to\nmeasure", "${:,.2f}".format),
         Column("within_limits", "Limits", lambda met: "met" if met else "missed", usual=True),
     ]
 

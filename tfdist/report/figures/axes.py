@@ -132,14 +132,23 @@ def signed_axis(axes: Axes, estimates: Sequence[Estimate]) -> None:
 
 
 def plain_ticks(axis: Axis) -> None:
-    axis.set_major_formatter(lambda value, position: numbers.short(value))
+    """Label the ticks of a linear axis with commas, and all with as many decimals."""
+
+    def label(value: float, position: float) -> str:
+        decimals = max(
+            len(numbers.short(t).partition(".")[2])
+            for t in (0, *axis.get_majorticklocs().round(12))
+        )
+        return f"{round(value, decimals) + 0:,.{decimals}f}"
+
+    axis.set_major_formatter(label)
 
 
 def log_ticks(axis: Axis, span: float) -> None:
     """Put ticks at 1, 2 and 5 if there is room. `span` is the largest value over the smallest."""
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 3000 else (1,), numticks=20))
     axis.set_minor_locator(NullLocator())
-    plain_ticks(axis)
+    axis.set_major_formatter(lambda value, position: numbers.short(value))
 
 
 def log2_axis(axes: Axes, values: Iterable[int], label: str, most_ticks: int = 14) -> list[int]:

@@ -86,13 +86,12 @@ def _draw(bars: Sequence[Bar], label: str, top: float, axes: Axes) -> None:
         axes.plot([estimate.low or end, end], [place, place], color=key.colour)
         axes.plot(estimate.value, place, **key.properties())
         shown = "\n".join(wrap_label(name, LONGEST_NAME, 2))
-        for text, at, offset, align in (
-            (shown, (0, place - 0.17), (3, 0), "bottom"),
-            (numbers.significant(estimate.value), (end, place), (6, 0), "center"),
-        ):
-            axes.annotate(text, at, offset, textcoords="offset points", va=align, fontsize=8)
+        text = f"{shown}: {numbers.significant(estimate.value)}"
+        axes.annotate(
+            text, (0, place - 0.17), (3, 0), textcoords="offset points", va="bottom", size=9
+        )
     axes.set(
-        xlim=(0, top * 1.15 or 1),
+        xlim=(0, top * 1.05 or 1),
         ylim=(max(len(bars), FEWEST_SLOTS) - 0.6, -0.8),
         yticks=[],
         xlabel=label,

@@ -31,6 +31,8 @@ from tfdist.util.wording import counted
 MOST_LINEAR_SPAN = 16
 """Device counts further apart than this factor would crowd the small end of a linear axis."""
 
+_IDEAL_OF_EACH = replace(IDEAL, label="ideal, in each line's colour")
+
 Metric = Callable[[Point], Estimate | None]
 Ideal = Callable[[Point, int], float]
 """An Ideal gives the value under perfect scaling, from a baseline and a device count."""
@@ -57,11 +59,12 @@ class Quantity:
 def line_chart(summary: Summary, quantity: Quantity) -> Chart:
     points = [point for point in summary.points if point.status == "ok" and quantity.of(point)]
     notes = list(quantity.notes)
-    warnings = [*quantity.caveats, *caveats(summary, priced=quantity.priced)]
+    warnings = [*caveats(summary, priced=quantity.priced), *quantity.caveats]
+    warnings += _method(points, quantity)
     failed = grouped((p for p in summary.points if p.status == "failed"), lambda p: p.series)
     if has_no_lines(points) and not any(point.series in failed for point in points):
         bars = bar_panels(points, quantity.of, quantity.label, quantity.amount)
-        marked = [replace(bar, keys=reading_keys(points, quantity.of)) for bar in bars]
+        marked = [replace(bar, keys=reading_keys(points, quantity.of, "_")) for bar in bars]
         return Chart(quantity.title, marked, notes, warnings)
     # Panels of different workloads do not share a scale, which would invite comparing them.
     amount = quantity.amount or (lambda point: "")
@@ -74,16 +77,27 @@ def line_chart(summary: Summary, quantity: Quantity) -> Chart:
         shown = [point for line in lines for point in line.points]
         scale = whole_scale if share_y else list(_extent(shown, quantity))
         keys = [line.key for line in lines]
-        keys += [IDEAL] * any(_ideal(line.points, quantity) for line in lines)
+        ideals = _ideals(lines, quantity)
+        keys += [_IDEAL_OF_EACH if ideals[1:] else IDEAL] * bool(ideals)
         keys += [*reading_keys(shown, quantity.of), *[FAILED] * any(line.failed for line in lines)]
         panels.append(Panel(title, partial(_draw, lines, quantity, scale), keys))
     return Chart(quantity.title, panels, notes, warnings)
 
 
-def reading_keys(points: Sequence[Point], metric: Metric) -> list[Key]:
+def _method(points: Sequence[Point], quantity: Quantity) -> Iterator[str]:
+    counts = sorted({point.repeats for point in points if not point.outside})
+    if counts and counts[-1] > 1:
+        span = " to ".join(dict.fromkeys(map(str, (counts[0], counts[-1]))))
+        yield f"Each point is the mean of {span} runs in fresh processes."
+    if quantity.ideal and not has_no_lines(points):
+        yield "The ideal is perfect scaling from each series' smallest size."
+
+
+def reading_keys(points: Sequence[Point], metric: Metric, whisker: str = "|") -> list[Key]:
     """Return the legend's entries for whiskers and hollow markers, where there are any."""
     whiskers = any((value := metric(point)) and value.low != value.high for point in points)
-    return [INTERVAL] * whiskers + [SHARED_CORES] * any(point.shared_cores for point in points)
+    interval = replace(INTERVAL, marker=whisker)
+    return [interval] * whiskers + [SHARED_CORES] * any(point.shared_cores for point in points)
 
 
 def caveats(summary: Summary, *, priced: bool = False) -> list[str]:
@@ -123,12 +137,15 @@ def _draw(
     counts = {point.devices for point in points}
     paths: list[draw.Line] = []
     linear = quantity.linear and min(counts) < max(counts) <= MOST_LINEAR_SPAN * min(counts)
-    shifts = [1.0] * len(lines) if linear else draw.side_by_side(len(lines), counts)
-    for line, shift in zip(lines, shifts, strict=True):
+    for line, shift in zip(lines, draw.side_by_side(len(lines), counts), strict=True):
+
+        def place(point: Point, shift: float = shift) -> float:
+            return point.devices + (shift - 1) * (max(counts) / 3 if linear else point.devices)
+
         values = [(point, estimate) for point in line.points if (estimate := quantity.of(point))]
         path: dict[float, float] = {}
         for point, estimate in values:
-            x = point.devices * shift
+            x = place(point)
             if x in path:  # The line follows the fewest nodes.
                 draw.label_point(axes, x, estimate.value, counted(point.nodes, "node"))
             elif len(counts) == 1:
@@ -136,12 +153,14 @@ def _draw(
             path.setdefault(x, estimate.value)
         paths.append((line.key, list(path.items())))
         for hollow, alike in grouped(values, lambda pair: bool(pair[0].shared_cores)).items():
-            marks = [(point.devices * shift, estimate) for point, estimate in alike]
+            marks = [(place(point), estimate) for point, estimate in alike]
             draw.draw_marks(axes, replace(line.key, hollow=hollow), marks)
-        places = [point.devices * shift for point in line.failed]
+        places = [place(point) for point in line.failed]
         draw.draw_at_edge(axes, replace(FAILED, colour=line.key.colour), places)
     draw.draw_lines(axes, paths)
-    _ideal_lines(axes, lines, quantity)
+    for ideal, colour in _ideals(lines, quantity):
+        look = replace(IDEAL, colour=colour).properties(linewidth=1.2, zorder=1.5)
+        axes.plot(list(ideal), list(ideal.values()), label="_ideal", **look)
     draw.device_axis(axes, points, linear=linear)
     projected = quantity.amount and not points[0].epochs
     axes.set_ylabel(f"{quantity.label}, projected" if projected else quantity.label)
@@ -151,15 +170,11 @@ def _draw(
         draw.value_axis(axes, scale, may_be_log=quantity.may_be_log and not linear)
 
 
-def _ideal_lines(axes: Axes, lines: Sequence[_Line], quantity: Quantity) -> None:
-    """Draw each series' ideal in its colour, or one grey line where they all coincide."""
+def _ideals(lines: Sequence[_Line], quantity: Quantity) -> list[tuple[dict[int, float], str]]:
+    """Return each series' ideal with its colour, or one grey line where they all coincide."""
     ideals = [(i, line.key.colour) for line in lines if (i := _ideal(line.points, quantity))]
     merged = dict(sorted(place for ideal, _ in ideals for place in ideal.items()))
     same = (
         math.isclose(y, merged[x], abs_tol=1e-9) for ideal, _ in ideals for x, y in ideal.items()
     )
-    if ideals and all(same):
-        ideals = [(merged, style.GREY)]
-    for ideal, colour in ideals:
-        look = replace(IDEAL, colour=colour).properties(linewidth=1.2, zorder=1.5)
-        axes.plot(list(ideal), list(ideal.values()), label="_ideal", **look)
+    return [(merged, style.GREY)] if ideals and all(same) else ideals

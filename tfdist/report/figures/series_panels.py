@@ -33,12 +33,12 @@ def arrange(
     lines = list(grouped(points, lambda point: point.series).values())
     outside = [line for line in lines if line[0].outside]
     measured = [line for line in lines if not line[0].outside]
-    markers: dict[str, str] = {}
-    panels = [
-        (heading, _keyed(part, names, markers))
+    named = [
+        (heading, [(names[line[0].series], line) for line in part])
         for title, alike, names in _groups(measured, amount)
         for heading, part in in_parts(title, alike, MOST_LINES)
     ]
+    panels = _keyed(named)
     if panels and len(outside) <= OUTSIDE_IN_EVERY_PANEL:
         looks = zip(outside, _OUTSIDE_GREYS, reversed(style.MARKERS), strict=False)
         keyed = [
@@ -109,21 +109,30 @@ def _shared(lines: Sequence[Line]) -> set[str]:
 
 
 def _keyed(
-    lines: Sequence[Line], names: dict[str, str], markers: dict[str, str]
-) -> list[tuple[Key, Line]]:
-    """Give no two lines one colour. `markers` keeps each name's marker from panel to panel."""
-    firsts = [line[0] for line in lines]
-    choices = (
-        [style.colour(point.strategy) for point in firsts],
-        [style.MODE_COLOURS.get(point.mode, style.GREY) for point in firsts],
-        style.OTHER_COLOURS,
-    )
-    colours = next(choice for choice in choices if len(set(choice)) == len(choice))
+    panels: Sequence[tuple[str, list[tuple[str, Line]]]],
+) -> list[tuple[str, list[tuple[Key, Line]]]]:
+    """Give no two lines of a panel one colour, and keep each name's look from panel to panel."""
+    names = dict.fromkeys(name for _, lines in panels for name, _ in lines)
+    markers = dict(zip(names, cycle(style.MARKERS), strict=False))
+    plain = [_plain_colours([line[0] for _, line in lines]) for _, lines in panels]
+    by_name = dict(zip(names, cycle(style.OTHER_COLOURS), strict=False))
     keyed = []
-    for line, colour in zip(lines, cycle(colours), strict=False):
-        name = names[line[0].series]
-        marker = markers.setdefault(name, style.MARKERS[len(markers) % len(style.MARKERS)])
-        keyed.append(
-            (Key(name, colour, marker, style.dashes(line[0].mode) if line[1:] else None), line)
-        )
+    for (heading, lines), colours in zip(panels, plain, strict=True):
+        if not all(plain):
+            colours = _distinct([by_name[name] for name, _ in lines]) or style.OTHER_COLOURS
+        keys = [
+            Key(name, colour, markers[name], style.dashes(line[0].mode) if line[1:] else None)
+            for (name, line), colour in zip(lines, colours, strict=False)
+        ]
+        keyed.append((heading, list(zip(keys, (line for _, line in lines), strict=True))))
     return keyed
+
+
+def _plain_colours(firsts: Sequence[Point]) -> list[str]:
+    """Return the colours of the series' strategies or modes, if either tells them all apart."""
+    by_mode = [style.MODE_COLOURS.get(point.mode, style.GREY) for point in firsts]
+    return _distinct([style.colour(point.strategy) for point in firsts]) or _distinct(by_mode)
+
+
+def _distinct(colours: list[str]) -> list[str]:
+    return colours if len(set(colours)) == len(colours) else []

@@ -14,6 +14,7 @@ from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.report.series_names import series_name
 from tfdist.results.diagnostics import GpuTrace
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import size_name
 
 MOST_GPU_PANELS = 6
@@ -32,11 +33,13 @@ _LOWEST = Key("down to the least busy second", "#9ECAE9", "s")
 
 
 def resources_chart(summary: Summary) -> Chart:
-    sampled = [point for point in summary.points if point.usage and point.usage.workers]
+    sampled = [point for point in _distinct(summary) if point.usage and point.usage.workers]
     largest = sorted(sampled, key=lambda point: -point.devices)[: len(style.OTHER_COLOURS)]
+    colours = [style.colour(point.strategy) for point in largest]
+    colours = colours if len(set(colours)) == len(colours) else style.OTHER_COLOURS
     lines = [
         (Key(_name(point), colour, dashes=()), point)
-        for point, colour in zip(largest, style.OTHER_COLOURS, strict=False)
+        for point, colour in zip(largest, colours, strict=False)
     ]
     panels = []
     for column, (title, _, _) in _RESOURCES.items():
@@ -70,7 +73,7 @@ def _draw_usage(lines: Sequence[tuple[Key, Point]], column: str, axes: Axes) -> 
 
 def gpu_use_chart(summary: Summary) -> Chart:
     """Chart how busy the first worker's GPUs were in full runs, epoch by epoch."""
-    traced = [(p, trace) for p in summary.points if p.epochs and (trace := _gpu_trace(p))]
+    traced = [(p, trace) for p in _distinct(summary) if p.epochs and (trace := _gpu_trace(p))]
     largest = sorted(traced, key=lambda pair: -pair[0].devices)[:MOST_GPU_PANELS]
     panels = [
         Panel(_name(p), partial(_draw_gpu_use, p, trace), [_MEAN, *[_LOWEST] * bool(trace.lowest)])
@@ -80,6 +83,11 @@ def gpu_use_chart(summary: Summary) -> Chart:
     if len(traced) > len(largest):
         notes.append(f"Only the {len(largest)} largest of {len(traced)} points are drawn.")
     return Chart("GPU use over the run", panels, notes, wide=True)
+
+
+def _distinct(summary: Summary) -> list[Point]:
+    """Return the points, with the runs that strong and weak scaling share only once."""
+    return [alike[0] for alike in grouped(summary.points, lambda point: point.run_ids).values()]
 
 
 def _name(point: Point) -> str:

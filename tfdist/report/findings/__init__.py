@@ -20,7 +20,6 @@ TOPICS: dict[str, Callable[[Summary], Iterable[str]]] = {
     "Scaling": scaling_findings.efficiency,
     "Fastest set-up": setup_findings.fastest,
     "Cheapest set-up": setup_findings.cheapest,
-    "Not compared": setup_findings.unequal_work,
     "Accuracy": setup_findings.best_accuracy,
     "Diverged": setup_findings.diverged,
     "Target accuracy": setup_findings.to_target,

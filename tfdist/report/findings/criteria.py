@@ -11,7 +11,6 @@ from tfdist.report import numbers
 from tfdist.report.findings.phrases import with_interval
 from tfdist.report.series_names import setup_name
 from tfdist.util.grouping import grouped
-from tfdist.util.wording import counted
 
 
 class Ranking(NamedTuple):
@@ -24,6 +23,13 @@ class Ranking(NamedTuple):
     @property
     def has_intervals(self) -> bool:
         return all(self.values[place].low is not None for place in (0, *self.close))
+
+    def others_close(self) -> str:
+        """Return a clause on those besides the runner-up that are too close to call, or ""."""
+        leader, others = self.points[0], self.close[1:]
+        if len(others) == 1:
+            return f", and so is {setup_name(self.points[others[0]], [leader])}"
+        return f", and so are {len(others):,} others" * bool(others)
 
 
 @dataclass(frozen=True)
@@ -57,10 +63,9 @@ class Criterion:
         if len(ranked) == 1:
             return f"{names[0]} {self.verb} {amount}."
         if close and ranking.has_intervals:
-            more = f", and so {'are' if close[2:] else 'is'} {counted(len(close) - 1, 'other')}"
             return (
                 f"{names[0]} {self.verb} {amount}, but {names[close[0]]} is too close to call, "
-                f"at {show(values[close[0]].value)}{more * bool(close[1:])}."
+                f"at {show(values[close[0]].value)}{ranking.others_close()}."
             )
         among = "in these runs" if close else f"of {len(ranked):,} set-ups"
         return (

@@ -1,6 +1,7 @@
 """Word the answer that opens a report: what is fastest, what it costs, and what it learned."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tfdist.analysis import equal_work
 from tfdist.analysis.labels import value_word
@@ -19,10 +20,8 @@ MOST_VERDICTS = 3
 
 def answer(summary: Summary) -> list[str]:
     """Return the few sentences that a reader came for, and then what limits them."""
-    verdicts = list(_verdicts(summary))
-    if (left := len(verdicts) - MOST_VERDICTS) > 1:
-        verdicts[MOST_VERDICTS:] = [f"The HTML page has {left:,} more findings like these."]
-    return [*verdicts, *coverage.not_measured(summary), *coverage.one_repeat(summary)]
+    doubts = (coverage.not_measured, setup_findings.unequal_work, coverage.one_repeat)
+    return [*_verdicts(summary), *(line for doubt in doubts for line in doubt(summary))]
 
 
 def speed_rankings(summary: Summary) -> list[Ranking]:
@@ -32,36 +31,71 @@ def speed_rankings(summary: Summary) -> list[Ranking]:
 
 
 def _verdicts(summary: Summary) -> Iterator[str]:
-    rankings = speed_rankings(summary)
-    contested = [ranking for ranking in rankings if ranking.points[1:]]
-    trained = equal_work.trained(summary.points)
-    if len(trained) > 1 or contested:
-        if to_target := list(setup_findings.to_target(summary)):
-            yield from to_target
-            return
-        # Where only the recipe varies, the runs were about what is learned, and not how fast.
-        layouts = {(point.method, point.devices, point.nodes) for point in summary.points}
-        learned = list(setup_findings.best_accuracy(summary)) if len(layouts) == 1 else []
-        yield from learned or _speed_verdicts(contested or rankings, summary)
-    elif rankings:
-        yield from _speed_verdicts(rankings, summary)
-    elif ended := [p for p in summary.points if p.status == "ok" and not p.outside]:
+    """Yield the verdicts on each kind of work, beginning with the most compared."""
+    own = [point for point in summary.points if not point.outside]
+    by_work = sorted(grouped(own, equal_work.work).values(), key=len, reverse=True)
+    said = [(p[0], lines) for p in by_work if (lines := _on_one_work(replace(summary, points=p)))]
+    if len(said) == 1:
+        yield from said[0][1]
+    elif said:
+        works = [point for point, _ in said]
+        for point, lines in said[:MOST_VERDICTS]:
+            yield f"{equal_work.work_name(point, works)}: {' '.join(lines)}"
+        if said[MOST_VERDICTS:]:
+            yield f"The table has {counted(len(said) - MOST_VERDICTS, 'more workload')}."
+    elif ended := [point for point in own if point.status == "ok"]:
         why = "ran on stand-in GPUs" if ended[0].stand_in else "ended before any step was timed"
         yield f"{counted(len(ended), 'point')} {why}, so there is no speed to report."
     else:
         yield from scaling_findings.outside(summary)
 
 
-def _speed_verdicts(rankings: Sequence[Ranking], summary: Summary) -> Iterator[str]:
-    timed = [point for ranking in speed_rankings(summary) for point in ranking.points]
-    works = equal_work.one_of_each_work(timed)
-    copies = len({point.augment_copies for point in timed}) > 1
-    for ranking in rankings:
+def _on_one_work(summary: Summary) -> list[str]:
+    points = summary.points
+    if len(aimed := equal_work.aimed(points)) > 1:
+        names = {point.name for point in aimed}
+        rest = replace(summary, points=[point for point in points if point.name not in names])
+        contested = [ranking for ranking in speed_rankings(rest) if ranking.points[1:]]
+        return [*setup_findings.to_target(summary), *_on_speed(contested)]
+    # Where only the recipe varies, the runs were about what is learned, and not how fast.
+    ways = {
+        (p.method, p.devices, p.nodes, p.device_model, p.precision, p.threads, p.xla)
+        for p in points
+        if p.status == "ok"
+    }
+    by_recipe = len(ways) == 1 < len(equal_work.trained(points))
+    learned = list(setup_findings.best_accuracy(summary)) if by_recipe else []
+    return learned or list(_on_speed(speed_rankings(summary)))
+
+
+def _on_speed(rankings: Sequence[Ranking]) -> Iterator[str]:
+    for ranking in rankings[:MOST_VERDICTS]:
         leader = ranking.points[0]
-        scope = joined(equal_work.work_name(leader, works), f"M = {leader.augment_copies}" * copies)
-        spent = [*_training(leader), *_learning(ranking), *_cheapest(ranking)]
-        lines = list(filter(None, (sentence(scope, _fastest(ranking)), " ".join(spent))))
-        yield from [" ".join(lines)] if rankings[1:] else lines
+        copies = f"M = {leader.augment_copies}" * (len(rankings) > 1)
+        yield sentence(copies, _fastest(ranking))
+        yield from _strong_against_weak(ranking)
+        if spent := [*_training(leader), *_learning(ranking), *_cheapest(ranking)]:
+            yield " ".join(spent)
+
+
+def _strong_against_weak(speeds: Ranking) -> Iterator[str]:
+    """Compare the modes at the largest size at which the leading strategy ran in both."""
+    leader = speeds.points[0]
+    alike = [
+        point
+        for point in speeds.points
+        if point.speedup and point.devices != point.baseline_devices
+        if (point.method, point.context) == (leader.method, leader.context)
+    ]
+    by_size = grouped(alike, lambda point: (point.devices, point.nodes))
+    if sizes := [size for size, points in by_size.items() if len(points) > 1]:
+        parts = (
+            f"{numbers.significant(point.speedup.value)} under {point.mode} scaling (global batch "
+            f"{point.global_batch_size:,})"
+            for point in by_size[max(sizes)]
+            if point.speedup
+        )
+        yield f"At {size_name(*max(sizes))}, the speed-up is {' and '.join(parts)}."
 
 
 def _fastest(ranking: Ranking) -> str:
@@ -72,15 +106,15 @@ def _fastest(ranking: Ranking) -> str:
     if not others:
         return f"{method_name([leader])} trains {speed} {size}."
     one_size = len({(point.devices, point.nodes) for point in points}) == 1
-    name, where = setup_name(leader, points), f" {size}" * one_size
+    name = setup_name(leader, points)
+    where = f" {size}" * one_size + ", on shared cores" * bool(leader.shared_cores)
     place = close[0] if close and ranking.has_intervals else 1
     rival, second = points[place], ranking.values[place].value
     rival_name = _rival_name(rival, leader)
     if close and ranking.has_intervals:
-        more = f", and so {'are' if close[2:] else 'is'} {counted(len(close) - 1, 'other')}"
         return (
             f"{name} leads{where} with {speed}, but {rival_name} is too close to call, at "
-            f"{numbers.significant(second)}{more * bool(close[1:])}."
+            f"{numbers.significant(second)}{ranking.others_close()}."
         )
     verb = f"leads{where} in these runs" if close else f"is fastest{where}"
     return f"{name} {verb}: {speed}, {best.value / second:.2f} times as fast as {rival_name}."
@@ -89,7 +123,7 @@ def _fastest(ranking: Ranking) -> str:
 def _rival_name(rival: Point, leader: Point) -> str:
     """Name the runner-up, with anything besides its name that may have held it back."""
     unasked = leader.compared_settings if rival.context == leader.context else {}
-    handicaps = ["on shared cores"] * bool(rival.shared_cores) + [
+    handicaps = ["on shared cores"] * (bool(rival.shared_cores) and not leader.shared_cores) + [
         f"with {name} {value_word(value, name)}"
         for name, value in rival.compared_settings.items()
         if unasked.get(name, value) != value
@@ -105,7 +139,10 @@ def _training(point: Point) -> Iterator[str]:
     if time and epochs:
         length = f"{numbers.short(epochs)} {'epoch' if epochs == 1 else 'epochs'}"
         takes = f"{'took' if point.epochs else 'would take'} {numbers.duration(time.value)}"
-        yield f"{length} {takes}{and_cost(cost and cost.value, bool(point.billed_machines))}."
+        costs = and_cost(cost.value if cost else None, bool(point.billed_machines))
+        yield f"{length} {takes}{costs}."
+        if not point.epochs and point.script_epochs not in (None, epochs):
+            yield f"The script itself asks for {point.script_epochs}."
 
 
 def _learning(speeds: Ranking) -> Iterator[str]:
@@ -125,6 +162,8 @@ def _learning(speeds: Ranking) -> Iterator[str]:
         yield f"It ended at a validation loss of {numbers.metric(loss)}."
     if point.target and point.epochs_to_target:
         yield f"It reached {point.target.words} in epoch {numbers.short(point.epochs_to_target)}."
+    elif point.target and point.target_reached is False:
+        yield f"It did not reach {point.target.words}."
 
 
 def _cheapest(speeds: Ranking) -> Iterator[str]:

@@ -73,7 +73,7 @@ def _outcome(series: Sequence[Point]) -> _Outcome | None:
         return _Outcome("stays at 80% or more", f"up to {sizes(judged[-1:])}", judged[-1])
     under = next((point for point in judged if _under(point, "high")), None)
     if under is None:
-        return _Outcome("cannot be told from 80%", f"at {sizes([doubtful])}", doubtful)
+        return _Outcome("may be under 80%", f"at {sizes([doubtful])}", doubtful)
     earlier = "" if under is doubtful else f" (perhaps at {doubtful.devices:,})"
     return _Outcome(_FALLS, f"at {sizes([under])}{earlier}", under)
 

@@ -91,8 +91,8 @@ def _counts(summary: Summary) -> str:
     parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
     total = counted(len(summary.points), "point")
     text = f"{total}: {parts}." if len(kinds) > 1 else f"{total} {next(iter(kinds))}."
-    if runs := sum(
-        point.repeats + point.failed_repeats for point in summary.points if point.run_ids
-    ):
+    # Strong and weak scaling share their runs on one device.
+    tried = {p.run_ids: p.repeats + p.failed_repeats for p in summary.points if p.run_ids}
+    if runs := sum(tried.values()):
         text += f" {counted(runs, 'run')} in all."
     return text
