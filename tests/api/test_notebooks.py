@@ -107,6 +107,8 @@ def test_a_script_is_taken_to_a_recommendation_in_a_real_kernel(tmp_path):
     length = "SECONDS, REPEATS = 5, 3"
     (cell,) = (cell for cell in cells if length in cell.source)
     cell.source = cell.source.replace(length, "SECONDS, REPEATS = 0.2, 1")
+    for cell in cells:  # The first measurement has already run on one device.
+        cell.source = cell.source.replace("devices=[1, 2]", "devices=2")
 
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in cells for output in cell.outputs]

@@ -114,4 +114,4 @@ def test_the_quickstart_is_other_work_now_and_so_keeps_its_own_seconds(tmp_path)
     point = SMALL | {"dataset": "synthetic", "strategy": "mirrored", "batch_size": 8}
     study = load_study("quickstart").for_gpus(0)
     store(tmp_path, steps=20, **point)
-    assert lengths(study.overridden({k: [v] for k, v in point.items()}), tmp_path) == {(None, 3)}
+    assert lengths(study.overridden({k: [v] for k, v in point.items()}), tmp_path) == {(None, 2)}

@@ -41,7 +41,7 @@ def test_a_ranking_that_leaves_a_strategy_out_names_those_in_it():
     records += runs(0.1, strategy="multiworker", devices=2, effective={"xla": False})
     some, why = said("Fastest strategy", records)
     assert "auto, horovod and mirrored are too close to call" in some
-    assert why.endswith("are not ranked together.")
+    assert why.endswith("a gap is not the strategy's alone.")
 
 
 def test_one_repeat_names_no_winner_however_wide_the_gap():
@@ -192,5 +192,5 @@ def test_strategies_that_cannot_be_ranked_are_said_to_have_no_verdict():
         0.2, devices=2, strategy="horovod", effective={"xla": False}
     )
     text, why = said("Fastest strategy", records)
-    assert text == "Weak scaling: at 2 devices, there is no verdict."
-    assert why.startswith("Strategies that differed")
+    assert text == "Weak scaling: at 2 devices, the strategies did not run on equal terms."
+    assert why.startswith("Where cores, hardware or compilation differed")

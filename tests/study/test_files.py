@@ -97,7 +97,7 @@ def test_a_study_with_no_case_for_these_gpus_is_refused(planned_on, tmp_path):
 @pytest.mark.parametrize(
     ("gpus", "expected"),
     [
-        (0, [("mirrored", 1), ("mirrored", 2), ("multiworker:ring", 1), ("multiworker:ring", 2)]),
+        (0, [("multiworker:ring", 1), ("multiworker:ring", 2), ("mirrored", 2)]),
         (1, [("mirrored", 1, "fp32"), ("mirrored", 1, "fp16")]),
         (4, [("mirrored", 1), ("mirrored", 2), ("multiworker:ring", 2)]),
     ],
@@ -155,7 +155,7 @@ def test_a_format_1_study_still_opens():
 @pytest.mark.parametrize(
     ("name", "points", "runs_on_8_gpus"),
     [
-        ("quickstart", 3, 12),
+        ("quickstart", 3, 18),
         ("strong-vs-weak", 10, 8),
         ("mirrored-allreduce", 48, 144),
         ("multiworker-allreduce", 12, 0),

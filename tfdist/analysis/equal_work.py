@@ -17,6 +17,7 @@ from tfdist.spec.options.length import LengthOptions
 from tfdist.spec.options.workload import WorkloadOptions
 from tfdist.spec.run_spec import OPTIONS
 from tfdist.spec.strategies import STRATEGY_OPTIONS
+from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined
 
 # Augmentation is a way to reach an accuracy, as an optimizer is, so its variants are compared.
@@ -183,6 +184,12 @@ def _execution(point: Point) -> Hashable:
 
 def one_of_each_work(points: Sequence[Point]) -> list[Point]:
     return list({work(point): point for point in points}.values())
+
+
+def distinct_runs(points: Sequence[Point]) -> list[Point]:
+    """Return the points that have runs, with those that strong and weak scaling share only once."""
+    ran = (point for point in points if point.run_ids)
+    return [alike[0] for alike in grouped(ran, lambda point: point.run_ids).values()]
 
 
 def work_name(point: Point, others: Sequence[Point]) -> str:

@@ -153,7 +153,7 @@ def by_task(points: Sequence[Point]) -> list[tuple[str, list[Point]]]:
 
 
 def _curves(summary: Summary, title: str, plot: _Plot) -> Chart:
-    points = trained(summary.points)
+    points = trained(equal_work.distinct_runs(summary.points))
     panels = [one for task, alike in by_task(points) for one in _curve_panels(task, alike, plot)]
     return Chart(title, panels, curve_notes(points), learning_caveats(summary))
 

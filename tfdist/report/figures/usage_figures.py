@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from tfdist.analysis.equal_work import distinct_runs
 from tfdist.analysis.point import Point
 from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
@@ -14,7 +15,6 @@ from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
 from tfdist.report.series_names import series_name
 from tfdist.results.diagnostics import GpuTrace
-from tfdist.util.grouping import grouped
 from tfdist.util.wording import size_name
 
 MOST_GPU_PANELS = 6
@@ -33,7 +33,9 @@ _LOWEST = Key("down to the least busy second", "#9ECAE9", "s")
 
 
 def resources_chart(summary: Summary) -> Chart:
-    sampled = [point for point in _distinct(summary) if point.usage and point.usage.workers]
+    sampled = [
+        point for point in distinct_runs(summary.points) if point.usage and point.usage.workers
+    ]
     largest = sorted(sampled, key=lambda point: -point.devices)[: len(style.OTHER_COLOURS)]
     colours = [style.colour(point.strategy) for point in largest]
     colours = colours if len(set(colours)) == len(colours) else style.OTHER_COLOURS
@@ -73,7 +75,9 @@ def _draw_usage(lines: Sequence[tuple[Key, Point]], column: str, axes: Axes) -> 
 
 def gpu_use_chart(summary: Summary) -> Chart:
     """Chart how busy the first worker's GPUs were in full runs, epoch by epoch."""
-    traced = [(p, trace) for p in _distinct(summary) if p.epochs and (trace := _gpu_trace(p))]
+    traced = [
+        (p, trace) for p in distinct_runs(summary.points) if p.epochs and (trace := _gpu_trace(p))
+    ]
     largest = sorted(traced, key=lambda pair: -pair[0].devices)[:MOST_GPU_PANELS]
     panels = [
         Panel(_name(p), partial(_draw_gpu_use, p, trace), [_MEAN, *[_LOWEST] * bool(trace.lowest)])
@@ -83,11 +87,6 @@ def gpu_use_chart(summary: Summary) -> Chart:
     if len(traced) > len(largest):
         notes.append(f"Only the {len(largest)} largest of {len(traced)} points are drawn.")
     return Chart("GPU use over the run", panels, notes, wide=True)
-
-
-def _distinct(summary: Summary) -> list[Point]:
-    """Return the points, with the runs that strong and weak scaling share only once."""
-    return [alike[0] for alike in grouped(summary.points, lambda point: point.run_ids).values()]
 
 
 def _name(point: Point) -> str:

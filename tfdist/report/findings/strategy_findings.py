@@ -16,7 +16,7 @@ from tfdist.util.wording import listed
 Rivals = Sequence[Point]
 
 _TOO_CLOSE = "are too close to call"
-_APART = "Strategies that differed in cores, hardware or compilation are not ranked together."
+_APART = "Where cores, hardware or compilation differed, a gap is not the strategy's alone."
 
 
 def fastest_strategy(summary: Summary) -> Iterator[str]:
@@ -46,7 +46,9 @@ def _unranked(measured: Sequence[Point]) -> Iterator[str]:
         by_size = grouped(sending, lambda point: (point.devices, point.nodes)).values()
         several = [alike[0] for alike in by_size if len(alike) > 1]
         if several and not any(point.comparison for point in points):
-            yield sentence(title, f"at {sizes(several)}, there is no verdict.")
+            yield sentence(
+                title, f"at {sizes(several)}, the strategies did not run on equal terms."
+            )
 
 
 def _includes_all(rivals: Rivals, ran: Counter[tuple[int, int]]) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from tfdist.analysis.equal_work import distinct_runs
 from tfdist.analysis.summary import Summary
 from tfdist.report.html import result_tables, sections
 from tfdist.report.html.blocks import Html, templates
@@ -91,8 +92,6 @@ def _counts(summary: Summary) -> str:
     parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
     total = counted(len(summary.points), "point")
     text = f"{total}: {parts}." if len(kinds) > 1 else f"{total} {next(iter(kinds))}."
-    # Strong and weak scaling share their runs on one device.
-    tried = {p.run_ids: p.repeats + p.failed_repeats for p in summary.points if p.run_ids}
-    if runs := sum(tried.values()):
+    if runs := sum(p.repeats + p.failed_repeats for p in distinct_runs(summary.points)):
         text += f" {counted(runs, 'run')} in all."
     return text
