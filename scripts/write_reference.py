@@ -118,6 +118,8 @@ def keys_page() -> Iterator[str]:
 
 def _keys(kind: type) -> Iterator[tuple[str, str]]:
     """Yield each run of fields with the docstring that ends it."""
+    for base in filter(dataclasses.is_dataclass, kind.__bases__):
+        yield from _keys(base)
     ranged = dict(row_fields(kind)) if dataclasses.is_dataclass(kind) else {}
     declared = ast.parse(inspect.getsource(kind)).body[0]
     assert isinstance(declared, ast.ClassDef)

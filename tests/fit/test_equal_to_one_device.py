@@ -19,14 +19,15 @@ _SHARED_OUT = ["seeded_by_rank", "position_embeddings", *BETWEEN_WORKERS]
 # The variants that need NCCL need GPUs.
 LAYOUTS = {
     ("mirrored", 2): [*COMBINED, *IN_THE_STEP],
-    ("mirrored:hierarchical", 2): ["combined_pipeline"],
     ("mirrored:one-device", 3): ["combined_arrays", "batch_of_one_left"],
     ("central-storage", 2): [*COMBINED, "spectral_norm", "backup_and_restore", "jit_compile"],
     ("multiworker:ring", 2): [*COMBINED, *_SHARED_OUT[::2]],
-    ("multiworker", 3): ["combined_arrays"],
     ("horovod:mpi", 2): _SHARED_OUT[1::2],
     ("horovod:gloo", 3): list(COMBINED),
 }
+if os.environ.get("EVERY_CASE"):
+    # These differ from the others only in a collective, which tests/training holds to one device.
+    LAYOUTS |= {("mirrored:hierarchical", 2): [], ("multiworker", 3): []}
 
 
 def cases_of(layout):

@@ -60,7 +60,7 @@ def setup_name(point: Point, rivals: Sequence[Point] = (), *, always_sized: bool
     size = size_name(point.devices, point.nodes).replace(" on ", " across ")
     head = " on ".join(filter(None, (method_name([point]) * named, size * sized)))
     modes = {one.mode for one in everyone if one.devices > 1}
-    shared = set.intersection(*(set(one.context.split(", ")) for one in everyone))
+    shared = common_context(everyone)
     details = joined(
         f"{point.mode} scaling" * (point.devices > 1 and len(modes) > 1),
         distinct_context(point, () if alone else shared),
@@ -77,11 +77,15 @@ def scope(point: Point) -> str:
     return joined(f"{point.mode.capitalize()} scaling", point.context)
 
 
+def common_context(points: Sequence[Point]) -> set[str]:
+    """Return the parts of the label that all `points` share."""
+    parts = [set(point.context.split(", ")) for point in points]
+    return set.intersection(*parts) if parts else set()
+
+
 def shared_context(points: Sequence[Point]) -> set[str]:
-    """Return the parts of the label that all `points` share, or nothing for a lone series."""
-    if len({point.series for point in points}) < 2:
-        return set()
-    return set.intersection(*(set(point.context.split(", ")) for point in points))
+    """Return the common context, but nothing for a lone series, whose whole label is shown."""
+    return common_context(points) if len({point.series for point in points}) > 1 else set()
 
 
 def distinct_context(point: Point, shared: Collection[str]) -> str:

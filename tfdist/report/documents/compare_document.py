@@ -109,12 +109,7 @@ def _row(a: Point | None, b: Point | None, pair: Pair | None) -> dict[str, Any]:
         sides[f"{name}_repeats"] = side and side.repeats
         sides[f"{name}_images_per_second"] = speed and speed.value
     row = output_rows.PairRow(
-        series=point.series,
-        strategy=point.strategy,
-        mode=point.mode,
-        devices=point.devices,
-        nodes=point.nodes,
-        global_batch_size=point.global_batch_size,
+        **output_rows.naming(point),
         **sides,
         ratio=pair.ratio if pair else None,
         verdict=pair.verdict if pair else f"only in {'A' if a else 'B'}",

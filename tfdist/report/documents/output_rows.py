@@ -3,23 +3,33 @@
 No field may be renamed or moved, since users' programs read them. `plain_row` makes the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
+from tfdist.analysis.point import Point
 from tfdist.analysis.statistics import Estimate
 
 Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictionRow:
+class PointRow:
     series: str
     strategy: str
     mode: str
     devices: int
     nodes: int
     global_batch_size: int | None
-    """These say what is predicted."""
+    """These name the point, as in a report."""
+
+
+def naming(point: Point) -> dict[str, Any]:
+    """Return the values of a PointRow."""
+    return {one.name: getattr(point, one.name) for one in fields(PointRow)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionRow(PointRow):
     link_gbps: float | None
     """This is the speed that `--link-gbps` assumes between nodes."""
     basis: str
@@ -87,17 +97,11 @@ class Advice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SetUpRow:
-    series: str
-    strategy: str
-    mode: str
-    devices: int
-    nodes: int
-    global_batch_size: int | None
+class SetUpRow(PointRow):
     device_model: str | None
     instance: str | None
     usd_per_hour: float | None
-    """These say what would run, where, and at what price."""
+    """These say where it would run, and at what price."""
     basis: str
     """This is `measured`, `projected` or `predicted`."""
     epochs: float
@@ -220,14 +224,7 @@ class FitRow:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairRow:
-    series: str
-    strategy: str
-    mode: str
-    devices: int
-    nodes: int
-    global_batch_size: int | None
-    """These describe A's point, or B's if only B has it."""
+class PairRow(PointRow):
     a_series: str | None
     a_status: str | None
     a_repeats: int | None

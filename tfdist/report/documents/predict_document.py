@@ -71,12 +71,7 @@ def _prediction_row(
     if (vm := pricing.vm(*size)) and (mismatch := hardware_mismatch(prediction.as_point(), vm)):
         notes.append(f"The priced instance does not match the hardware measured: {mismatch}.")
     row = output_rows.PredictionRow(
-        series=prediction.series,
-        strategy=basis.strategy,
-        mode=basis.mode,
-        devices=prediction.devices,
-        nodes=prediction.nodes,
-        global_batch_size=prediction.global_batch_size,
+        **output_rows.naming(prediction.as_point()),
         link_gbps=prediction.link_gbps,
         basis="measured" if prediction.measured else "predicted",
         images_per_second=speed.value,

@@ -131,12 +131,7 @@ def _worth_showing(setups: Sequence[SetUp], second: int) -> list[int]:
 def _row(setup: SetUp, goal: Goal, on_frontier: bool) -> dict[str, Any]:
     point, pricing = setup.point, setup.pricing
     row = output_rows.SetUpRow(
-        series=point.series,
-        strategy=point.strategy,
-        mode=point.mode,
-        devices=point.devices,
-        nodes=point.nodes,
-        global_batch_size=point.global_batch_size,
+        **output_rows.naming(point),
         device_model=point.device_model,
         instance=pricing.instance.name if pricing.instance else None,
         usd_per_hour=pricing.usd_per_hour(point.devices, point.nodes, point.server_nodes),

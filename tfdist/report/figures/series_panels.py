@@ -7,7 +7,7 @@ from tfdist.analysis import equal_work
 from tfdist.analysis.point import Point
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Key, in_parts
-from tfdist.report.series_names import distinct_context, method_name, without_batch
+from tfdist.report.series_names import common_context, distinct_context, method_name, without_batch
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import joined
 
@@ -63,7 +63,7 @@ def _groups(
     paired = {key for key, alike in twins.items() if len({line[0].mode for line in alike}) > 1}
     others = [line[0] for line in lines if _but_mode(line[0]) not in paired]
     crowded = len(others) > SERIES_IN_ONE_PANEL and len({point.method for point in others}) > 1
-    shared = _shared(lines)
+    shared = common_context([line[0] for line in lines])
     several_modes = len({line[0].mode for line in lines}) > 1
 
     def panel(line: Line) -> Hashable:
@@ -72,10 +72,10 @@ def _groups(
         # Whoever ran one set-up in both modes wants to see how they compare.
         if _but_mode(point) in paired:
             return work, _but_mode(point)
-        return work, crowded and (point.mode, point.context, None)
+        return work, crowded and (point.mode, point.context)
 
     for alike in grouped(lines, panel).values():
-        first, here = alike[0][0], _shared(alike)
+        first, here = alike[0][0], common_context([line[0] for line in alike])
         modes = len({line[0].mode for line in alike}) > 1
         by_mode = _but_mode(first) in paired and modes
         settings = [part for part in first.context.split(", ") if part in here - shared]
@@ -101,11 +101,6 @@ def _groups(
 
 def _but_mode(point: Point) -> Hashable:
     return point.method, without_batch(point.context)
-
-
-def _shared(lines: Sequence[Line]) -> set[str]:
-    contexts = [set(line[0].context.split(", ")) for line in lines]
-    return set.intersection(*contexts) if contexts else set()
 
 
 def _keyed(

@@ -71,8 +71,8 @@ def _on_one_work(summary: Summary) -> list[str]:
 def _on_speed(rankings: Sequence[Ranking]) -> Iterator[str]:
     for ranking in rankings[:MOST_VERDICTS]:
         leader = ranking.points[0]
-        copies = f"M = {leader.augment_copies}" * (len(rankings) > 1)
-        yield sentence(copies, _fastest(ranking))
+        copies = counted(leader.augment_copies or 1, "copy", "copies")
+        yield sentence(f"with {copies} of each example" * (len(rankings) > 1), _fastest(ranking))
         yield from _strong_against_weak(ranking)
         if spent := [*_training(leader), *_learning(ranking), *_cheapest(ranking)]:
             yield " ".join(spent)
