@@ -7,7 +7,6 @@ from tfdist.cli.command_classes import command, option
 from tfdist.cli.completion import offer
 from tfdist.cli.reporting import report_options, show_report
 from tfdist.cli.shared_flags import (
-    FIGURE_FORMATS,
     PathType,
     columns_option,
     results_argument,
@@ -15,6 +14,7 @@ from tfdist.cli.shared_flags import (
     target_option,
 )
 from tfdist.cli.streams import warn
+from tfdist.report.export import FIGURE_FORMATS
 from tfdist.util.errors import InputError, suggest
 from tfdist.util.files import check_writable
 

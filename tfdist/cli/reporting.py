@@ -89,10 +89,10 @@ def show_report(
         selection=selection,
     )
     summary = replace(summary, standing=standing)
-    document = (
-        epochs_document if per_epoch else functools.partial(report_document, has_page=bool(html))
-    )
-    show(document(summary), output_format)
+    if per_epoch:
+        show(epochs_document(summary), output_format)
+    else:
+        show(report_document(summary, has_page=bool(html)), output_format)
     note_beside([*note_lines(summary.points), *standing_findings.standing(summary)], output_format)
     if figures is not None:
         from tfdist.report.figures.figure_files import write_figures

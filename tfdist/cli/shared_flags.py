@@ -11,14 +11,13 @@ import click
 from tfdist.cli.command_classes import Decorator, option, together
 from tfdist.cli.completion import offer
 from tfdist.cli.streams import DETAILS, note
-from tfdist.report.export import FORMATS
+from tfdist.report.export import FIGURE_FORMATS, FORMATS
 from tfdist.spec.models import MODELS
 from tfdist.util.errors import InputError
 from tfdist.util.files import check_writable, expand_home
 
 RESULTS = "Results"
 COST = "Cost"
-FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
 class PathType(click.Path):

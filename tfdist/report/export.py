@@ -45,6 +45,7 @@ EXPORTERS: dict[str, Callable[[Document, View], str]] = {
     "markdown": lambda document, view: as_markdown(document.shown(view.details)),
 }
 FORMATS = tuple(EXPORTERS)
+FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
 def export(

@@ -1,7 +1,7 @@
 """Format numbers for people, with three significant digits however small and no exponent."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from tfdist.analysis.statistics import Estimate
@@ -79,6 +79,11 @@ def accuracy(fraction: float) -> str:
 def metric(value: float) -> str:
     """Format a loss or a metric of the user's, which may be of any size and sign."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".removesuffix(".")
+
+
+def span(values: Collection[float], show: Show) -> str:
+    """Format the least and the most of `values`, as in "3 to 5", or once if they read alike."""
+    return " to ".join(dict.fromkeys(map(show, (min(values), max(values)))))
 
 
 def interval(low: float, high: float, show: Show, value: float | None = None) -> str:

@@ -57,9 +57,9 @@ def _answer(pairs: Sequence[Pair]) -> str:
     verdicts = Counter(_IN_ANSWER.get(pair.verdict, pair.verdict) for pair in pairs)
     parts = [f"{verdict} at {counted(count, 'point')}" for verdict, count in verdicts.most_common()]
     judged = f"{listed(parts, most=len(parts))}."
-    if not (ratios := sorted(pair.ratio.value for pair in pairs if pair.ratio)):
+    if not (ratios := [pair.ratio.value for pair in pairs if pair.ratio]):
         return f"B is {judged}"
-    span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (ratios[0], ratios[-1])))
+    span = numbers.span(ratios, "{:.2f}".format)
     return f"B runs at {span} times A's speed. It is {judged}"
 
 

@@ -12,7 +12,7 @@ from tfdist.analysis.summary import Summary, metric_key
 from tfdist.report import numbers, tables
 from tfdist.report.document import Block, Code, Details, Document, Items, Paragraphs, Part, Table
 from tfdist.report.documents.brief_report import brief_blocks
-from tfdist.report.findings.coverage import one_repeat
+from tfdist.report.findings.coverage import kinds_in_answer
 from tfdist.report.findings.opening import answer, speed_rankings
 from tfdist.report.findings.standing_findings import standing, standing_json
 from tfdist.report.findings.strategy_findings import fastest_strategy
@@ -72,7 +72,7 @@ def _report(summary: Summary, plain_rows: Sequence[Row]) -> Iterator[Part]:
         hint = " tfdist allreduce DIR shows the all-reduce benchmarks." * bool(summary.benchmarks)
         yield Paragraphs([f"There are no runs to report.{hint}"])
         return
-    general, footnotes = sort_notes(summary.points, said=["one_repeat"] * any(one_repeat(summary)))
+    general, footnotes = sort_notes(summary.points, said=kinds_in_answer(summary))
     rows = [
         {**row, **_cells(point, footnotes)}
         for point, row in zip(summary.points, plain_rows, strict=True)

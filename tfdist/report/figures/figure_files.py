@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfdist.analysis.summary import Summary
+from tfdist.report.export import FIGURE_FORMATS
 from tfdist.report.figures import style
 from tfdist.report.figures.canvas import chart_figure, write_image
 from tfdist.report.figures.chart import MAX_PANELS, Chart
@@ -12,7 +13,6 @@ from tfdist.util.errors import InputError, suggest
 from tfdist.util.files import atomic_write
 from tfdist.util.wording import printable
 
-FORMATS = ("png", "svg", "pdf")
 _NO_FONT = "No installed font has every character of these labels. An SVG file shows them all."
 _TOO_MANY = f"Only {MAX_PANELS} panels are drawn. Choose among the results with --where."
 
@@ -61,6 +61,6 @@ def _notes_path(figure: Path) -> Path:
 
 
 def _checked(format: str) -> str:
-    if format not in FORMATS:
-        raise InputError(f"figures have no format {format!r}.", suggest(format, FORMATS))
+    if format not in FIGURE_FORMATS:
+        raise InputError(f"figures have no format {format!r}.", suggest(format, FIGURE_FORMATS))
     return format

@@ -85,10 +85,9 @@ def line_chart(summary: Summary, quantity: Quantity) -> Chart:
 
 
 def _method(points: Sequence[Point], quantity: Quantity) -> Iterator[str]:
-    counts = sorted({point.repeats for point in points if not point.outside})
-    if counts and counts[-1] > 1:
-        span = " to ".join(dict.fromkeys(map(str, (counts[0], counts[-1]))))
-        yield f"Each point is the mean of {span} runs in fresh processes."
+    counts = {point.repeats for point in points if not point.outside}
+    if max(counts, default=0) > 1:
+        yield f"Each point is the mean of {numbers.span(counts, str)} runs in fresh processes."
     if quantity.ideal and not has_no_lines(points):
         yield "The ideal is perfect scaling from each series' smallest size."
 

@@ -114,7 +114,7 @@ def _keyed(
     keyed = []
     for (heading, lines), colours in zip(panels, plain, strict=True):
         if not all(plain):
-            colours = _distinct([by_name[name] for name, _ in lines]) or style.OTHER_COLOURS
+            colours = style.distinct([by_name[name] for name, _ in lines]) or style.OTHER_COLOURS
         keys = [
             Key(name, colour, markers[name], style.dashes(line[0].mode) if line[1:] else None)
             for (name, line), colour in zip(lines, colours, strict=False)
@@ -126,8 +126,6 @@ def _keyed(
 def _plain_colours(firsts: Sequence[Point]) -> list[str]:
     """Return the colours of the series' strategies or modes, if either tells them all apart."""
     by_mode = [style.MODE_COLOURS.get(point.mode, style.GREY) for point in firsts]
-    return _distinct([style.colour(point.strategy) for point in firsts]) or _distinct(by_mode)
-
-
-def _distinct(colours: list[str]) -> list[str]:
-    return colours if len(set(colours)) == len(colours) else []
+    return style.distinct([style.colour(point.strategy) for point in firsts]) or style.distinct(
+        by_mode
+    )

@@ -41,6 +41,11 @@ def colour(strategy: str) -> str:
     return STRATEGY_COLOURS.get(strategy) or colours[zlib.crc32(strategy.encode()) % len(colours)]
 
 
+def distinct(colours: list[str]) -> list[str]:
+    """Return `colours` if no two are alike, and otherwise none."""
+    return colours if len(set(colours)) == len(colours) else []
+
+
 def dashes(mode: str) -> tuple[float, ...]:
     return (3.7, 1.6) if mode == "weak" else ()
 

@@ -37,8 +37,7 @@ def resources_chart(summary: Summary) -> Chart:
         point for point in distinct_runs(summary.points) if point.usage and point.usage.workers
     ]
     largest = sorted(sampled, key=lambda point: -point.devices)[: len(style.OTHER_COLOURS)]
-    colours = [style.colour(point.strategy) for point in largest]
-    colours = colours if len(set(colours)) == len(colours) else style.OTHER_COLOURS
+    colours = style.distinct([style.colour(p.strategy) for p in largest]) or style.OTHER_COLOURS
     lines = [
         (Key(_name(point), colour, dashes=()), point)
         for point, colour in zip(largest, colours, strict=False)

@@ -34,6 +34,11 @@ def one_repeat(summary: Summary) -> Iterator[str]:
         yield "One repeat gives no interval, so any lead may be noise. Use --repeats 3."
 
 
+def kinds_in_answer(summary: Summary) -> list[str]:
+    """Return the kinds of note that the answer has already said."""
+    return ["one_repeat"] * any(one_repeat(summary))
+
+
 def reliability(summary: Summary) -> Iterator[str]:
     def noted(kind: str) -> int:
         return sum(any(note.kind == kind for note in point.notes) for point in summary.points)

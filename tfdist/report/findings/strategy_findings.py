@@ -7,6 +7,7 @@ from functools import partial
 from tfdist.analysis.point import Point
 from tfdist.analysis.ranking import lead_percent, variables_caveat
 from tfdist.analysis.summary import Summary
+from tfdist.report import numbers
 from tfdist.report.findings.criteria import SPEED
 from tfdist.report.findings.phrases import sentence
 from tfdist.report.series_names import method_name, scope, sizes
@@ -74,8 +75,7 @@ def _outcome(rivals: Rivals, ran: Counter[tuple[int, int]]) -> tuple[str, str]:
 
 def _clause(verdict: str, caveat: str, rankings: Sequence[Rivals]) -> str:
     if not verdict.endswith(_TOO_CLOSE):
-        leads = sorted(map(_lead, rankings))
-        span = " to ".join(dict.fromkeys(map(lead_percent, (leads[0], leads[-1]))))
+        span = numbers.span(list(map(_lead, rankings)), lead_percent)
         verdict += f", about {span} ahead of the next"
     return f"{sizes(rivals[0] for rivals in rankings)}, {verdict}.{caveat}"
 

@@ -12,7 +12,7 @@ from tfdist.report.document import Table
 from tfdist.report.documents import allreduce_document, diagnosis_document
 from tfdist.report.figures.figure_registry import supported_charts
 from tfdist.report.findings import ANSWER, findings
-from tfdist.report.findings.coverage import one_repeat
+from tfdist.report.findings.coverage import kinds_in_answer
 from tfdist.report.html import blocks
 from tfdist.report.html.blocks import Html, macros
 from tfdist.report.notes import points_by_note
@@ -138,7 +138,7 @@ def numbered_notes(summary: Summary) -> dict[Note, int]:
     What the findings open with is left out.
     """
     noted = points_by_note(summary.points)
-    said = ["substituted", *["one_repeat"] * any(one_repeat(summary))]
+    said = ["substituted", *kinds_in_answer(summary)]
     notes = [note for note in noted if note.kind not in said and needs_saying(note, summary)]
     notes.sort(key=lambda note: _KINDS.index(note.kind) if note.kind in _KINDS else len(_KINDS))
     return {note: number for number, note in enumerate(notes, start=1)}
