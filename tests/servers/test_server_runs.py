@@ -58,15 +58,15 @@ def test_a_ps_task_does_not_wait_for_a_run_that_will_not_be_tried_again(tmp_path
 
 def test_a_tf_config_cluster_learns_fashion_mnist(tmp_path):
     require(DEBIAN_FASHION_MNIST.is_dir(), "Debian's dataset-fashion-mnist")
-    flags = "--model convnet --dataset fashion_mnist --batch-size 64 --epochs 1 --data-dir"
+    flags = "--model convnet --dataset fashion_mnist --batch-size 64 --epochs 2 --data-dir"
     tasks = start_tasks(("ps", "worker", "chief"), flags, tmp_path, DEBIAN_FASHION_MNIST)
     assert [task.wait(900) for task in tasks] == [0, 0, 0]
     (record,) = records(tmp_path)
-    assert record.val_accuracy > 0.8
+    assert record.val_accuracy > 0.85
     assert (record.layout.devices, record.layout.servers) == (2, 1)
     # Each of the two workers' updates mostly has one of the other's before it.
     fresh, *stale = record.closing.staleness
-    assert fresh + sum(stale) == 2 * (60_000 // 128)
+    assert fresh + sum(stale) == 2 * (2 * 60_000 // 128)
     assert fresh < sum(stale)
     assert not record.effective.reproducible
 
