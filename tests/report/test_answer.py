@@ -267,3 +267,12 @@ def test_a_recommendation_says_without_details_that_the_loser_fell_back(tmp_path
     save_records(fell_back + runs(0.1, devices=2, strategy="horovod"), tmp_path)
     flags = ("--epochs", 1, "--price-per-gpu-hour", 1, "--measured-only")
     assert "but one-device ran" in words(command("recommend", tmp_path, *flags).stdout)
+
+
+def test_auto_is_named_for_what_ran_or_would_run(tmp_path):
+    auto = {"strategy": "auto", "effective": {"strategy": "mirrored"}}
+    save_records(runs(0.1, **auto) + runs(0.11, devices=8, **auto), tmp_path)
+    predicted = opening("predict", tmp_path, "--devices", 16)
+    assert predicted.startswith("multiworker on 16 devices across 2 nodes")
+    (panel,) = get_chart(summarise([make_run([0.5, 0.6], **auto)]), "error-by-epoch").panels
+    assert [key.label for key in panel.keys] == ["mirrored, strong, 1 device"]

@@ -42,6 +42,10 @@ def series_name(points: Sequence[Point]) -> str:
     return points[0].series.replace(points[0].method, method_name(points), 1)
 
 
+def point_name(point: Point) -> str:
+    return f"{series_name([point])}, {size_name(point.devices, point.nodes)}"
+
+
 def setup_name(point: Point, rivals: Sequence[Point] = (), *, always_sized: bool = False) -> str:
     """Name a set-up by what tells it from its `rivals`, as in "mirrored on 4 devices (fp16)".
 
@@ -124,5 +128,6 @@ def point_names(points: Sequence[Point]) -> list[str]:
         names.append(joined(recipe, batch, size))
     count = Counter(names)
     return [
-        name if name and count[name] == 1 else p.name for name, p in zip(names, points, strict=True)
+        name if name and count[name] == 1 else point_name(p)
+        for name, p in zip(names, points, strict=True)
     ]

@@ -12,7 +12,7 @@ from tfdist.analysis.prediction.run_noise import one_more_run
 from tfdist.analysis.prices.hardware import room_for
 from tfdist.analysis.prices.pricing import Pricing
 from tfdist.analysis.statistics import Estimate
-from tfdist.spec.strategies import families_across_nodes, resolve_strategy
+from tfdist.spec.strategies import AUTO, families_across_nodes, resolve_strategy
 from tfdist.util.errors import InputError
 from tfdist.util.tracking import Track, untracked
 from tfdist.util.wording import counted
@@ -61,9 +61,13 @@ class Prediction:
         return self.images_per_second.into(batch) if batch else None
 
     def as_point(self) -> Point:
-        """Return `basis` with the predicted size, batch and speed, and nothing else changed."""
+        """Return `basis` with the predicted size, batch and speed, and what `auto` would run."""
         basis = self.basis
+        ran = basis.effective_strategy
+        if basis.strategy == AUTO and not self.measured:
+            ran = resolve_strategy(AUTO, clustered=self.nodes > 1).name
         return basis.but(
+            effective_strategy=ran,
             devices=self.devices,
             nodes=self.nodes,
             workers=basis.workers and basis.workers * self.devices // basis.devices,

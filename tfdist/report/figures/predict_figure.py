@@ -27,7 +27,7 @@ def prediction_chart(outlook: Outlook) -> Chart:
     }
     panels = [
         Panel(
-            series_name(evidence.points),
+            series_name([*evidence.points, *(one.as_point() for one in predictions)]),
             partial(_draw_series, evidence, predictions, keys),
             [_MEASURED, *keys.values(), replace(INTERVAL, label="80% interval"), IDEAL],
         )

@@ -14,6 +14,7 @@ from tfdist.report.documents.recommend_document import goal_words, length_words
 from tfdist.report.figures import style
 from tfdist.report.figures.axes import LOG_SPAN, label_point, log_ticks, value_axis
 from tfdist.report.figures.chart import Chart, Key, Panel
+from tfdist.report.series_names import series_name
 from tfdist.util.grouping import grouped
 from tfdist.util.wording import counted, joined
 
@@ -30,7 +31,7 @@ def frontier_chart(advice: Recommendation) -> Chart:
     only_price = prices.pop() if len(prices) == 1 else ""
 
     def name(setup: SetUp) -> str:
-        return joined(setup.point.series, None if only_price else setup.pricing.title)
+        return joined(series_name([setup.point]), None if only_price else setup.pricing.title)
 
     # The best series come first, so they are the ones drawn where there are too many.
     groups = grouped([*advice.setups[:2], *advice.frontier, *advice.setups], name)
@@ -80,7 +81,7 @@ def _draw_frontier(advice: Recommendation, lines: dict[Key, list[SetUp]], axes: 
         label_point(axes, *place(setup), counted(setup.point.devices, "device"))
     if advice.best:
         axes.plot(*place(advice.best), "ko", markersize=13, markerfacecolor="none", zorder=5)
-        label_point(axes, *place(advice.best), "recommended", rise=10)
+        label_point(axes, *place(advice.best), "recommended", rise=-25)
 
     goal, costs = advice.goal, [setup.cost_usd for setup in drawn]
     if goal.deadline_seconds:

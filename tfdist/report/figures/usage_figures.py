@@ -13,9 +13,8 @@ from tfdist.analysis.summary import Summary
 from tfdist.report import numbers
 from tfdist.report.figures import style
 from tfdist.report.figures.chart import Chart, Key, Panel
-from tfdist.report.series_names import series_name
+from tfdist.report.series_names import point_name
 from tfdist.results.diagnostics import GpuTrace
-from tfdist.util.wording import size_name
 
 MOST_GPU_PANELS = 6
 
@@ -39,7 +38,7 @@ def resources_chart(summary: Summary) -> Chart:
     largest = sorted(sampled, key=lambda point: -point.devices)[: len(style.OTHER_COLOURS)]
     colours = style.distinct([style.colour(p.strategy) for p in largest]) or style.OTHER_COLOURS
     lines = [
-        (Key(_name(point), colour, dashes=()), point)
+        (Key(point_name(point), colour, dashes=()), point)
         for point, colour in zip(largest, colours, strict=False)
     ]
     panels = []
@@ -79,17 +78,17 @@ def gpu_use_chart(summary: Summary) -> Chart:
     ]
     largest = sorted(traced, key=lambda pair: -pair[0].devices)[:MOST_GPU_PANELS]
     panels = [
-        Panel(_name(p), partial(_draw_gpu_use, p, trace), [_MEAN, *[_LOWEST] * bool(trace.lowest)])
+        Panel(
+            point_name(p),
+            partial(_draw_gpu_use, p, trace),
+            [_MEAN, *[_LOWEST] * bool(trace.lowest)],
+        )
         for p, trace in largest
     ]
     notes = ["This is the first worker of one repeat, from its launch."]
     if len(traced) > len(largest):
         notes.append(f"Only the {len(largest)} largest of {len(traced)} points are drawn.")
     return Chart("GPU use over the run", panels, notes, wide=True)
-
-
-def _name(point: Point) -> str:
-    return f"{series_name([point])}, {size_name(point.devices, point.nodes)}"
 
 
 def _gpu_trace(point: Point) -> GpuTrace | None:
